@@ -6,7 +6,7 @@ COPY pytest_queuelag /source/pytest_queuelag
 COPY compose /source/compose
 COPY examples /source/examples
 COPY locustfiles /source/locustfiles
-RUN pip install --no-cache-dir --quiet /source && rm -r /source \
+RUN pip install --no-cache-dir --quiet '/source[redis,sqs]' && rm -r /source \
     && useradd --create-home locust && install -d -o locust /home/locust/.queuelag
 
 USER locust

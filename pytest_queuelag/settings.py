@@ -14,14 +14,21 @@ def _setting(default: str, help: str, secret: bool = False) -> Any:
 
 @dataclass(frozen=True)
 class Settings:
-    broker: str = _setting("rabbitmq,kafka", "the brokers that broker_cluster takes in turn, comma-separated")
+    broker: str = _setting(
+        "rabbitmq,kafka",
+        "the brokers that broker_cluster takes in turn, comma-separated: any of rabbitmq, kafka, redis and sqs",
+    )
     runtime: str = _setting("auto", "where broker nodes run: docker, process, or auto for Docker if an engine answers")
     keep: str = _setting("", "leave the clusters running for this long after pytest, such as 30m, for the next run")
     rabbitmq_image: str = _setting("rabbitmq:4.0-management", "the image of RabbitMQ nodes")
     kafka_image: str = _setting("apache/kafka:4.1.1", "the image of Kafka nodes")
+    redis_image: str = _setting("redis:8.0", "the image of the Redis server")
+    sqs_image: str = _setting("softwaremill/elasticmq-native:1.7.1", "the image of ElasticMQ, which stands in for SQS")
     rabbitmq_url: str = _setting("", "use this existing RabbitMQ and start none", secret=True)
     rabbitmq_management_url: str = _setting("", "its management API, if not on port 15672 (15671 for amqps)")
     kafka_url: str = _setting("", "use this existing Kafka and start none", secret=True)
+    redis_url: str = _setting("", "use this existing Redis and start none", secret=True)
+    sqs_url: str = _setting("", "use SQS, by the URL of one of your queues, or this existing ElasticMQ", secret=True)
     faults: str = _setting("refuse", "whether faults may disturb an existing broker: refuse or allow")
     output: str = _setting(".queuelag", "the folder for recordings and logs, relative to pytest's rootdir")
     baseline: str = _setting("", "fail the tests whose measures are worse than in this file")

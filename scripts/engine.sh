@@ -83,3 +83,8 @@ broker_image() {
 rabbitmq_image() { broker_image rabbitmq; }
 
 kafka_image() { broker_image kafka pytest_queuelag/brokers/kafka/pom.xml; }
+
+redis_image() { broker_image redis; }
+
+# After kafka_image: a local one takes its Java from that.
+sqs_image() { broker_image sqs pytest_queuelag/brokers/sqs/pom.xml; }

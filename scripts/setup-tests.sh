@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Gets all that the tests need: both runtimes with their brokers, Chromium, Prometheus, Compose and a Python image.
+# Gets all that the tests need: both runtimes with their brokers, the job frameworks, Chromium, Prometheus,
+# Compose and a Python image.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 . scripts/system.sh
@@ -9,6 +10,8 @@ PATH="$PWD/.cache/bin:$PATH"
 
 installed_programs() {
     local_rabbitmq
+    local_redis
+    have sidekiq || apt_install ruby-sidekiq
     have chromium || have chromium-browser || have google-chrome || apt_install chromium fonts-dejavu-core
     have git || apt_install git
 }
@@ -25,9 +28,20 @@ unpacked_programs() {
     fi
 }
 
-kafka() {
+java_brokers() {
     local_kafka
     kafka_image
+    elasticmq_jars >/dev/null
+    sqs_image
+}
+
+bullmq() {
+    local folder=examples/jobs
+    cmp -s $folder/package.json $folder/node_modules/installed-from.json && return
+    have npm || apt_install nodejs npm
+    say "installing BullMQ into $folder"
+    npm install --prefix $folder --silent --no-package-lock --no-audit --no-fund --ignore-scripts
+    cp $folder/package.json $folder/node_modules/installed-from.json
 }
 
 python_image() {
@@ -35,4 +49,4 @@ python_image() {
 }
 
 side_by_side make_venv start_engine
-side_by_side rabbitmq_image kafka python_image unpacked_programs installed_programs
+side_by_side rabbitmq_image java_brokers redis_image python_image unpacked_programs installed_programs bullmq

@@ -52,7 +52,7 @@ make_venv() {
     python3 -c 'import ensurepip' 2>/dev/null || apt_install python3-venv
     python3 -m venv .venv
     .venv/bin/python -m pip install --quiet --disable-pip-version-check uv
-    .venv/bin/uv pip install --quiet --compile-bytecode --python .venv --editable . --group dev
+    .venv/bin/uv pip install --quiet --compile-bytecode --python .venv --editable '.[redis,sqs]' --group dev
     cp pyproject.toml .venv/installed-from.toml
 }
 
@@ -60,22 +60,28 @@ has_need() {
     .venv/bin/python -c "from pytest_queuelag.brokers.$1.local import needs; exit(not all(n.found for n in needs()))"
 }
 
-# Debian would start the broker and epmd as services, now and at every boot. The tests need only the programs.
-local_rabbitmq() (
-    has_need rabbitmq && exit
-    policy=/usr/sbin/policy-rc.d units=rabbitmq-server
-    have epmd || units="$units epmd.socket epmd.service"
+# programs_only PACKAGE PATTERN [UNIT...]
+# Debian would start a broker as a service, now and at every boot. The tests need only its programs.
+programs_only() (
+    local package=$1 pattern=$2 policy=/usr/sbin/policy-rc.d
+    shift 2
     if have apt-get && [ ! -e $policy ]; then
         trap 'as_root rm -f $policy' EXIT
-        printf '#!/bin/sh\ncase "$*" in *rabbitmq*|*epmd*) exit 101 ;; esac\n' | as_root install -m 755 /dev/stdin $policy
+        printf '#!/bin/sh\ncase "$*" in %s) exit 101 ;; esac\n' "$pattern" | as_root install -m 755 /dev/stdin $policy
     fi
-    apt_install rabbitmq-server
+    apt_install "$package"
     if [ -d /run/systemd/system ]; then
-        as_root systemctl --quiet disable --now $units
+        as_root systemctl --quiet disable --now "$package" "$@"
     else
-        as_root update-rc.d rabbitmq-server disable
+        as_root update-rc.d "$package" disable
     fi
 )
+
+local_rabbitmq() {
+    has_need rabbitmq || programs_only rabbitmq-server '*rabbitmq*|*epmd*' $(have epmd || echo epmd.socket epmd.service)
+}
+
+local_redis() { have redis-server || programs_only redis-server '*redis*'; }
 
 local_kafka() {
     has_need kafka || apt_install default-jre-headless maven
@@ -83,6 +89,9 @@ local_kafka() {
 }
 
 kafka_jars() { .venv/bin/python -c 'from pytest_queuelag.brokers.kafka.local import resolved_libs; print(resolved_libs())'; }
+
+# After local_kafka, which gets Java and Maven.
+elasticmq_jars() { .venv/bin/python -c 'from pytest_queuelag.brokers.sqs.config import JARS; print(JARS.resolved())'; }
 
 bootstrap_debian() {
     local keyring=/usr/share/keyrings/debian-archive-keyring.gpg

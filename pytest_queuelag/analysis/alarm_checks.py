@@ -4,8 +4,7 @@ import numpy as np
 
 from .. import arguments
 from ..arguments import Duration
-from ..errors import UsageError
-from ..recording.entries import Health, Sent
+from ..recording.entries import ALARMS, DISK_ALARMS, Health, Sent
 from . import evidence
 from . import wording as say
 from .curves import Curves
@@ -24,7 +23,7 @@ def alarm_raised(resource: str | None = None, *, node: object = None, during: St
     question = f"whether there was a {wanted}"
 
     def judge(curves: Curves, window: Window) -> Verdict:
-        alarms = _alarms(curves, window, "alarm_raised")
+        alarms = _alarms(curves, window)
         for alarm in alarms:
             if resource in (None, alarm.resource) and where in (None, alarm.node):
                 return passed(_described(curves, alarm))
@@ -33,7 +32,9 @@ def alarm_raised(resource: str | None = None, *, node: object = None, during: St
         others = "; ".join(_described(curves, alarm) for alarm in alarms)
         return failed(curves, f"no {wanted} was raised{window.during}", others or "no node had any alarm")
 
-    return windowed("alarm_raised", question, during, whole_run, judge)
+    return windowed(
+        "alarm_raised", question, during, whole_run, judge, needs=DISK_ALARMS if resource == "disk" else ALARMS
+    )
 
 
 def no_alarms(*, during: Stretch | None = None) -> Check:
@@ -41,7 +42,7 @@ def no_alarms(*, during: Stretch | None = None) -> Check:
     question = "whether there were alarms"
 
     def judge(curves: Curves, window: Window) -> Verdict:
-        seen = [_described(curves, alarm) for alarm in _alarms(curves, window, "no_alarms")]
+        seen = [_described(curves, alarm) for alarm in _alarms(curves, window)]
         # An alarm may come and go between two readings, but not without a word to the publishers.
         seen = seen or [b.reason for b in blockages(curves) if b.announced and window.overlaps(window_of(curves, b))]
         if seen:
@@ -50,7 +51,7 @@ def no_alarms(*, during: Stretch | None = None) -> Check:
             return inconclusive(curves, question, flaw)
         return passed(f"no alarms{window.during}")
 
-    return windowed("no_alarms", question, during, whole_run, judge)
+    return windowed("no_alarms", question, during, whole_run, judge, needs=ALARMS)
 
 
 def publishers_blocked(within: Duration | None = None, *, during: Stretch | None = None) -> Check:
@@ -148,9 +149,7 @@ def _causes(curves: Curves, window: Window) -> list[Window]:
     return [episode for episode in found if any(map(episode.overlaps, alarms))] or found
 
 
-def _alarms(curves: Curves, window: Window, check: str) -> list[AlarmSpan]:
-    if not curves.setup.has_alarms:
-        raise UsageError(f"{check}() needs a broker with alarms, and {curves.setup.broker} has none")
+def _alarms(curves: Curves, window: Window) -> list[AlarmSpan]:
     return [alarm for alarm in alarm_spans(curves) if window.overlaps(window_of(curves, alarm))]
 
 

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from . import evidence
+from . import evidence, old_counts
 from .curves import Curves
+from .inferred_lag import oldest_age
 from .trend import Trend, assess
 from .windows import Window, under_load, whole_run
 
@@ -17,15 +18,18 @@ class BacklogSummary:
     trend: str  # while the load ran: growing, bounded, draining or inconclusive
     growth: float | None  # messages a second
     peak_by_partition: tuple[int, ...]
+    oldest: float | None  # the highest age of the oldest message in it
 
 
 def trend_of(curves: Curves, window: Window) -> Trend:
+    if flaw := old_counts.too_short(curves, window):
+        return Trend("inconclusive", None, flaw)
     chosen = curves.within(window)
     return assess(
         curves.times[chosen],
         curves.unserved[chosen],
         arrival_rate=curves.arrival_rate(window),
-        commit_interval=curves.commit_interval,
+        commit_interval=max(curves.commit_interval, curves.count_age),
     )
 
 
@@ -37,8 +41,9 @@ def backlog_of(curves: Curves) -> BacklogSummary:
     sound = not evidence.broken_load(curves, window)
     return BacklogSummary(
         peak=int(np.max(readings)) if len(readings) else None,
-        final=curves.ledger.final_backlog,
+        final=None if (final := curves.ledger.final_backlog) is None else final - curves.ledger.put_off,
         trend=trend.kind if sound else "inconclusive",
         growth=trend.growth if sound else None,
         peak_by_partition=tuple(int(peak) for peak in (ends - positions).max(axis=0, initial=0)),
+        oldest=oldest_age(curves),
     )

@@ -38,16 +38,15 @@ def messages_dropped(curves: Curves) -> Finding | None:
     count = (curves.dropped_in_all or 0) - curves.ledger.discarded - deaths.get("rejected", 0)
     if count <= 0:
         return None
-    causes = ", ".join(f"{reason}: {number:,}" for reason, number in deaths.items() if reason != "rejected")
-    causes = causes or (
-        "retention"
-        if curves.setup.partitions
-        else " or ".join([*curves.setup.limits.drop_rules, "rejection", "a purge"])
-    )
+    counted = {**deaths, **curves.ledger.removed}
+    causes = ", ".join(f"{reason}: {number:,}" for reason, number in counted.items() if reason != "rejected")
+    if not causes and curves.setup.group and not curves.setup.limits.drop_rules:
+        causes = "retention" if curves.setup.partitions else "trimming"
+    causes = causes or " or ".join([*curves.setup.limits.drop_rules, "rejection", "a purge"])
     return Finding(
         "messages_dropped",
         f"{say.counted(count, 'message')} left the queue unprocessed ({causes}), which makes the backlog look better.",
-        "Add capacity, or raise the limit that removed them.",
+        "Add capacity, mend what fails, or raise the limit that removed them.",
         {"dropped": count},
     )
 

@@ -23,6 +23,9 @@ def why(curves: Curves, window: Window) -> str:
         return f"The broker refused {say.counted(refused, 'message')}, which count as waiting."
     if shed := curves.gain(Sent, "shed", window):
         return f"The producer shed {say.counted(shed, 'message')}, which count as waiting."
+    retries = curves.known(curves.sampled("retries"), window)[1].max(initial=0)
+    if retries > curves.known(curves.backlog, window)[1].max(initial=0):
+        return f"{say.counted(retries, 'job')} failed, and count as waiting until their retry succeeds."
     if held > 0.2 * window.duration:
         return f"The broker held publishers back for {say.span(held)}, and what they owe counts as waiting."
     if (pace := pace_in(curves, window)) is None:

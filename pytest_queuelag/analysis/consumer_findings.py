@@ -14,13 +14,17 @@ from .windows import Window, whole_run
 
 POISON_ATTEMPTS = 5
 OUTLIER_RATIO, OUTLIER_SECONDS = 10, 0.2
+STORM_REPEATS, STORM_AMPLIFICATION = 3, 1.1
+RETRY_SHARE = 0.1  # of all that waits
 HOT_SHARE = 0.7
 LAGGING = 1.0  # seconds of its own arrivals that a partition must be behind, besides those between commits
 
 
 def no_consumers(curves: Curves) -> Finding | None:
     """Messages wait, and nobody is attached or finishes any."""
-    alone = (curves.sampled("consumers") == 0) & (curves.backlog > 0)
+    attached = curves.sampled("consumers")
+    uncounted = np.isnan(attached).all()  # then a message in flight is the only sign of one
+    alone = ((np.nan_to_num(curves.sampled("in_flight")) if uncounted else attached) == 0) & (curves.backlog > 0)
     if alone.all() and not curves.finish_rate(whole_run(curves.history)):
         spells = [whole_run(curves.history)]
     else:
@@ -32,7 +36,8 @@ def no_consumers(curves: Curves) -> Finding | None:
     waiting = round(curves.known(curves.backlog, spell)[1].max(initial=0))
     return Finding(
         "no_consumers",
-        f"{say.counted(waiting, 'message')} waited for {say.span(spell.duration)} with no consumer attached.",
+        f"{say.counted(waiting, 'message')} waited for {say.span(spell.duration)} "
+        + ("and no consumer took any." if uncounted else "with no consumer attached."),
         "Start one, or check the queue and the group that it uses.",
         {"backlog": waiting, "seconds": spell.duration},
     )
@@ -54,6 +59,40 @@ def poison_loop(curves: Curves) -> Finding | None:
     return None
 
 
+def redelivery_storm(curves: Curves) -> Finding | None:
+    """Messages outlast their visibility timeout, and are worked on again while someone still has them."""
+    ledger, timeout = curves.ledger, curves.setup.limits.visibility_timeout
+    if timeout is None or not ledger.processed or ledger.duplicated < STORM_REPEATS:
+        return None
+    amplification = 1 + ledger.duplicated / ledger.processed
+    slowest = durations(curves.history, "handling").percentile(99)
+    too_slow = slowest is not None and slowest > timeout
+    if amplification < STORM_AMPLIFICATION or not (too_slow or _unprovoked(curves, whole_run(curves.history))):
+        return None
+    why = f"Handling takes up to {say.span(slowest)}, and the" if slowest and too_slow else "The"
+    return Finding(
+        "redelivery_storm",
+        f"{say.counted(ledger.processed, 'message')} were processed {ledger.processed + ledger.duplicated:,} times: "
+        f"an amplification of {amplification:.1f}. {why} visibility timeout is {say.span(timeout)}.",
+        "Set it above the longest time from receiving a batch to deleting it, or extend it while working. "
+        "More consumers will only take more copies.",
+        {"amplification": amplification, "duplicated": ledger.duplicated, "visibility_timeout": timeout},
+    )
+
+
+def jobs_failing(curves: Curves) -> Finding | None:
+    """The queue looks short because jobs fail, and wait elsewhere for a retry."""
+    retries = curves.sampled("retries").max(initial=0)
+    if not retries or retries < RETRY_SHARE * np.nan_to_num(curves.waiting).max():
+        return None
+    return Finding(
+        "jobs_failing",
+        f"Up to {say.counted(retries, 'job')} had failed and waited for a retry, which counts as waiting.",
+        "See the consumer's log for why. A job whose name no worker knows fails too.",
+        {"retries": retries},
+    )
+
+
 def consumers_hung(curves: Curves) -> Finding | None:
     """Consumers are attached and messages wait, but acknowledgements or commits have stopped."""
     still, allowed, where = longest_standstill(curves, whole_run(curves.history)), standstill_allowed(curves), ""
@@ -67,16 +106,19 @@ def consumers_hung(curves: Curves) -> Finding | None:
             still, number = max(spells, key=lambda found: found[0].duration)
             where = f" of partition {number}"
     _, attached = curves.known(curves.sampled("consumers"), still)
-    retrying = curves.gain(Worked, "failed", still) >= POISON_ATTEMPTS
+    retrying = curves.gain(Worked, "failed", still) >= POISON_ATTEMPTS or curves.gain(Worked, "repeated", still)
     if still.duration <= allowed or not len(attached) or not attached[-1] or retrying or not _unprovoked(curves, still):
         return None
     _, in_flight = curves.known(curves.sampled("in_flight"), still)
-    what = f"{round(in_flight[-1]):,} stayed unacknowledged" if len(in_flight) else f"commits{where} stalled"
+    what = f"commits{where} stalled" if curves.setup.partitions else "nothing was finished"
+    if len(in_flight) and in_flight[-1]:
+        what = f"{round(in_flight[-1]):,} stayed unacknowledged"
     return Finding(
         "consumers_hung",
         f"With {say.counted(attached[-1], 'consumer')} attached, {what} for {say.span(still.duration)}, "
         f"from {say.span(still.start)} on.",
-        "Look for a call without a timeout, a deadlock or a missing acknowledgement.",
+        "Look for a call without a timeout, a deadlock or a missing acknowledgement."
+        + " Or handling outlasts the visibility timeout." * bool(curves.setup.limits.visibility_timeout),
         {"seconds": still.duration, "since": still.start, "in_flight": in_flight[-1] if len(in_flight) else None},
     )
 

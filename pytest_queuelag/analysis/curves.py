@@ -23,6 +23,10 @@ class Curves:
         self._columns: dict[tuple[type, str], Series] = {}
         self.times = self.sampled("at")
         self.backlog = self.sampled("total")
+        self.count_age = self.setup.count_age
+        if self.count_age and self.setup.consumers.observed and self.setup.fed:  # our own count is fresh
+            own = np.maximum(0, np.round(self.accepted - self.finished - self.sampled("delayed")))
+            self.backlog, self.count_age = np.where(np.isnan(self.backlog), np.nan, own), 0.0
 
     def sampled(self, field: str) -> Series:
         """NaN where unknown."""
@@ -133,7 +137,12 @@ class Curves:
         if self.setup.partitions:
             reached = np.array([sum(s.positions) if s.positions else np.nan for s in self.samples])
             return reached - reached[np.argmax(~np.isnan(reached))] - self.dropped if len(reached) else reached
-        return self.accepted - self.backlog - self.dropped
+        return self.accepted - self.backlog - self.put_off - self.dropped
+
+    @cached_property
+    def put_off(self) -> Series:
+        """Messages that are neither in the backlog nor finished."""
+        return self.sampled("retries") + self.sampled("delayed")
 
     @cached_property
     def held_back(self) -> Series:
@@ -151,10 +160,12 @@ class Curves:
         """Messages that left the queue without being processed. None if nothing shows that."""
         ledger, setup = self.ledger, self.setup
         dead = sum((ledger.dead_lettered or {}).values())
-        if setup.consumers.observed and setup.fed and ledger.final_backlog is not None:
+        seen_through = setup.consumers.observed or (ledger.witnessed and ledger.removed)
+        if seen_through and setup.fed and ledger.final_backlog is not None:
             return dead + ledger.discarded + max(0, ledger.unfinished - ledger.final_backlog)
-        if len(self._drops_shown):
-            return int(self._drops_shown[-1])
+        shown = int(self._drops_shown.max(initial=0))
+        if shown or ledger.removed or (len(self._trimmed) and not setup.limits.drop_rules):
+            return max(shown, int(self._trimmed.max(initial=0)) + dead + sum(ledger.removed.values()))
         tally, left = ledger.tally, ledger.final_backlog
         if tally and left is not None and setup.initial_backlog is not None and setup.fed:
             missing = max(dead, setup.initial_backlog + ledger.confirmed - left - tally.finished)
@@ -172,9 +183,9 @@ class Curves:
         in_all = self.dropped_in_all
         if not in_all:
             return np.zeros(len(self.times))
-        if len(self._drops_shown) and not (self.setup.consumers.observed and self.setup.fed):
+        if self._drops_shown.max(initial=0) == in_all and not (self.setup.consumers.observed and self.setup.fed):
             return self._drops_shown
-        gone = self.accepted - self.backlog - (self.finished if self.setup.consumers.observed else 0)
+        gone = self.accepted - self.backlog - self.put_off - (self.finished if self.setup.consumers.observed else 0)
         # Readings jitter, but what has gone stays gone: take the lowest from each moment on.
         gone = np.fmax(np.fmin.accumulate(gone[::-1])[::-1], 0)
         gone = np.maximum.accumulate(gone)
@@ -184,22 +195,27 @@ class Curves:
 
     @cached_property
     def _drops_shown(self) -> Series:
-        """Empty unless the broker's readings show drops."""
+        """Those that the broker's readings show."""
+        return self.sampled("removed") + (self._trimmed if len(self._trimmed) else 0)
+
+    @cached_property
+    def _trimmed(self) -> Series:
+        """Empty unless the broker's readings show what is removed ahead of the consumers."""
         shown = self.sampled("dropped")
         known = shown[~np.isnan(shown)]
         return np.nan_to_num(np.fmax.accumulate(shown) - known[0]) if len(known) else known
 
     @cached_property
     def waiting(self) -> Series:
-        """The backlog, with the load that the broker holds back.
+        """The backlog, with the jobs that wait for a retry and the load that the broker holds back.
 
         Where the harness saw the deliveries, a reading cannot go below what was confirmed and not yet finished.
         """
-        backlog = self.backlog
+        backlog = self.backlog + self.sampled("retries")
         if self.setup.consumers.observed and self.setup.fed and self.ledger.final_backlog is not None:
             slack = 1.5 * self.setup.sample_interval  # reports come from different processes, at different times
             accepted = (self.setup.initial_backlog or 0) + self.total(Sent, "confirmed", self.times - slack)
-            finished = self.total(Worked, "processed", self.times + slack)
+            finished = self.total(Worked, "processed", self.times + slack) + self.sampled("delayed")
             backlog = np.maximum(backlog, np.floor(accepted - finished - (self.dropped_in_all or 0)))
         return backlog + self.held_back
 
@@ -215,7 +231,8 @@ class Curves:
     @property
     def blur(self) -> float:
         """How late a fall of the backlog may show, where that is enough to matter to a budget."""
-        delay = self.setup.staleness + self.commit_interval
+        own_count = self.setup.count_age and not self.count_age
+        delay = (0 if own_count else self.setup.staleness) + self.commit_interval
         return delay if delay > 0.5 else 0.0
 
     @cached_property

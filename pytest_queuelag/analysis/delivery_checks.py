@@ -1,6 +1,7 @@
 """Checks on what became of each message."""
 
 from .. import arguments
+from ..recording.entries import DEAD_LETTERS
 from . import evidence
 from . import wording as say
 from .counts import counts_of, has_witness
@@ -41,6 +42,8 @@ def no_duplicates(*, at_most: int = 0) -> Check:
         figures = f"{counts.duplicated or 0:,} repeats among {say.counted(counts.processed or 0, 'message')}"
         if (counts.duplicated or 0) > allowed:
             advice = "What a consumer has not acknowledged when it or its node goes is delivered again."
+            if timeout := curves.setup.limits.visibility_timeout:
+                advice = f"What is not deleted within the visibility timeout, {say.span(timeout)}, is delivered again."
             return failed(curves, "messages were processed more than once", f"{figures}, {allowed} allowed", advice)
         if flaw := _unwitnessed(curves, counts.duplicated):
             return inconclusive(curves, "whether messages were duplicated", flaw)
@@ -90,16 +93,18 @@ def dead_lettered(count: int | None = None, *, reason: str | None = None) -> Che
             return passed(figures)
         return failed(curves, f"expected {'any' if wanted is None else f'{wanted:,}'} dead letters", figures)
 
-    return Check("dead_lettered", judge)
+    return Check("dead_lettered", judge, needs=DEAD_LETTERS)
 
 
 def _how_lost(curves: Curves) -> str:
     if curves.ledger.discarded:
         return f"Consumers acknowledged or gave up {curves.ledger.discarded:,} without processing them."
+    if removed := curves.ledger.removed:
+        return " ".join(f"At least {count:,} went through {cause}." for cause, count in removed.items())
     if curves.ledger.witnessed and not curves.dropped_in_all:
         return "They left the queue, and the witness never saw them. Does the consumer acknowledge what it fails on?"
-    if curves.setup.partitions and any(sample.dropped for sample in curves.samples):
-        return "Retention or a deletion removed records that the group had not reached."
+    if curves.setup.group and any(sample.dropped for sample in curves.samples):
+        return "Retention, trimming or a deletion removed records that the group had not reached."
     causes = [*curves.setup.limits.drop_rules, "a consumer that rejects them", "a purge"]
     return f"What can remove messages from this queue: {', '.join(causes)}."
 

@@ -13,6 +13,8 @@ Rule = Callable[[Curves], Finding | None]
 BETTER_EXPLANATIONS: tuple[Rule, ...] = (
     consumer_findings.no_consumers,
     consumer_findings.poison_loop,
+    consumer_findings.redelivery_storm,
+    consumer_findings.jobs_failing,
     consumer_findings.consumers_hung,
     consumer_findings.hot_partition,
     consumer_findings.downstream_limit,

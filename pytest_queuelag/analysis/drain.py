@@ -34,12 +34,13 @@ def drain_of(curves: Curves, after: Window | None) -> Drain:
     # Nothing counts until the phase's own messages are in: a sudden one is not in the first readings after it.
     phases = curves.setup.phases
     own = sum(phase.messages for phase in phases[: after.phase + 1]) if after and after.phase is not None else 0
-    arrived = curves.settled(times) >= own
+    arrived = (curves.settled(times) >= own) & (times >= since + curves.count_age)
     rates = np.array([phase.messages / (phase.end - phase.start or np.inf) for phase in phases] + [0])
     arrivals = IN_FLIGHT * rates[np.searchsorted([phase.end for phase in phases], times, side="right")]
     # Under load, the earlier level will do. Afterwards the queue must be empty and stay so, as it does not
     # after a stale reading of 0.
     stays_empty = np.maximum.accumulate(waiting[::-1])[::-1] < 0.5
+    stays_empty &= times >= since + curves.count_age
     low = np.flatnonzero(
         np.where(times < load_end, arrived & (waiting <= level + np.maximum(arrivals, 1)), stays_empty)
     )

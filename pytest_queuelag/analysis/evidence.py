@@ -40,7 +40,9 @@ def broken_load(curves: Curves, window: Window) -> str | None:
     if stall > LONGEST_STALL:
         return f"the load generator got no CPU for {say.span(stall)}"
     so_far = Window(0, window.end)
-    if curves.setup.producer != "harness" and curves.gain(Sent, "cpu", so_far) > MOST_CPU * window.end > 0:
+    # Its slowness would pass for the broker's, where each call takes the generator's CPU until it has its answer.
+    calls = curves.setup.producer != "harness" or curves.history.all(Sent)[-1].requests
+    if calls and curves.gain(Sent, "cpu", so_far) > MOST_CPU * window.end > 0:
         return "the load generator used a whole core, so it was the limit"
     late, due = curves.gain(Sent, "late", so_far), curves.gain(Sent, "due", so_far)
     if late > MOST_LATE * due:
@@ -135,4 +137,7 @@ def summary(curves: Curves) -> str:
     if late:
         parts.append(f"{say.amount(late)} sent late")
     gap = gaps(curves.known(curves.backlog, run)[0], run, curves.history.end)[0].duration
-    return "; ".join([*parts, f"longest gap between samples {gap:.1f} s"])
+    parts.append(f"longest gap between samples {gap:.1f} s")
+    if requests := sum(curves.ledger.requests.values()):
+        parts.append(say.counted(requests, "API request"))
+    return "; ".join(parts)

@@ -7,8 +7,8 @@ import numpy as np
 from .. import arguments
 from ..arguments import Duration
 from ..errors import UsageError
-from ..recording.entries import UNROUTABLE, Budget, Health, Sent
-from . import evidence
+from ..recording.entries import OVERFLOW, UNROUTABLE, Budget, Health, Sent
+from . import evidence, old_counts
 from . import wording as say
 from .curves import Curves
 from .flow import episodes, longest_standstill, standstill_allowed
@@ -47,7 +47,7 @@ def overflow_rejected(*, during: Stretch | None = None) -> Check:
             return failed(curves, what, "the queue has no length limit")
         return inconclusive(curves, question, f"the queue never overflowed: at most {peak:,} of {limit:,} were ready")
 
-    return windowed("overflow_rejected", question, during, whole_run, judge)
+    return windowed("overflow_rejected", question, during, whole_run, judge, needs=OVERFLOW)
 
 
 def refused_with(*statuses: int, during: Stretch | None = None) -> Check:
@@ -110,6 +110,8 @@ def consumers_progress(*, stall: Duration | None = None, during: Stretch | None 
 
     def judge(curves: Curves, window: Window) -> Verdict:
         window = window.in_effect
+        if flaw := old_counts.hide_a_standstill(curves):
+            return inconclusive(curves, question, flaw)
         allowed = given or standstill_allowed(curves)
         still = longest_standstill(curves, window)
         if still.duration > allowed:

@@ -18,7 +18,20 @@ MOST_SLOTS = 200
 
 
 def resolution(curves: Curves) -> float:
-    return max(curves.setup.sample_interval, curves.setup.staleness) + curves.commit_interval
+    """Without a buffer, what has left the ready messages is taken, and their count is fresh."""
+    setup = curves.setup
+    return max(setup.sample_interval, setup.staleness if setup.prefetches else 0) + curves.commit_interval
+
+
+def oldest_age(curves: Curves) -> float | None:
+    """The highest age that the oldest message reached: the broker's own figure, or else from when messages arrived."""
+    if not np.isnan(shown := curves.sampled("oldest")).all():
+        return float(np.nanmax(shown))
+    ages = []
+    for times, arrived, gone in _lanes(curves, until_finished=True):
+        if len(times) > 1:
+            ages.append(float((times - _when(times, arrived, gone + 0.5))[arrived - gone >= 0.5].max(initial=0)))
+    return max(ages, default=None)
 
 
 def inferred_timings(curves: Curves) -> dict[int, list[Timings]]:
@@ -42,17 +55,18 @@ def inferred_timings(curves: Curves) -> dict[int, list[Timings]]:
     return found
 
 
-def _lanes(curves: Curves) -> Iterator[tuple[Series, Series, Series]]:
-    """Times, with how many messages had arrived and how many had been taken."""
+def _lanes(curves: Curves, until_finished: bool = False) -> Iterator[tuple[Series, Series, Series]]:
+    """Times, with how many messages had arrived and how many had been taken, or else finished."""
     if curves.setup.partitions:
         times, ends, positions = curves.partition_offsets
         for number in range(ends.shape[1]):
             yield times, ends[:, number], np.maximum.accumulate(positions[:, number])
     elif curves.setup.fed:
         good = ~np.isnan(curves.backlog)
-        # The rest of the unacknowledged ones sit in a consumer's buffer, and are still waiting.
-        in_hand = np.nan_to_num(np.minimum(curves.sampled("in_flight"), curves.sampled("consumers")))
-        taken = (curves.accepted - curves.backlog + in_hand)[good]
+        in_hand = curves.sampled("in_flight") * (not until_finished)
+        if curves.setup.prefetches:  # the rest of them sit in a consumer's buffer, and are still waiting
+            in_hand = np.minimum(in_hand, curves.sampled("consumers"))
+        taken = (curves.accepted - curves.backlog - curves.sampled("delayed") + np.nan_to_num(in_hand))[good]
         yield curves.times[good], curves.accepted[good], np.minimum.accumulate(taken[::-1])[::-1]
 
 

@@ -24,6 +24,7 @@ def windowed(
     *,
     downstream: bool = False,
     budget: Budget | None = None,
+    needs: str | None = None,
 ) -> Check:
     """A check over one stretch of a run, which is judged only if the load was what the test asked for."""
     name = name_of("during", during)
@@ -41,7 +42,7 @@ def windowed(
             return inconclusive(curves, question, flaw)
         return judge(curves, window)
 
-    return Check(check, guarded, {"during": name}, downstream=downstream, budgets=budgets)
+    return Check(check, guarded, {"during": name}, downstream=downstream, budgets=budgets, needs=needs)
 
 
 def judge_all(check: Check, queues: Sequence[Curves]) -> Verdict:
@@ -49,6 +50,7 @@ def judge_all(check: Check, queues: Sequence[Curves]) -> Verdict:
     verdicts = []
     budgets: list[Budget] = []
     for curves in [curves for curves in queues if check.downstream or curves.setup.fed] or queues:
+        check.require_support(curves.setup)
         if missed := set(curves.setup.unreached).intersection(check.stretches.values()):
             verdicts.append(inconclusive(curves, f"whether {check.name} holds", f"the load ended before {min(missed)}"))
             continue
@@ -87,8 +89,17 @@ def let_nothing_in(curves: Curves, window: Window, question: str) -> Verdict | N
         return inconclusive(curves, question, flaw)
     if not curves.gain(Sent, "due", so_far) and not curves.known(curves.backlog, so_far)[1].any():
         return inconclusive(curves, question, ". ".join(["no message was sent, and none was in the queue", *raised]))
-    if not curves.setup.fed and not curves.known(curves.backlog, so_far)[1].any():
-        tally = curves.ledger.tally
-        if not (tally and tally.finished) and not curves.finish_rate(Window(0, curves.history.end)):
-            return inconclusive(curves, question, "no message was seen to reach this queue")
+    if _out_of_reach(curves, so_far):
+        return inconclusive(curves, question, "no message was seen to reach this queue; is its name right?")
     return None
+
+
+def _out_of_reach(curves: Curves, so_far: Window) -> bool:
+    """Someone other than the harness was to fill the queue, and nothing shows that they did."""
+    written = [sample.written for sample in curves.samples if sample.written is not None]
+    if any(written) or curves.known(curves.backlog, so_far)[1].any():
+        return False
+    if curves.setup.fed:
+        return curves.setup.producer != "harness" and bool(written) and not curves.ledger.processed
+    tally = curves.ledger.tally
+    return not (tally and tally.finished) and not curves.finish_rate(Window(0, curves.history.end))

@@ -5,7 +5,7 @@ import numpy as np
 from .. import arguments
 from ..arguments import Duration
 from ..recording.entries import Budget, Sent, Worked
-from . import evidence
+from . import evidence, old_counts
 from . import wording as say
 from .backlog import trend_of
 from .causes import to_clear_in_time, why, why_it_rose
@@ -35,7 +35,7 @@ def lag_bounded(*, during: Stretch | None = None) -> Check:
             what = f"lag keeps growing by {say.rate(trend.growth)}{window.during}"
             verdict = failed(curves, what, level, why(curves, growing_part(curves, window)))
             return consumers_fault(curves, window, question, verdict)
-        if flaw := evidence.uncounted_drops(curves):
+        if flaw := evidence.uncounted_drops(curves) or old_counts.hide_a_rise(curves, window):
             return inconclusive(curves, question, flaw)
         if trend.kind == "draining":
             return passed(f"lag is bounded{window.during}: it falls by {say.rate(-trend.growth)}, to {level}")
@@ -58,11 +58,12 @@ def lag_below(messages: int, *, during: Stretch | None = None) -> Check:
     def judge(curves: Curves, window: Window) -> Verdict:
         times, waiting = curves.known(curves.waiting, window)
         peak = round(waiting.max(initial=0))
-        if peak >= limit:
+        # An old count may date from before the window.
+        if (waiting[times >= (window.start and window.start + curves.count_age)].round() >= limit).any():
             figures = f"it peaks at {peak:,} at {say.span(times[np.argmax(waiting)])}"
             verdict = failed(curves, f"lag is not below {limit:,}{window.during}", figures, why_it_rose(curves, window))
             return consumers_fault(curves, window, question, verdict)
-        if flaw := evidence.missing_samples(curves, window):
+        if flaw := evidence.missing_samples(curves, window) or old_counts.hide_a_peak(curves, window, limit):
             return inconclusive(curves, question, flaw)
         if (shut_out := let_nothing_in(curves, window, question)) is not None:
             return shut_out
@@ -106,6 +107,8 @@ def judge_drain(curves: Curves, after: Window | None, budget: float, verb: str) 
     if drain.dropped:
         figures = f"{say.counted(drain.dropped, 'message')} left the queue without being processed"
         return failed(curves, what, figures, "What expires, overflows, is rejected or is deleted did not drain.")
+    if drain.above < budget + curves.count_age and (flaw := old_counts.hide_a_backlog(curves, drain, budget)):
+        return inconclusive(curves, question, flaw)
     if drain.back is not None and drain.back <= budget:
         if (shut_out := let_nothing_in(curves, Window(after.start if after else 0, watched.end), question)) is not None:
             return shut_out

@@ -5,7 +5,7 @@ from dataclasses import replace
 from .. import arguments
 from ..arguments import Duration
 from ..recording.entries import Budget, Sent, Worked
-from . import evidence
+from . import evidence, old_counts
 from . import wording as say
 from .causes import why, why_it_rose
 from .curves import Curves
@@ -81,10 +81,11 @@ def throughput_at_least(rate: float, *, during: Stretch | None = None) -> Check:
     def judge(curves: Curves, window: Window) -> Verdict:
         finish = curves.finish_rate(window)
         flaw = None if curves.setup.consumers.observed else evidence.missing_samples(curves, window)
+        flaw = flaw or old_counts.too_short(curves, window)
         if finish is None or flaw or window.duration < 1:
             return inconclusive(curves, question, flaw or f"{say.span(window.duration)} is too short to tell")
         enough = wanted * (1 - RATE_TOLERANCE)
-        if finish >= enough and (flaw := evidence.untimed_drops(curves)):
+        if finish >= enough and (flaw := evidence.untimed_drops(curves) or old_counts.hide_a_rise(curves, window)):
             return inconclusive(curves, question, flaw)
         if finish >= enough:
             return passed(f"throughput is {say.rate(finish)}{window.during}; {say.rate(wanted)} needed")

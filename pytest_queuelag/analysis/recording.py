@@ -160,6 +160,11 @@ class Recording:
         return counts_of(self._curves)
 
     @property
+    def requests(self) -> dict[str, int]:
+        """The harness's API requests by action, where the broker charges for them."""
+        return dict(self._curves.ledger.requests)
+
+    @property
     def backlog(self) -> BacklogSummary:
         return backlog_of(self._curves)
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from .. import arguments
-from ..recording.entries import Budget, PhaseSpan
+from ..errors import UsageError
+from ..recording.entries import ALARMS, DISK_ALARMS, OVERFLOW, Budget, PhaseSpan, Setup
 from .curves import Curves
 from .windows import require_known
 
@@ -33,6 +34,7 @@ class Check:
     watch: float = 0.0  # how long after the load the run must go on, for this check to be able to fail
     downstream: bool = False  # whether it also means something for a queue that the load reaches indirectly
     budgets: Callable[[Curves], Iterable[Budget]] = lambda _: ()
+    needs: str | None = None  # a feature that not every broker has
 
     def __repr__(self) -> str:
         return f"<check {self.name}>"
@@ -41,6 +43,14 @@ class Check:
         for argument, name in self.stretches.items():
             if name is not None:
                 require_known(argument, name, phases)
+
+    def require_support(self, setup: Setup) -> None:
+        lacks = {*setup.lacks, *(() if setup.has_alarms else (ALARMS, DISK_ALARMS))}
+        if setup.producer != "harness":  # it may refuse messages, whatever the broker does
+            lacks.discard(OVERFLOW)
+        if self.needs in lacks:
+            which = f"{setup.broker} ({setup.kind})" if setup.kind else setup.broker
+            raise UsageError(f"{self.name}() needs a broker with {self.needs}, and {which} has none")
 
 
 def as_checks(checks: Iterable[object]) -> tuple[Check, ...]:

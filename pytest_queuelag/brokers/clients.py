@@ -6,7 +6,7 @@ Each client belongs to one thread, fails over by itself, and never blocks beyond
 import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from ..recording.entries import Health
 from .message import TYPE_HEADER, Message
@@ -14,12 +14,18 @@ from .message import TYPE_HEADER, Message
 RUN_HEADER = "queuelag-run"
 ID_HEADER = "queuelag-id"
 DUE_HEADER = "queuelag-due"  # microseconds after the load began
+DEATH_HEADER = "x-first-death-reason"
+KEY_HEADER = "queuelag-key"  # where the broker has no place for a key
 
 
 class Outgoing(NamedTuple):
     id: int
     due_us: int
     message: Message
+
+    def headers(self, run: str) -> dict[str, Any]:
+        """For brokers whose headers are a plain mapping."""
+        return {**self.message.all_headers, RUN_HEADER: run, ID_HEADER: str(self.id), DUE_HEADER: str(self.due_us)}
 
 
 @dataclass(slots=True)
@@ -49,7 +55,7 @@ class Delivery:
     @property
     def death(self) -> str | None:
         """Why it was dead-lettered."""
-        return self._text("x-first-death-reason")
+        return self._text(DEATH_HEADER)
 
     @property
     def text(self) -> str:
@@ -74,6 +80,17 @@ class Backlog:
     lost: int | None = None  # removed before the consumers got to them, where the broker shows that
     ends: tuple[int, ...] = ()
     positions: tuple[int, ...] = ()
+    oldest: float | None = None  # the age of the first ready message, where the broker shows it
+    # Not in the total:
+    retries: int | None = None  # failed, and set aside for another attempt
+    scheduled: int | None = None
+    delayed: int | None = None
+    dead: int | None = None  # given up, and kept
+    # For the harness:
+    finished: int | None = field(default=None, repr=False)  # in all, where the same reading shows that
+    written: bool | None = field(default=None, repr=False)  # whether this probe has seen any message arrive
+    peril: str | None = field(default=None, repr=False)  # what may have removed messages since the last reading
+    vanished: int = field(default=0, repr=False)  # the fewest that it has
     error: str | None = None
 
 
@@ -160,6 +177,19 @@ class Endpoint(Inlet, Protocol):
 
     def receiver(self, prefetch: int) -> Receiver: ...
     def probe(self) -> Probe: ...
+
+
+@runtime_checkable
+class Metered(Protocol):
+    """An inlet or endpoint whose broker charges for each request."""
+
+    @property
+    def requests(self) -> Mapping[str, int]:
+        """By action, of all the clients that this very object has made."""
+
+
+def requests_of(place: Inlet) -> dict[str, int]:
+    return dict(place.requests) if isinstance(place, Metered) else {}
 
 
 Route = Callable[[Message], bool]  # whether a message that goes into an inlet reaches a certain queue

@@ -20,6 +20,7 @@ from .faults import Fault, FaultLog
 from .node import Node
 from .queue import Queue
 from .shape import Blueprint, Shape
+from .traits import Traits
 from .urls import files_in, masked, redacted
 
 BOOT_TIMEOUT = 180.0
@@ -28,8 +29,12 @@ BOOT_TIMEOUT = 180.0
 class Cluster(ABC):
     broker: ClassVar[str]
     title: ClassVar[str]
-    peer_port: ClassVar[int]  # where nodes reach each other
-    port_gaps: ClassVar[tuple[int, ...]]  # how far above its client port a node has others on loopback
+    clients: ClassVar[tuple[str, ...]]  # the packages that talk to it
+    kinds: ClassVar[Mapping[str, Traits]]  # of queue. An only one has no name
+    fault_kinds: ClassVar[tuple[str, ...]]
+    clustered: ClassVar[bool] = True  # or it is a single node
+    peer_port: ClassVar[int]  # where other containers reach a node
+    port_gaps: ClassVar[tuple[int, ...]] = ()  # how far above its client port a node has others on loopback
     has_alarms: ClassVar[bool] = False
 
     blueprint: Blueprint  # of one that was started or adopted
@@ -44,6 +49,12 @@ class Cluster(ABC):
 
     def __repr__(self) -> str:
         return f"<{self.broker} cluster of {len(self.nodes)}>"
+
+    @classmethod
+    def shape_of(cls, nodes: object = None, config: object = None) -> Shape:
+        if not cls.clustered and nodes not in (None, 1):
+            raise UsageError(f"{cls.title} runs as a single node, so nodes={nodes!r} does not apply")
+        return Shape.of((Shape.nodes if cls.clustered else 1) if nodes is None else nodes, config)
 
     def queue(self, name: str, **options: Any) -> Queue:
         """Make a queue under exactly this name. It is removed after the test."""
@@ -86,6 +97,8 @@ class Cluster(ABC):
         return fault
 
     def require_faults_allowed(self, fault: str) -> None:
+        if fault not in self.fault_kinds:
+            raise self._lacks(fault)
         if self.shape.url and not self.shape.allow_faults:
             raise UsageError(f"{fault}() would disturb an existing broker. Allow it with --queuelag-faults=allow.")
 
@@ -185,8 +198,11 @@ class Cluster(ABC):
 
     @staticmethod
     @abstractmethod
-    def inlet(url: str, name: str, exchange: str | None = None) -> Inlet:
-        """For those who only publish. With an exchange, `name` is the routing key."""
+    def inlet(url: str, name: str, exchange: str | None = None, options: Mapping[str, Any] | None = None) -> Inlet:
+        """For those who only publish. With an exchange, `name` is the routing key.
+
+        `options` are what a queue's environment has in QUEUELAG_OPTIONS.
+        """
 
     @staticmethod
     @abstractmethod

@@ -4,8 +4,10 @@ from abc import ABC, abstractmethod
 from contextlib import closing
 from typing import TYPE_CHECKING
 
+from ..errors import UsageError
 from ..recording.entries import Limits, Tally
-from .clients import Backlog, Endpoint, Inlet, Route, every_message
+from .clients import Backlog, Delivery, Endpoint, Inlet, Route, every_message
+from .traits import Traits
 
 if TYPE_CHECKING:
     from .cluster import Cluster
@@ -33,11 +35,18 @@ class Target(ABC):
     def queues(self) -> "list[Queue]":
         """Those that a run watches unless it is told otherwise."""
 
+    def require_publishable(self) -> None:  # noqa: B027
+        """Called when a run is planned in which the harness publishes here."""
+
 
 class Queue(Target):
     group: str | None = None
     partitions: int | None = None
+    kind = ""
     staleness: float = 0.0  # how old a part of a quick reading may be, in seconds
+    count_age: float = 0.0  # and all of it
+    visibility_timeout: float | None = None
+    discard_mark: str | None = None  # a pattern for the line that a consumer logs when it throws a message away
     counting_delay: float = 0.0  # how long `tally` may take to catch up
     borrowed = False  # not ours, but Workers may take from it what the harness sends
     dead_letter: "Queue | None" = None
@@ -49,6 +58,10 @@ class Queue(Target):
 
     def __repr__(self) -> str:
         return f"<{self.cluster.broker} queue {self.name!r}>"
+
+    @property
+    def traits(self) -> Traits:
+        return self.cluster.kinds[self.kind]
 
     def backlog(self) -> Backlog:
         """What the broker holds now. A field is None where the broker cannot say, or does not answer."""
@@ -79,8 +92,27 @@ class Queue(Target):
     def discard_backlog(self) -> None:
         """Give up what waits, as far as the broker lets that be done now. A queue that is not ours is left alone."""
 
-    def expect_foreign_consumers(self) -> None:
-        """Called before a run whose consumers are not the harness's."""
+    def begin_run(self, *, workers: bool) -> None:
+        """Called before a run makes any client. `workers` is whether the consumers are the harness's own."""
+
+    def listeners(self) -> int | None:
+        """Where the broker counts no consumers: how many clients look like one. None if nothing shows that."""
+        return None
+
+    def dead_letters(self) -> list[Delivery] | None:
+        """Read where they lie, once the consumers have stopped. None if they can at most be counted."""
+        return None
+
+    def require_ours(self, what: str) -> None:
+        if not self.ours:
+            raise UsageError(f"{what} {self.name!r}, which this test did not make. Use a queue from queue().")
+
+    def require_workers(self) -> None:
+        if not self.traits.workers:
+            raise UsageError(
+                f"Workers cannot stand in for {self.kind}'s own: give consumers= a Command or a Container, "
+                "or leave it out"
+            )
 
     @property
     @abstractmethod

@@ -7,6 +7,8 @@ from urllib.parse import SplitResult, parse_qsl, quote, unquote, urlencode, urls
 
 from ..errors import UsageError
 
+_FILES = ("file", "ca_certs")  # how the parameters end that name one
+
 
 def masked(url: str) -> str:
     return re.sub(r"(://[^:]*):.*@", r"\1:***@", url, flags=re.DOTALL)
@@ -21,7 +23,7 @@ def redacted(text: str, url: str) -> str:
 
 
 def files_in(url: str) -> list[str]:
-    return [value for name, value in parse_qsl(url.partition("?")[2]) if name.endswith("file")]
+    return [value for name, value in parse_qsl(url.partition("?")[2]) if name.endswith(_FILES)]
 
 
 def with_absolute_files(url: str) -> str:
@@ -29,7 +31,7 @@ def with_absolute_files(url: str) -> str:
     if not files_in(url):
         return url
     base, _, query = url.partition("?")
-    pairs = [(name, os.path.abspath(value) if name.endswith("file") else value) for name, value in parse_qsl(query)]
+    pairs = [(name, os.path.abspath(value) if name.endswith(_FILES) else value) for name, value in parse_qsl(query)]
     return f"{base}?{urlencode(pairs, safe='/')}"
 
 

@@ -21,13 +21,14 @@ if TYPE_CHECKING:
     from ..brokers.cluster import Cluster
     from ..consumers.base import Consumers
 
-_URL = "amqp://... or kafka://...; or rabbitmq or kafka, to start a cluster."
+_URL = "The broker's URL; or rabbitmq, kafka, redis or sqs, to start one."
 
 
 def command(
     url: Annotated[str, typer.Argument(envvar="QUEUELAG_URL", help=_URL)],
     queue: Annotated[str, Option(metavar="NAME", help="The queue or topic. It receives the trials' messages.")],
-    group: Annotated[str | None, Option(metavar="NAME", help="On Kafka, the consumer group whose lag counts.")] = None,
+    group: Annotated[str | None, Option(metavar="NAME", help="The consumer group whose lag counts.")] = None,
+    queue_options: Annotated[str, Option(metavar="NAME=VALUE,...", help="Such as kind=celery,task=shop.store.")] = "",
     simulate: Annotated[str | None, Option(metavar="4x10ms", help="Use simulated consumers.")] = None,
     program: Annotated[str | None, Option("--command", metavar="COMMAND", help="Start this consumer.")] = None,
     count: Annotated[int | None, Option(help="Copies of --command. Default: 1.")] = None,
@@ -55,7 +56,7 @@ def command(
     """Find the highest rate that consumers sustain. Without --simulate or --command: whoever consumes the queue."""
     from ..analysis.capacity import needed_rate
     from ..harness.capacity import Searcher, checked_search, trial_checks
-    from ..harness.spelling import checks_from
+    from ..harness.spelling import checks_from, queue_options_from
     from ..harness.standalone import queue_on
     from ..reporting.folder import prune
     from ..reporting.output import RunOutput
@@ -69,6 +70,7 @@ def command(
     _require(peak is None or counts is None, "--peak does not go with --counts: use --target")
     _require(counts is None or consumers is not None, "--counts needs --simulate or --command")
     _require(url not in brokers.NAMES or consumers is not None, "a new cluster needs --simulate or --command")
+    for_queue = queue_options_from(queue_options, group)
     sweep = None if counts is None else [_whole(piece) for piece in counts.split(",")]
     needed = None if peak is None else needed_rate(peak, 1 if headroom is None else headroom)
     given = {"start": start, "max_rate": max_rate, "max_trials": max_trials, "messages": messages}
@@ -83,9 +85,9 @@ def command(
     with ExitStack() as if_interrupted, _cluster(url, management_url) as cluster:
         if_interrupted.callback(observer.close)
         if url in brokers.NAMES:
-            measured = cluster.queue(queue, **({} if group is None else {"group": group}))
+            measured = cluster.queue(queue, **for_queue)
         else:
-            measured = queue_on(cluster, queue, group, simulated=simulate is not None)
+            measured = queue_on(cluster, queue, for_queue, simulated=simulate is not None)
         searcher = Searcher(measured, consumers, checks, options, observer)
         result = searcher.scaling(sweep, target) if sweep else searcher.capacity(needed)
         if_interrupted.pop_all()

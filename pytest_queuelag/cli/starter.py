@@ -29,7 +29,7 @@ def files(tests: str) -> dict[str, bytes]:
         text = re.sub(r"\.\./pytest_queuelag/([\w./]+)", copied, path.read_text(encoding="utf-8"))
         text = re.sub(r" See docs/\w+\.md\.", "", text)
         text = re.sub(r"(COPY .*\n)+", "COPY compose/*.whl /source/\n", text)
-        made[str(path.relative_to(_SOURCE))] = text.replace("--quiet /source ", "--quiet /source/*.whl ").encode()
+        made[str(path.relative_to(_SOURCE))] = text.replace("'/source[", "$(echo /source/*.whl)'[").encode()
     made["compose/Dockerfile.dockerignore"] = b"*\n!compose/*.whl\n"
     return made | _wheel()
 

@@ -33,7 +33,8 @@ def command(
         list[str] | None, typer.Argument(metavar="[URL]", help="The broker. By default QUEUELAG_URL.")
     ] = None,
     queue: Annotated[list[str] | None, typer.Option(metavar="NAME...", help="The queues or topics.")] = None,
-    group: Annotated[str | None, typer.Option(help="On Kafka, the consumer group whose lag counts.")] = None,
+    group: Annotated[str | None, typer.Option(help="The consumer group whose lag counts.")] = None,
+    queue_options: Annotated[str, typer.Option(metavar="NAME=VALUE,...", help="Such as kind=list.")] = "",
     management_url: Annotated[
         str, typer.Option(envvar="QUEUELAG_RABBITMQ_MANAGEMENT_URL", help="RabbitMQ's API, if not on port 15672.")
     ] = "",
@@ -42,11 +43,13 @@ def command(
     as_json: Annotated[bool, typer.Option("--json", help="Print only the result, as JSON.")] = False,
 ) -> None:
     """Show the trend and the drain forecast of queues that exist, read-only. Exits 1 if one is growing at the end."""
+    from ..harness.spelling import queue_options_from
     from ..harness.standalone import cluster_at, queue_on
     from ..harness.watcher import Watcher
     from ..reporting.prometheus.exporter import host_and_port, serve_readings
 
     url, names = _url_and_names(words or [], queue or [])
+    options = queue_options_from(queue_options, group)
     length = None if duration is None else arguments.seconds("--duration", _number_or_text(duration))
     if metrics:
         host_and_port(metrics)
@@ -56,7 +59,7 @@ def command(
         parts.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.default_int_handler))
         cluster = parts.enter_context(cluster_at(url, management_url))
         window = length or WINDOW
-        watcher = Watcher([queue_on(cluster, name, group) for name in names], min(1, max(0.2, window / 100)), window)
+        watcher = Watcher([queue_on(cluster, name, options) for name in names], min(1, max(0.2, window / 100)), window)
         parts.enter_context(watcher.running())
         if metrics:
             served = parts.enter_context(serve_readings(metrics, watcher.readings))

@@ -31,6 +31,10 @@ class Crew(Protocol):
     count: int
 
     @property
+    def discards(self) -> int:
+        """Messages that the user's programs have logged as thrown away."""
+
+    @property
     def obeyed(self) -> bool:
         """Whether all orders so far have taken effect."""
 
@@ -58,6 +62,9 @@ class Consumers(ABC):
         other = copy.copy(self)
         other.count = checked_count(count)
         return other
+
+    def suited_to(self, queue: Queue) -> Self:
+        return self
 
     @property
     @abstractmethod

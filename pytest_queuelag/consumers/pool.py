@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from ..brokers.clients import requests_of
 from .worker import POLL, Desk, PoolJob, Row, Worker
 
 CLOSE_TIMEOUT = 4.0
@@ -20,6 +21,8 @@ class PoolReport:
     workers: int = 0
     attached: int = 0
     dying: int = 0  # killed, and not yet gone
+    at_work: int = 0
+    requests: dict[str, int] = field(default_factory=dict)
     busy: float = 0.0
     slip: float = 0.0
     attempts: list[Row] = field(default_factory=list)
@@ -100,6 +103,8 @@ class Pool:
             PoolReport(
                 at=now,
                 **self._state(),
+                at_work=sum(worker.at_work for worker in self._workers),
+                requests=requests_of(desk.job.endpoint),
                 busy=sum(worker.busy(now) for worker in self._workers),
                 slip=sum(worker.work.slip for worker in self._workers),
                 attempts=[desk.attempts.popleft() for _ in range(len(desk.attempts))],

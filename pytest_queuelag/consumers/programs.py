@@ -39,6 +39,7 @@ class _Programs(Consumers):
             queue.cluster.redact,
             self._ready,
             self._stop_timeout,
+            queue.discard_mark,
         )
 
     def _environment(self, ours: Mapping[str, str]) -> dict[str, str]:

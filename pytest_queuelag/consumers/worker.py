@@ -71,6 +71,10 @@ class Worker(threading.Thread):
     def attached(self) -> bool:
         return self._receiver is not None and self._receiver.attached
 
+    @property
+    def at_work(self) -> bool:
+        return self._busy[1] is not None
+
     def busy(self, now: float) -> float:
         before, since = self._busy
         return before if since is None else before + now - since

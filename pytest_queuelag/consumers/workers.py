@@ -1,10 +1,12 @@
 """`Workers`: consumers that the harness runs itself, and whose every delivery it therefore sees."""
 
+import copy
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 from .. import arguments
 from ..arguments import Duration
+from ..brokers.queue import Queue
 from ..errors import UsageError
 from ..recording.entries import ConsumerSetup
 from .base import Assignment, Consumers
@@ -67,14 +69,28 @@ class Workers(Consumers):
             slow_duration=None if slow_work is None else distribution_of("slow_work", slow_work),
             downstream_limit=downstream_limit,
         )
+        self._prefetch_given = prefetch is not None
         if prefetch is None and handler:
             prefetch = min(MAX_PREFETCH, max(HANDLER_PREFETCH, 2 * (self._batch or 1)))
-        elif prefetch is None:  # a quarter of a second's work
-            prefetch = min(500, max(2, round(0.25 / max(self._simulation.duration.mean, 1e-6))))
+        elif prefetch is None:
+            prefetch = max(2, self._at_hand())
         self.prefetch = arguments.whole("prefetch", prefetch, low=self._batch or 1, high=MAX_PREFETCH)
 
     def __repr__(self) -> str:
         return f"Workers({self.count})"
+
+    def suited_to(self, queue: Queue) -> Self:
+        """A visibility timeout also runs for what waits in a buffer, so there a worker takes no more than it needs."""
+        queue.require_workers()
+        if self._prefetch_given or queue.visibility_timeout is None:
+            return self
+        other = copy.copy(self)
+        other.prefetch = (self._batch or 1) if self._handler else self._at_hand()
+        return other
+
+    def _at_hand(self) -> int:
+        """A quarter of a second's simulated work."""
+        return min(500, max(1, round(0.25 / max(self._simulation.duration.mean, 1e-6))))
 
     @property
     def setup(self) -> ConsumerSetup:

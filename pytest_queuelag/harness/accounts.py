@@ -24,13 +24,14 @@ class Accounts:
     def __init__(self, schedule: AnySchedule) -> None:
         self.timings = TimingBook(schedule)
         self.finished = 0  # attempts that succeeded, duplicates and foreign messages included
-        self.failed = 0
+        self.failed = self.duplicated = 0
         self._schedule = schedule
         self._state = np.zeros(schedule.total, dtype=np.uint16)
-        self._duplicated = self._foreign = self._out_of_order = self._witnessed_again = 0
+        self._foreign = self._out_of_order = self._witnessed_again = 0
         self._latest: dict[int, int] = {}  # lane -> the highest id processed
         self._deaths: Counter[str] = Counter()
         self._nameless_deaths: Counter[str] = Counter()
+        self._counted_deaths: Counter[str] = Counter()
         self._nameless_discards = self._issued = 0
         self._tapped: list[tuple[int, float]] = []
 
@@ -71,7 +72,7 @@ class Accounts:
         done = ours & processed
         self.timings.durations("handling", ids[done], (ended - taken)[done])
         new = self._mark(ids, done, PROCESSED)
-        self._duplicated += int(done.sum()) - len(new)
+        self.duplicated += int(done.sum()) - len(new)
         for id, lane in zip(ids[new].tolist(), lanes[new].tolist(), strict=True):
             if id < self._latest.get(lane, 0):
                 self._out_of_order += 1
@@ -84,6 +85,10 @@ class Accounts:
         elif id < len(self._state) and not self._state[id] & (DEAD | PROCESSED):
             self._deaths[reason] += 1
             self._state[id] |= DEAD
+
+    def died_unnamed(self, count: int, reason: str) -> None:
+        """Where the broker only counts its dead letters. They are taken to be this run's."""
+        self._counted_deaths[reason] += count
 
     def witnessed(self, id: int, at: float) -> None:
         """One message has come out at the other end."""
@@ -116,7 +121,7 @@ class Accounts:
         # The user's own producer need not pass our headers on. Then messages can be counted, but not told apart.
         anonymous = setup.producer != "harness" and not count(TAKEN) and not witnessed
         by_count = max(0, self._foreign - (setup.initial_backlog or 0)) if anonymous else 0
-        nameless = self._nameless_deaths if setup.producer != "harness" else Counter()
+        nameless = self._counted_deaths + (self._nameless_deaths if setup.producer != "harness" else Counter())
         thrown_away = max(0, self._nameless_discards - nameless["rejected"]) if anonymous else 0
         self._time_the_rest(at, time_lag=setup.consumers.observed and setup.fed and not anonymous)
         done = WITNESSED if witnessed else PROCESSED
@@ -127,7 +132,7 @@ class Accounts:
             unknown=count(UNKNOWN),
             shed=count(SHED),
             processed=count(done) + by_count,
-            duplicated=self._witnessed_again if witnessed else self._duplicated,
+            duplicated=self._witnessed_again if witnessed else self.duplicated,
             out_of_order=self._out_of_order,
             foreign=self._foreign - by_count,
             failing=count(FAILED),

@@ -38,9 +38,10 @@ class Clusters:
         self._running: dict[Slot, Cluster] = {}
         self._failures: dict[tuple[str, Shape], str] = {}
 
-    def get(self, broker: str, nodes: object = 3, config: object = None) -> Cluster:
-        slot = (broker, (asked := Shape.of(nodes, config)) == Shape())
-        shape = self._placed(broker, asked)
+    def get(self, broker: str, nodes: object = None, config: object = None) -> Cluster:
+        asked = cluster_class(broker).shape_of(nodes, config)
+        slot = (broker, usual := asked == cluster_class(broker).shape_of())
+        shape = self._placed(broker, asked, usual)
         if failure := self._failures.get((broker, shape)):
             raise BrokerError(f"(as in an earlier test) {failure}")
         if self._shared:
@@ -81,10 +82,10 @@ class Clusters:
             while self._running and not self._shared:
                 stack.callback(self._running.popitem()[1].close)
 
-    def _placed(self, broker: str, asked: Shape) -> Shape:
+    def _placed(self, broker: str, asked: Shape, usual: bool) -> Shape:
         settings = self._settings
         if url := settings.url(broker):
-            if asked != Shape():
+            if not usual:
                 raise UsageError(f"the queuelag marker cannot shape the existing broker at --queuelag-{broker}-url")
             management = settings.management_url(broker)
             return Shape(

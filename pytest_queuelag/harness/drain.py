@@ -31,8 +31,8 @@ class DrainWatch:
             return False
         if self._empty(sample):
             return True
-        if sample.total is not None:
-            left = sample.total + (sent.due - sent.confirmed - sent.rejected - sent.unknown - sent.shed if sent else 0)
+        if (left := sample.unfinished) is not None:
+            left += sent.due - sent.confirmed - sent.rejected - sent.unknown - sent.shed if sent else 0
             if left < self._lowest:
                 self._lowest, self._progress = left, max(self._progress, sample.at)
         # Up to a reading at or after the deadline, which is what shows a budget to be missed.
@@ -41,7 +41,7 @@ class DrainWatch:
 
     def _empty(self, sample: Sample) -> bool:
         """Empty for longer than a reading can be stale, and only since the last confirm."""
-        if sample.total != 0 or self._finished_at is None or sample.at < self._finished_at:
+        if sample.unfinished != 0 or self._finished_at is None or sample.at < self._finished_at:
             self._empty_since = None
             return False
         if self._empty_since is None:

@@ -8,7 +8,6 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ..brokers.clients import Backlog
 from ..brokers.faults import Fault
 from ..consumers.pool import PoolReport
 from ..load.job import Progress
@@ -26,6 +25,7 @@ class Journal:
         self.origin: float | None = None  # when the load began, on the monotonic clock
         self.sample: Sample | None = None  # the latest of each
         self.sent: Sent | None = None
+        self.workers = PoolReport()
         self._accounts = Accounts(schedule)
         self.share = Share(index, schedule)
         self._redact = redact
@@ -53,18 +53,7 @@ class Journal:
     def event(self, kind: str, detail: str = "", at: float | None = None) -> None:
         self.add(Event(at=self.now if at is None else at, kind=kind, detail=self._redact(detail)))
 
-    def read(self, backlog: Backlog) -> None:
-        sample = Sample(
-            at=self.now,
-            total=backlog.total,
-            ready=backlog.ready,
-            in_flight=backlog.in_flight,
-            consumers=backlog.consumers,
-            dropped=backlog.lost,
-            ends=backlog.ends,
-            positions=backlog.positions,
-            error=backlog.error and self._redact(backlog.error),
-        )
+    def read(self, sample: Sample) -> None:
         self.add(sample)
         self.sample = sample
 
@@ -81,6 +70,7 @@ class Journal:
                 self._entries += self._accounts.timings.drain()
 
     def worked(self, report: PoolReport) -> None:
+        self.workers = report
         if self.origin is None:
             return
         for problem in report.problems:
@@ -93,7 +83,8 @@ class Journal:
                 Worked(
                     at=self.clock(report.at),
                     workers=report.workers,
-                    processed=self._accounts.finished,
+                    processed=self._accounts.finished - self._accounts.duplicated,
+                    repeated=self._accounts.duplicated,
                     failed=self._accounts.failed,
                     busy=round(report.busy, 3),
                     slip=round(report.slip, 3),
@@ -103,6 +94,10 @@ class Journal:
     def died(self, id: int | None, reason: str) -> None:
         with self._lock:
             self._accounts.died(id, reason)
+
+    def died_unnamed(self, count: int, reason: str) -> None:
+        with self._lock:
+            self._accounts.died_unnamed(count, reason)
 
     def witnessed(self, id: int) -> None:
         with self._lock:

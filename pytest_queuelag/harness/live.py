@@ -223,7 +223,8 @@ class LiveRun:
         # Whatever the test did in its block, a fault above all, the backlog gets its full time after that.
         end = self._now
         # A message may be between two stages, or between the user's API and the queue, while all read as empty.
-        in_transit = IN_TRANSIT if len(plan.queues) > 1 or plan.publish or plan.locustfile else 0
+        out_of_sight = not all(watch.queue.traits.shows_taken for watch in self._watches)
+        in_transit = IN_TRANSIT if len(plan.queues) > 1 or plan.producer != "harness" or out_of_sight else 0
         drains = {w: DrainWatch(end, drain, plan.checks, w.queue.staleness + in_transit) for w in self._watches}
 
         def over() -> bool:
@@ -231,7 +232,7 @@ class LiveRun:
             if self._broken or not (finished or now >= end + CONFIRM_GRACE):
                 return bool(self._broken)
             # All at one moment: a queue that was empty may be filled again by the stage before it.
-            return all([drain.over(now, w.journal.sample, w.journal.sent, finished) for w, drain in drains.items()])  # noqa: C419
+            return all([drain.over(now, w.outstanding, w.journal.sent, finished) for w, drain in drains.items()])  # noqa: C419
 
         self._wait_until(over)
         for watch in self._watches:

@@ -10,6 +10,8 @@ from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Any
 
+from msgspec.structs import replace
+
 from .. import arguments
 from ..analysis.verdict import Check, as_checks
 from ..arguments import Duration
@@ -27,6 +29,7 @@ from ..load.refusals import RefusalPolicy, give_up
 from ..load.schedule import Schedule
 from ..recording.entries import ConsumerSetup, Setup
 from ..runtime.child import send_by_value
+from .readings import described
 from .witness import Output, Witness, checked_witness
 
 SAMPLE_INTERVAL = 0.2
@@ -79,6 +82,7 @@ class Plan:
         self.schedule = LearnedSchedule(load.duration, seed) if isinstance(load, Locustfile) else Schedule(load, seed)
         self.source = source_of(messages)
         self.publish = publish
+        self.producer = "locustfile" if self.locustfile else "function" if publish else "harness"
         self.processes = processes_of(processes)
         self.stop_early = stop_early
         self.on_refusal = on_refusal or give_up()
@@ -93,6 +97,11 @@ class Plan:
         for check in self.checks:
             check.validate(self.schedule.spans)
         self.queues = self._queues(_consumers_by_queue(target, consumers), witness)
+        if self.producer == "harness" and self.schedule.total:
+            target.require_publishable()
+        for check in self.checks:
+            for queue in target.queues()[:1]:
+                check.require_support(replace(described(queue), producer=self.producer))
 
     def job(self, run: str) -> Job:
         if self.locustfile:
@@ -116,20 +125,15 @@ class Plan:
 
     def setup(self, plan: QueuePlan, initial_backlog: int | None) -> Setup:
         queue, cluster = plan.queue, plan.queue.cluster
-        return Setup(
-            broker=cluster.broker,
+        return replace(
+            described(queue),
             queue=plan.label,
-            group=queue.group,
-            partitions=queue.partitions,
             phases=self.schedule.spans,
             consumers=plan.consumers.setup if plan.consumers else ConsumerSetup(),
-            producer="locustfile" if self.locustfile else "function" if self.publish else "harness",
+            producer=self.producer,
             fed=plan.route is not None,
             initial_backlog=initial_backlog,
             sample_interval=self.interval,
-            staleness=queue.staleness,
-            limits=queue.limits(),
-            has_alarms=cluster.has_alarms,
             started=datetime.now(UTC).isoformat(timespec="seconds"),
             settings={
                 "seed": self.schedule.seed,
@@ -143,7 +147,7 @@ class Plan:
             versions={
                 cluster.broker: cluster.version,
                 "python": platform.python_version(),
-                **{name: version(name) for name in ("pytest-queuelag", "locust", "pika", "kafka-python")},
+                **{name: version(name) for name in ("pytest-queuelag", "locust", *cluster.clients)},
             },
             machine={"system": platform.system(), "architecture": platform.machine(), "cpus": os.cpu_count()},
         )
@@ -156,6 +160,7 @@ class Plan:
             raise UsageError(f"witness= names {strangers[0]}, which is not one of this run's queues")
         names, plans = Counter(queue.name for queue in consumers), []
         for queue, those in consumers.items():
+            those = those and those.suited_to(queue)
             if those and those.setup.observed and queue.cluster.shape.url and not (queue.ours or queue.borrowed):
                 raise UsageError(
                     f"Workers would take the messages of {queue.name!r}, which belongs to an existing broker. "

@@ -1,4 +1,4 @@
-"""Checks and consumers as they are spelled on a command line."""
+"""Checks, consumers and queue options as they are spelled on a command line."""
 
 import inspect
 import re
@@ -32,6 +32,17 @@ def workers_from(text: str) -> Workers:
     if not (found := re.fullmatch(r"(\d+) *[x*\u00d7] *(.+)", text.strip(), re.IGNORECASE)):
         raise arguments.refuse("--simulate", text, "a number of workers and their time for a message, such as 4x10ms")
     return Workers(int(found[1]), work=arguments.seconds("the time in --simulate", found[2], zero=True))
+
+
+def queue_options_from(text: str, group: str | None) -> dict[str, object]:
+    """Such as "kind=celery,task=shop.store"."""
+    options: dict[str, object] = {"group": group} if group else {}
+    for piece in filter(str.strip, text.split(",")):
+        name, _, value = (part.strip() for part in piece.partition("="))
+        if not name or not value:
+            raise arguments.refuse("--queue-options", text, "names and values, such as kind=celery,task=shop.store")
+        options[name] = _value(value) if name.startswith("max_") else value
+    return options
 
 
 def _call(name: str, positional: list[object], named: dict[str, object]) -> Check:

@@ -1,6 +1,6 @@
 """The queue that a command line names, on a broker that exists."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 
 from ..brokers import broker_at
@@ -23,7 +23,6 @@ def cluster_at(url: str, management_url: str = "") -> Iterator[Cluster]:
             cluster.reset()
 
 
-def queue_on(cluster: Cluster, name: str, group: str | None = None, *, simulated: bool = False) -> Queue:
+def queue_on(cluster: Cluster, name: str, options: Mapping[str, object], *, simulated: bool = False) -> Queue:
     """For simulated consumers it is made if it is missing. Otherwise it must exist, and is only published to."""
-    options = {} if group is None else {"group": group}
     return cluster.borrow(name, **options) if simulated else cluster.attach(name, **options)

@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections import Counter
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -12,16 +13,18 @@ from ..brokers.clients import Backlog, Delivery
 from ..brokers.queue import Queue
 from ..consumers.base import Assignment, Crew
 from ..errors import BrokerError, HarnessError
-from ..recording.entries import Entry, Setup, Tally
+from ..recording.entries import Entry, Sample, Setup, Tally
 from ..recording.history import History
 from ..waiting import wait_for
 from .journal import Journal
 from .plan import Plan
+from .readings import Readings
 from .sampler import Sampler
 from .tap import Tap
 from .witness import FunctionWitness, Output, OutputWitness
 
 ATTACH_TIMEOUT = 60.0
+UNSEEN_START = 2.0  # for programs of which nothing shows when they are ready
 WITNESS_PATIENCE = 5.0  # a consumer may acknowledge first and do its work afterwards
 
 
@@ -40,9 +43,10 @@ class Watch:
         log_stem = stem.with_name(f"{stem.name}-{index + 1}-{re.sub(r'[^A-Za-z0-9_.-]', '-', queue.name)[:60]}")
         self._assignment = Assignment(queue, run, plan.schedule.seed, plan.interval, log_stem, journal.worked)
         self._observed = self._own.consumers is not None and self._own.consumers.setup.observed
-        self._probe = queue.endpoint.probe()
-        parts.callback(self._probe.close)
-        self._sampler = Sampler(plan.interval, self._sample, lambda error: journal.read(Backlog(error=error)))
+        queue.begin_run(workers=self._observed)
+        self._readings = Readings(queue)
+        parts.callback(self._readings.close)
+        self._sampler = Sampler(plan.interval, self._sample, lambda error: self._note(Backlog(error=error)))
         parts.callback(self._sampler.stop)
         if self._observed:  # these take nothing until they are released, so they can attach while the rest starts
             self._start_crew()
@@ -51,15 +55,21 @@ class Watch:
     def setup(self) -> Setup:
         return self._setup
 
+    @property
+    def outstanding(self) -> Sample | None:
+        """The latest sample. What our workers have in hand is added where the broker no longer shows it."""
+        sample = self.journal.sample
+        if sample is None or sample.total is None or self.queue.traits.shows_taken:
+            return sample
+        return replace(sample, total=sample.total + self.journal.workers.at_work)
+
     def since(self, count: int) -> list[Entry]:
         return self.journal.since(count)
 
     def prepare(self) -> None:
         """Before any preload."""
         queue, witness = self.queue, self._own.witness
-        if not self._observed:
-            queue.expect_foreign_consumers()
-        self._setup = self._plan.setup(self._own, self._probe.read_exact().total)
+        self._setup = self._plan.setup(self._own, self._readings.take(exact=True).total)
         limits, behind_exchange = self._setup.limits, not isinstance(self._plan.target, Queue)
         unlimited = (limits.max_length, limits.max_bytes) == (None, None)
         self.journal.share.never_refuses = behind_exchange and len(self._plan.queues) > 1 and unlimited
@@ -82,8 +92,13 @@ class Watch:
         if (crew := self.crew) is None:
             return
 
+        since = time.monotonic()
+
         def seen_by_broker() -> bool:
-            reading = self.journal.sample if self.journal.origin else self._probe.read()
+            if not self.queue.traits.counts_consumers:
+                listeners = crew.count if self._observed or not crew.count else self.queue.listeners()
+                return time.monotonic() - since >= UNSEEN_START if listeners is None else listeners >= crew.count
+            reading = self.journal.sample if self.journal.origin else self._readings.take()
             if reading is None or reading.total is None:
                 return self._observed
             return (reading.consumers or 0) >= crew.count
@@ -101,7 +116,7 @@ class Watch:
     def first_sample(self) -> None:
         filled = self._plan.schedule.preloaded or self._setup.initial_backlog
         exact = filled and self._observed  # any other consumer is at work already, and the clock must start
-        self.journal.read(self._probe.read_exact() if exact else self._probe.read())
+        self._note(self._readings.take(exact=bool(exact)))
 
     def start(self, origin: float) -> None:
         self.journal.origin = origin
@@ -111,7 +126,7 @@ class Watch:
 
     def await_witness(self) -> None:
         """Once the queue is empty: wait for as long as the witness is still catching up."""
-        if self._witness is None or (self.journal.sample and self.journal.sample.total):
+        if self._witness is None or (self.journal.sample and self.journal.sample.unfinished):
             return
         missing, since = None, time.monotonic()
         while missing != 0 and time.monotonic() - since < WITNESS_PATIENCE:
@@ -142,15 +157,46 @@ class Watch:
         if not complete:
             return self.journal.close(setup, end)
         # In this order, a message that moves on in between is counted twice. In the other it would seem lost.
-        final = self._probe.read_exact().total
-        dead_letters_seen = self._tap is not None and self._tap.caught_up()
+        last = self._readings.sample(self._readings.take(exact=True), end)
+        final, dead_letters_seen = last.unfinished, self._collect_dead_letters()
         witnessed = self._witness is not None and self._witness.complete()
         if (self._tap and not dead_letters_seen) or (self._witness and not witnessed):
             final = None
         behind = witnessed and later_stages_busy
         tally = (final == 0 and self._tally_when_empty) or self._closing_tally(final, whole_or_none=bool(self.crew))
-        balance = {"final_backlog": final, "tally": tally, "witness_behind": behind}
+        balance = {
+            "final_backlog": final,
+            "put_off": last.retries + last.delayed,
+            "tally": tally,
+            "witness_behind": behind,
+            "removed": self._removed(),
+            "requests": self._requests(),
+        }
+        limits = replace(setup.limits, drop_rules=(*setup.limits.drop_rules, *self._readings.perils))
+        setup = replace(setup, limits=limits)
         return self.journal.close(setup, end, dead_letters_seen, witnessed and not behind, **balance)
+
+    def _collect_dead_letters(self) -> bool:
+        """Returns whether they could be seen."""
+        if self._tap:
+            return self._tap.caught_up()
+        if (letters := self.queue.dead_letters()) is not None:
+            for letter in letters:
+                self._on_dead_letter(letter)
+        elif self._readings.dead:
+            self.journal.died_unnamed(self._readings.dead, "delivery_limit")
+        return letters is not None or self._readings.dead is not None
+
+    def _removed(self) -> dict[str, int]:
+        causes = {
+            " or ".join(self._readings.perils): self._readings.vanished,
+            "failures in the consumer's log": self.crew.discards if self.crew else 0,
+        }
+        return {cause: count for cause, count in causes.items() if count}
+
+    def _requests(self) -> dict[str, int]:
+        sent = self.journal.sent.requests if self.journal.sent and self._setup.fed else {}
+        return dict(Counter(sent) + Counter(self.journal.workers.requests) + Counter(self._readings.requests))
 
     def _start_crew(self) -> None:
         if self._own.consumers:
@@ -181,8 +227,14 @@ class Watch:
         return None if whole_or_none else tally
 
     def _sample(self) -> None:
-        self.journal.read(self._probe.read())
+        self._note(self._readings.take())
         self._on_sample()
+
+    def _note(self, backlog: Backlog) -> None:
+        sample = self._readings.sample(backlog, self.journal.now)
+        if self.crew and sample.total is not None and not self.queue.traits.counts_consumers:
+            sample = replace(sample, consumers=self.crew.count)
+        self.journal.read(sample)
 
     def _on_dead_letter(self, delivery: Delivery) -> None:
         if delivery.run in (self._run, None):

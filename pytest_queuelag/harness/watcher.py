@@ -5,12 +5,12 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
 import numpy as np
 from msgspec.structs import replace
 
-from ..analysis import evidence
+from ..analysis import evidence, old_counts
 from ..analysis import wording as say
 from ..analysis.curves import Curves
 from ..analysis.drain import forecast
@@ -21,6 +21,7 @@ from ..brokers.queue import Queue
 from ..recording.entries import DELIVERY_LIMIT, End, Health, Sample, Setup, Tally, Worked
 from ..recording.history import History
 from ..reporting.prometheus.metrics import QueueMetrics, Reading
+from .readings import Readings, described
 from .sampler import Sampler
 
 MOST_READINGS = 1200
@@ -56,9 +57,12 @@ class Lookout:
         self._kept: deque[tuple[Sample, int | None]] = deque()  # each with the count of finished messages
         self._tally: Tally | None = None
         self._finished = 0
+        self._perils: dict[str, float] = {}  # when each last struck
 
-    def note(self, sample: Sample, tally: Tally | None = None) -> None:
+    def note(self, sample: Sample, tally: Tally | None = None, peril: str | None = None) -> None:
         with self._lock:
+            if peril:
+                self._perils[peril] = sample.at
             if tally:  # the broker's count starts again when a node does
                 self._finished += max(0, tally.finished - (self._tally or tally).finished)
                 self._tally = tally
@@ -84,6 +88,9 @@ class Lookout:
             kept, metrics = list(self._kept), self._metrics
             sample, alarms, oldest = metrics.sample, metrics.alarms, metrics.oldest
             age, predates = (oldest.age, oldest.predates) if oldest else (None, False)
+            perils = [peril for peril, at in self._perils.items() if at >= now - self._window]
+        if sample and sample.oldest is not None:
+            age, predates = sample.oldest, False
         curves = Curves(History([self._setup, *(sample for sample, _ in kept), End(at=now)]))
         window = Window(kept[0][0].at if kept else 0.0, now)
         counts = [(s.at, count) for s, count in kept if count is not None and s.at >= window.later_half.start]
@@ -91,6 +98,8 @@ class Lookout:
         if sample and counts and (seconds := counts[-1][0] - counts[0][0]) > 3 * curves.blur:
             finish = (counts[-1][1] - counts[0][1]) / seconds
         trend = _trend(curves, window, finish)
+        if perils and trend.kind != "growing":
+            trend = Trend("inconclusive", None, f"messages may have been removed by {' or '.join(perils)}")
         backlog = sample.total if sample else None
         shrinking = -trend.growth if trend.kind == "draining" and trend.growth else 0.0
         return Outlook(
@@ -111,7 +120,10 @@ class Lookout:
 
 
 def _trend(curves: Curves, window: Window, finish: float | None) -> Trend:
-    trend = assess(curves.times, curves.backlog + curves.dropped, commit_interval=curves.commit_interval)
+    if flaw := old_counts.too_short(curves, window):
+        return Trend("inconclusive", None, flaw)
+    unserved = curves.backlog + curves.sampled("retries") + curves.dropped
+    trend = assess(curves.times, unserved, commit_interval=max(curves.commit_interval, curves.count_age))
     if trend.kind == "growing":
         return trend
     if flaw := evidence.missing_samples(curves, window.later_half):
@@ -140,7 +152,9 @@ def _false_calm(curves: Curves, window: Window, finish: float | None) -> str | N
 class Watcher:
     def __init__(self, queues: Sequence[Queue], interval: float, window: float) -> None:
         self._queues, self._interval = queues, interval
-        self._lookouts = [Lookout(_setup(queue, interval), window) for queue in queues]
+        self._lookouts = [
+            Lookout(replace(described(queue), fed=False, sample_interval=interval), window) for queue in queues
+        ]
         self._origin = time.monotonic()
 
     @property
@@ -172,32 +186,17 @@ class Watcher:
             yield
 
     def _follow(self, queue: Queue, lookout: Lookout, parts: ExitStack) -> None:
-        probe = queue.endpoint.probe()
-        parts.callback(probe.close)
+        readings = Readings(queue)
+        parts.callback(readings.close)
 
         def note(backlog: Backlog) -> None:
-            fields = {**asdict(backlog), "error": backlog.error and queue.cluster.redact(backlog.error)}
-            sample = Sample(at=self.now, dropped=fields.pop("lost"), **fields)
-            lookout.note(sample, None if backlog.total is None else queue.tally())
+            tally = None if backlog.finished is None else Tally(finished=backlog.finished)
+            sample = readings.sample(backlog, self.now)
+            lookout.note(sample, None if backlog.total is None else tally or queue.tally(), backlog.peril)
 
-        self._repeat(lambda: note(probe.read()), lambda error: note(Backlog(error=error)), parts)
+        self._repeat(lambda: note(readings.take()), lambda error: note(Backlog(error=error)), parts)
 
     def _repeat(self, read: Callable[[], None], on_error: Callable[[str], None], parts: ExitStack) -> None:
         sampler = Sampler(self._interval, read, on_error)
         parts.callback(sampler.stop)
         sampler.start()
-
-
-def _setup(queue: Queue, interval: float) -> Setup:
-    return Setup(
-        broker=queue.cluster.broker,
-        queue=queue.name,
-        group=queue.group,
-        partitions=queue.partitions,
-        phases=(),
-        fed=False,
-        sample_interval=interval,
-        staleness=queue.staleness,
-        limits=queue.limits(),
-        has_alarms=queue.cluster.has_alarms,
-    )

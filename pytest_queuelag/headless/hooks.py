@@ -6,7 +6,7 @@ from typing import Any
 import locust
 from locust.runners import MasterRunner, WorkerRunner
 
-from ..brokers import CLIENT_LOGGERS
+from ..brokers import LISTINGS
 from ..load.agent import Agent
 from .conductor import Conductor
 from .options import add_options
@@ -19,7 +19,8 @@ def _on_init(environment: Any, **_: object) -> None:
     if environment.parsed_options is None:  # locust as a library, as under pytest
         return
     if environment.parsed_options.loglevel.upper() != "DEBUG":
-        for name in CLIENT_LOGGERS:  # they log every connection, and the run records what matters of that
+        # They log every connection, and the run records what matters of that.
+        for name in (name for listing in LISTINGS.values() for name in listing.loggers):
             logging.getLogger(name).setLevel(logging.CRITICAL)
     if not isinstance(environment.runner, MasterRunner):
         Agent(environment)

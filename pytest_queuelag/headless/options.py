@@ -13,7 +13,15 @@ def add_options(parser: Any) -> None:
         parser.add_argument(flag, help=help, include_in_web_ui=in_form, **how)
 
     add("--queue", "the queue or topic whose lag counts", in_form=True, default="", env_var="QUEUELAG_QUEUE")
-    add("--group", "on Kafka, the consumer group whose lag counts", in_form=True, default="", env_var="QUEUELAG_GROUP")
+    add("--group", "the consumer group whose lag counts", in_form=True, default="", env_var="QUEUELAG_GROUP")
+    add(
+        "--queue-options",
+        "as for attach(), such as kind=celery,task=shop.store",
+        in_form=True,
+        default="",
+        metavar="NAME=VALUE,...",
+        env_var="QUEUELAG_QUEUE_OPTIONS",
+    )
     add(
         "--expect",
         "a check such as drains_within=20s; give it once for each (default: lag_bounded)",

@@ -1,6 +1,7 @@
 """One pipelined publisher that all the users of a process share, each waiting for its own confirm."""
 
 import itertools
+import json
 from collections.abc import Sequence
 from functools import cache
 
@@ -75,5 +76,5 @@ class Outlet:
 
 
 @cache
-def outlet(url: str, name: str, exchange: str | None) -> Outlet:
-    return Outlet(cluster_class(broker_at(url)).inlet(url, name, exchange))
+def outlet(url: str, name: str, exchange: str | None, options: str) -> Outlet:
+    return Outlet(cluster_class(broker_at(url)).inlet(url, name, exchange, json.loads(options)))

@@ -65,7 +65,7 @@ class Performance:
             request = make_request()
             self._url, self.planned = request.url, request.planned
             with cluster_at(request.url, self._environment.parsed_options.management_url) as cluster:
-                queue = queue_on(cluster, request.queue, request.group, simulated=request.workers is not None)
+                queue = queue_on(cluster, request.queue, request.queue_options, simulated=request.workers is not None)
                 self._perform(request, request.plan(queue, len(workers_of(self._environment.runner))))
         except Exception as error:
             known = isinstance(error, UsageError | BrokerError | HarnessError)

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from .. import arguments, checks
-from ..brokers import SCHEMES, broker_at
+from ..brokers import broker_at, broker_of
 from ..brokers.queue import Queue
 from ..errors import UsageError
 from ..harness.plan import Plan
-from ..harness.spelling import checks_from, workers_from
+from ..harness.spelling import checks_from, queue_options_from, workers_from
 from ..load.locustfile import Locustfile
 from ..load.messages import source_of
 from ..load.processes import Processes
@@ -21,7 +21,7 @@ OPEN_END = 3600.0  # the longest that users' own tasks run without --run-time
 
 
 def is_broker_url(host: str | None) -> bool:
-    return (host or "").partition("://")[0] in SCHEMES
+    return broker_of(host or "") is not None
 
 
 def queue_users(environment: Any) -> list[type[QueueUser]]:
@@ -33,7 +33,7 @@ class Request:
         self._options = options = Namespace(**{**vars(environment.parsed_options), "run_time": run_time})
         users = queue_users(environment)
         if not url:
-            raise UsageError("name the broker with -H amqp://... or -H kafka://..., or with --broker-url")
+            raise UsageError("name the broker with -H and its URL, such as amqp://..., or with --broker-url")
         self.url = url
         for user in users:
             if user.broker not in (None, broker_at(url)):
@@ -41,7 +41,9 @@ class Request:
         self.queue: str = options.queue or _agreed(users, "queue")
         if not self.queue:
             raise UsageError("name the queue or topic with --queue")
-        self.group: str | None = options.group or _agreed(users, "group") or None
+        self.queue_options = queue_options_from(
+            options.queue_options or _agreed(users, "queue_options"), options.group or _agreed(users, "group")
+        )
         self.workers = workers_from(options.simulate) if options.simulate else None
         spelled = [options.expect] if isinstance(options.expect, str) else options.expect or []
         self.checks = checks_from(filter(None, spelled)) or [c for user in users for c in user.expect]

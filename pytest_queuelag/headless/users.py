@@ -39,6 +39,7 @@ class QueueUser(User):
     # The defaults of the options with these names:
     queue: ClassVar[str] = ""
     group: ClassVar[str] = ""
+    queue_options: ClassVar[str] = ""
     expect: ClassVar[Sequence[Check]] = ()
     confirm_timeout: ClassVar[float] = 30.0
 
@@ -58,7 +59,9 @@ class QueueUser(User):
     def _publish(self, message: Message | Body, name: str, exchange: str | None) -> bool:
         message = message if isinstance(message, Message) else Message(message)
         began = time.perf_counter()
-        problem = outlet(self.url, name, exchange).send(message, self.confirm_timeout)
+        problem = outlet(self.url, name, exchange, os.environ.get("QUEUELAG_OPTIONS", "{}")).send(
+            message, self.confirm_timeout
+        )
         self.environment.events.request.fire(
             request_type=PUBLISH,
             name=exchange or name,

@@ -90,5 +90,6 @@ class Merger:
 def _together(reports: Sequence[Sent], at: float, stall: float) -> Sent:
     totals: dict[str, Any] = {name: sum(getattr(sent, name) for sent in reports) for name in _SUMMED}
     totals |= {name: max(getattr(sent, name) for sent in reports) for name in _WORST}
-    reasons = sum((Counter(sent.reasons) for sent in reports), Counter[str]())
-    return Sent(at=at, reasons=dict(reasons), stall=stall, **totals)
+    for name in ("reasons", "requests"):
+        totals[name] = dict(sum((Counter(getattr(sent, name)) for sent in reports), Counter[str]()))
+    return Sent(at=at, stall=stall, **totals)

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from ..brokers.clients import Outgoing
+from ..brokers.clients import Outgoing, requests_of
 from ..brokers.message import Message
 from ..recording.entries import Sent
 from .job import Kind, LoadJob, Progress
@@ -199,6 +199,7 @@ class Pacer:
                 sent=self._next - outbox.totals["shed"],
                 **outbox.totals,
                 reasons=dict(outbox.reasons),
+                requests=requests_of(self._job.inlet),
                 most_in_flight=self._most_in_flight,
                 throttled=round(outbox.throttle_time, 3),
                 yielded=round(self._yielded, 3),

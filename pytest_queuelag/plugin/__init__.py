@@ -92,9 +92,21 @@ def kafka_cluster(request: pytest.FixtureRequest, queuelag_clusters: Clusters) -
 
 
 @pytest.fixture
+def redis_broker(request: pytest.FixtureRequest, queuelag_clusters: Clusters) -> Cluster:
+    """A Redis server for streams, lists and job queues, started on first use and shared by the tests."""
+    return _cluster_for(request, queuelag_clusters, "redis")
+
+
+@pytest.fixture
+def sqs_broker(request: pytest.FixtureRequest, queuelag_clusters: Clusters) -> Cluster:
+    """An ElasticMQ server, which speaks SQS, started on first use and shared by the tests."""
+    return _cluster_for(request, queuelag_clusters, "sqs")
+
+
+@pytest.fixture
 def broker_cluster(request: pytest.FixtureRequest) -> Cluster:
     """The cluster of each broker in --queuelag-broker, in turn."""
-    cluster: Cluster = request.getfixturevalue(f"{request.param}_cluster")
+    cluster: Cluster = request.getfixturevalue(brokers.LISTINGS[request.param].fixture)
     return cluster
 
 

@@ -34,7 +34,7 @@ def clusters_of(item: pytest.Item, request: pytest.FixtureRequest | None, when: 
     values = list(getattr(item, "funcargs", {}).values())
     if request and when == "call":  # also those that the test asked for by name; by now, this starts none
         for name in request.fixturenames:
-            if name.endswith("_cluster"):
+            if name.endswith("_cluster") or name in [listing.fixture for listing in brokers.LISTINGS.values()]:
                 with suppress(Exception, pytest.fail.Exception):
                     values.append(request.getfixturevalue(name))
     return list(dict.fromkeys(value for value in values if isinstance(value, Cluster)))

@@ -54,7 +54,8 @@ def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, object
 def pytest_report_collectionfinish(config: pytest.Config, items: Sequence[pytest.Item]) -> list[str]:
     """The end of the header is the first place at which it is known that a suite starts any nodes."""
     settings = config.stash[SETTINGS]
-    if not any(map(_needs_cluster, items)) or all(map(settings.url, brokers.NAMES)) or config.get_verbosity() < 0:
+    used = {name for item in items if _needs_cluster(item) for name in _brokers_of(item)}
+    if all(map(settings.url, used)) or config.get_verbosity() < 0:
         return []
     from ..runtime.choice import chosen
 
@@ -86,3 +87,11 @@ def pytest_unconfigure(config: pytest.Config) -> None:
 
 def _needs_cluster(item: pytest.Item) -> bool:
     return not _FIXTURES.isdisjoint(getattr(item, "fixturenames", ()))
+
+
+def _brokers_of(item: pytest.Item) -> Sequence[str]:
+    """All of them, for a test that takes its pick of the session's clusters."""
+    chosen = item.callspec.params.get("broker_cluster") if hasattr(item, "callspec") else None
+    fixtures = getattr(item, "fixturenames", ())
+    named = [name for name, listing in brokers.LISTINGS.items() if name == chosen or listing.fixture in fixtures]
+    return named or brokers.NAMES

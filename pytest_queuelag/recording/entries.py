@@ -33,6 +33,8 @@ class ConsumerSetup(_Record, frozen=True, kw_only=True):
 
 DELIVERY_LIMIT = "a delivery limit"  # one of Limits.drop_rules
 UNROUTABLE = "unroutable"  # how the reason for such a refusal begins
+# What a check may need of a broker:
+ALARMS, DISK_ALARMS, DEAD_LETTERS, OVERFLOW = "alarms", "disk alarms", "dead letters", "queues that overflow"
 
 
 class Tally(_Record, frozen=True, kw_only=True):
@@ -46,6 +48,7 @@ class Limits(_Record, frozen=True, kw_only=True):
     max_length: int | None = None
     max_bytes: int | None = None
     drop_rules: tuple[str, ...] = ()  # settings by which messages can vanish without a reading showing it
+    visibility_timeout: float | None = None  # after which a message that a consumer still has is delivered again
 
 
 class Setup(_Entry, frozen=True, kw_only=True):
@@ -58,13 +61,17 @@ class Setup(_Entry, frozen=True, kw_only=True):
     consumers: ConsumerSetup = ConsumerSetup()
     producer: str = "harness"  # or the user's "function" or "locustfile"
     fed: bool = True  # whether the confirmed messages are exactly what arrives in this queue
+    kind: str = ""  # where the broker has several kinds of queue
     group: str | None = None
     partitions: int | None = None
     initial_backlog: int | None = 0  # before the harness sent anything
     sample_interval: float = 0.2
     staleness: float = 0.0  # how old a part of a reading may be
+    count_age: float = 0.0  # how old all of it may be
+    prefetches: bool = True  # whether messages in flight may be waiting in a consumer's buffer
     limits: Limits = Limits()
     has_alarms: bool = False  # whether the broker has such a thing
+    lacks: tuple[str, ...] = ()  # other features that checks need
     started: str = ""
     settings: dict[str, str | int | float | None] = {}
     versions: dict[str, str] = {}
@@ -82,7 +89,17 @@ class Sample(_Entry, frozen=True, kw_only=True):
     dropped: int | None = None  # removed unread, where the broker shows it
     ends: tuple[int, ...] = ()  # per partition: the next offset to be written
     positions: tuple[int, ...] = ()  # per partition: the next offset to be finished
+    oldest: float | None = None  # the age of the first ready message, where the broker shows it
+    written: bool | None = None  # whether any message has been seen to arrive, where nothing else would show that
+    # Apart from the total, and beyond what there was before the run:
+    retries: int = 0  # failed, and set aside for another attempt
+    delayed: int = 0  # published, and not yet deliverable
+    removed: int = 0  # dead or evicted
     error: str | None = None
+
+    @property
+    def unfinished(self) -> int | None:
+        return None if self.total is None else self.total + self.retries + self.delayed
 
 
 OUTCOMES = ("confirmed", "rejected", "unknown", "shed")  # a message that was due ends as one of these
@@ -100,6 +117,7 @@ class Sent(_Entry, frozen=True, kw_only=True):
     shed: int = 0  # given up unsent, by the producer's own policy
     refusals: int = 0  # unlike `rejected`, this includes attempts that were made again
     reasons: dict[str, int] = {}  # of refusals, and of messages without an answer
+    requests: dict[str, int] = {}  # by action, where a broker charges for them
     most_in_flight: int = 0
     throttled: float = 0.0  # seconds for which brokers told us to pause
     yielded: float = 0.0  # seconds in which due messages waited by the producer's own policy
@@ -116,6 +134,7 @@ class Worked(_Entry, frozen=True, kw_only=True):
     at: float
     workers: int
     processed: int
+    repeated: int = 0  # times that a message was processed again, which `processed` leaves out
     failed: int = 0  # attempts
     busy: float = 0.0  # worker-seconds spent on messages
     slip: float = 0.0  # worker-seconds that simulated workers lost for want of CPU
@@ -199,7 +218,10 @@ class Ledger(_Entry, frozen=True, kw_only=True):
     witness_behind: bool = False  # whether it was set aside, as later stages still held messages
     anonymous: bool = False  # whether messages reached the consumers without their ids
     priorities: tuple[int, ...] = ()  # that the messages had
+    removed: dict[str, int] = {}  # the fewest that left unprocessed and are no dead letters, by cause
+    requests: dict[str, int] = {}  # of the generator, the workers and the sampler together
     final_backlog: int | None = None
+    put_off: int = 0  # the retries and delayed messages in that
 
 
 class End(_Entry, frozen=True, kw_only=True):

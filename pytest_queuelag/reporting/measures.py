@@ -44,6 +44,7 @@ class Measures:
             "started": run.setup.started,
             "seconds": run.history.end,
             "counts": asdict(run.counts),
+            "requests": run.requests,
             "backlog": asdict(run.backlog),
             "throughput": run.throughput(),
             "drain_time": run.drain_time(),
@@ -60,6 +61,7 @@ class Measures:
             "consumers": {"kind": run.setup.consumers.kind, **setup.get("consumers", {})},
             "settings": {
                 **{name: getattr(run.setup, name) for name in ("producer", "group", "partitions", "sample_interval")},
+                "kind": run.setup.kind or None,
                 **setup.get("limits", {}),
                 **run.setup.settings,
             },

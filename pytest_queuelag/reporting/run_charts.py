@@ -101,7 +101,10 @@ class QueueCharts:
             ]
         if (curves.waiting - curves.backlog > max(1, 0.05 * np.nan_to_num(curves.backlog).max(initial=0))).any():
             label = "with load held back" if curves.held_back.any() else "by the harness's count"
+            label = "with retries" if curves.sampled("retries").any() else label
             lines.insert(0, self._sampled(label, "c4", curves.waiting, "dashed"))
+        if curves.sampled("delayed").any():
+            lines.append(self._sampled("delayed", "c3", curves.sampled("delayed"), "dashed"))
         edges = np.concatenate([[0], np.asarray(total.x), [curves.history.end]])
         unknown = [Span("", edges[a], edges[b + 1]) for a, b in series.stretches(np.isnan(np.asarray(total.y)))]
         deadlines = [

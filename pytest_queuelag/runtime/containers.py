@@ -153,7 +153,7 @@ class ContainerRuntime:
 
     def launch(self, specs: Sequence[NodeSpec]) -> list[ContainerHost]:
         for image in {spec.image for spec in specs}:
-            fetch(image, " (name another with --queuelag-rabbitmq-image or --queuelag-kafka-image)")
+            fetch(image, " (name another with --queuelag-BROKER-image)")
         with asking("make a network"):
             self._make_network()
             self._find_network(specs)

@@ -4,7 +4,8 @@ set -euo pipefail
 . "$(dirname "$0")/../system.sh"
 make_work_folder
 
-.venv/bin/uv pip install --quiet --python-version 3.13 --target "$WORK/packages" --requirements pyproject.toml hatchling
+.venv/bin/uv pip install --quiet --python-version 3.13 --target "$WORK/packages" \
+    --requirements pyproject.toml --all-extras hatchling
 cat >"$WORK/pip.conf" <<'END'
 [global]
 no-index = true

@@ -1,12 +1,14 @@
 """What every broker must do."""
 
-from collections import Counter
-
 import pytest
 
-from pytest_queuelag import HarnessError, Message, UsageError, Workers, checks, idle, preload, steady
+from pytest_queuelag import Message, UsageError, Workers, checks, idle, preload, steady
+from pytest_queuelag.analysis.windows import FAULT_KINDS
+from pytest_queuelag.brokers import NAMES
 
 from . import witness
+
+pytestmark = pytest.mark.parametrize("broker_cluster", NAMES, indirect=True)
 
 
 def test_confirmed_messages_read_as_the_backlog_at_once(broker_cluster):
@@ -38,7 +40,8 @@ def test_attach_finds_an_existing_queue_only(broker_cluster):
 
 
 def test_an_option_that_the_broker_lacks_is_refused_by_name(broker_cluster):
-    wrong, right = {"rabbitmq": ("partitions", "type="), "kafka": ("type", "partitions=")}[broker_cluster.broker]
+    wrong = "partitions" if broker_cluster.broker == "rabbitmq" else "type"
+    right = {"rabbitmq": "type=", "kafka": "partitions=", "redis": "kind=", "sqs": "fifo="}[broker_cluster.broker]
     with pytest.raises(UsageError, match=f"no option {wrong}= on .* {right}"):
         broker_cluster.queue("orders", **{wrong: 1})
 
@@ -77,18 +80,9 @@ def test_messages_that_were_there_before_count_as_backlog_and_not_as_ours(broker
     assert (run.backlog.peak, run.backlog.final, run.counts.processed) == (150, 0, 50)
 
 
-def test_a_message_function_that_raises_shows_its_error(rabbitmq_cluster, queuelag):
-    with pytest.raises(HarnessError, match="ZeroDivisionError"):
-        queuelag.run(rabbitmq_cluster.queue("orders"), preload(5), messages=lambda n: str(1 / (n - 3)))
-
-
-def test_load_is_spread_evenly_over_partitions_unless_keyed(kafka_cluster, queuelag):
-    plain, keyed, reference = (kafka_cluster.queue(name) for name in ("plain", "keyed", "reference"))
-    queuelag.run(plain, preload(400), drain=0)
-    queuelag.run(keyed, preload(40), messages=lambda n: Message(f"k{n % 10}", key=f"k{n % 10}"), drain=0)
-
-    assert Counter(partition for _, _, partition in witness.read(plain, 400)) == dict.fromkeys(range(4), 100)
-    with witness.kafka_producer(reference) as producer:
-        keys = [b"k%d" % n for n in range(10)]
-        expected = {(key, producer.send("reference", b"", key).get(30).partition) for key in keys}
-    assert {(body, partition) for body, _, partition in witness.read(keyed, 40)} == expected
+def test_a_fault_that_the_broker_lacks_is_refused_by_name(broker_cluster):
+    (node, *_), lacking = broker_cluster.nodes, set(FAULT_KINDS[:-2]) - set(broker_cluster.fault_kinds)
+    assert lacking
+    for kind in lacking:
+        with pytest.raises(UsageError, match=rf"{broker_cluster.title} has no {kind}\(\)"):
+            getattr(node if hasattr(node, kind) else broker_cluster, kind)()

@@ -92,3 +92,8 @@ def test_a_database_as_witness_catches_a_handler_that_swallows_errors(kafka_clus
             queuelag.run(orders, preload(50), witness=done)
 
     assert (run.counts.processed, run.counts.lost) == (45, 5)
+
+
+def test_a_message_function_that_raises_shows_its_error(rabbitmq_cluster, queuelag):
+    with pytest.raises(HarnessError, match="ZeroDivisionError"):
+        queuelag.run(rabbitmq_cluster.queue("orders"), preload(5), messages=lambda n: str(1 / (n - 3)))

@@ -129,3 +129,15 @@ def test_a_locustfile_that_imports_kafka_before_locust_does_not_hang(kafka_clust
     subprocess.run([sys.executable, "locustfile.py"], cwd=tmp_path, timeout=60, check=True)
 
     assert orders.backlog().total == 100
+
+
+def test_load_is_spread_evenly_over_partitions_unless_keyed(kafka_cluster, queuelag):
+    plain, keyed, reference = (kafka_cluster.queue(name) for name in ("plain", "keyed", "reference"))
+    queuelag.run(plain, preload(400), drain=0)
+    queuelag.run(keyed, preload(40), messages=lambda n: Message(f"k{n % 10}", key=f"k{n % 10}"), drain=0)
+
+    assert Counter(partition for _, _, partition in witness.read(plain, 400)) == dict.fromkeys(range(4), 100)
+    with witness.kafka_producer(reference) as producer:
+        keys = [b"k%d" % n for n in range(10)]
+        expected = {(key, producer.send("reference", b"", key).get(30).partition) for key in keys}
+    assert {(body, partition) for body, _, partition in witness.read(keyed, 40)} == expected

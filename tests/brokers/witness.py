@@ -3,7 +3,9 @@
 import warnings
 from contextlib import closing, contextmanager
 
+import boto3
 import pika
+import redis
 
 import pytest_queuelag.brokers.kafka  # noqa: F401  (loads kafka-python without its deprecation warnings)
 
@@ -38,6 +40,15 @@ def kafka_admin(queue):
     return kafka.KafkaAdminClient(bootstrap_servers=servers(queue))
 
 
+def redis_client(holder):
+    return redis.Redis.from_url(holder.url)
+
+
+def sqs_client(broker):
+    session = boto3.Session("unused", "unused", region_name="us-east-1")
+    return closing(session.client("sqs", endpoint_url=broker.endpoint_url))
+
+
 def commit(queue, offset, partition=0):
     with kafka_consumer(queue, group_id=queue.group) as consumer:
         consumer.commit({kafka.TopicPartition(queue.name, partition): kafka.OffsetAndMetadata(offset, "", -1)})
@@ -49,6 +60,16 @@ def put(queue, count):
         with amqp_channel(queue.url) as channel:
             for number in range(count):
                 channel.basic_publish("", queue.name, b"%d" % number)
+    elif queue.cluster.broker == "redis":
+        with redis_client(queue) as client, client.pipeline() as pipeline:
+            for number in range(count):
+                pipeline.xadd(queue.name, {"body": number}) if queue.group else pipeline.lpush(queue.name, number)
+            pipeline.execute()
+    elif queue.cluster.broker == "sqs":
+        entries = [{"Id": str(number), "MessageBody": str(number)} for number in range(count)]
+        with sqs_client(queue.cluster) as client:
+            for first in range(0, count, 10):
+                client.send_message_batch(QueueUrl=queue.url, Entries=entries[first : first + 10])
     else:
         with kafka_producer(queue) as producer:
             for sent in [producer.send(queue.name, b"%d" % number) for number in range(count)]:
@@ -63,6 +84,17 @@ def read(queue, count):
             for _ in range(count):
                 _, properties, body = channel.basic_get(queue.name)
                 found.append((body, properties.headers or {}, None))
+        return found
+    if queue.cluster.broker == "redis":
+        with redis_client(queue) as client:
+            entries = [fields for _, fields in client.xrange(queue.name, count=count)]
+        return [(e.pop(b"body"), {k.decode(): v.decode() for k, v in e.items()}, None) for e in entries]
+    if queue.cluster.broker == "sqs":
+        with sqs_client(queue.cluster) as client:
+            for _ in range(count):
+                (message,) = client.receive_message(QueueUrl=queue.url, MessageAttributeNames=["All"])["Messages"]
+                headers = {name: value["StringValue"] for name, value in message["MessageAttributes"].items()}
+                found.append((message["Body"].encode(), headers, None))
         return found
     with kafka_consumer(queue, consumer_timeout_ms=20_000) as consumer:
         consumer.assign([kafka.TopicPartition(queue.name, n) for n in range(queue.partitions)])

@@ -11,12 +11,14 @@ from kafka.protocol.admin import AlterConfigsRequest, CreateTopicsRequest, Delet
 
 from ... import arguments as check
 from ...errors import BrokerError, UsageError
+from ...recording.entries import DEAD_LETTERS
 from ...runtime.base import LOOPBACK, NodeSpec
 from ...waiting import wait_for
 from ..cluster import Cluster
 from ..faults import Fault
-from ..node import Node
+from ..node import NODE_FAULTS, Node
 from ..shape import Blueprint, config_texts
+from ..traits import Traits
 from ..urls import Url
 from . import config as node_config
 from . import groups, local
@@ -34,6 +36,9 @@ UNKNOWN_TOPIC = kafka.errors.UnknownTopicOrPartitionError.errno
 class KafkaCluster(Cluster):
     broker = "kafka"
     title = "Kafka"
+    clients = ("kafka-python",)
+    kinds = {"": Traits("end offset less committed offset", lacks=(DEAD_LETTERS,))}  # noqa: RUF012
+    fault_kinds = ("quota", *NODE_FAULTS, "rolling_restart")
     peer_port = node_config.PEER_PORT
     port_gaps = (local.PEER_GAP, local.CONTROLLER_GAP)
     local_needs = staticmethod(local.needs)
@@ -41,7 +46,7 @@ class KafkaCluster(Cluster):
     servers: Servers
 
     @staticmethod
-    def inlet(url: str, name: str, exchange: str | None = None) -> KafkaEndpoint:
+    def inlet(url: str, name: str, exchange: str | None = None, options: object = None) -> KafkaEndpoint:
         return KafkaEndpoint(Servers.given(url), name, "")
 
     @property

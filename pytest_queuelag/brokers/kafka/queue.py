@@ -65,9 +65,9 @@ class KafkaQueue(Queue):
         servers = ",".join(Servers.given(variables["QUEUELAG_URL"]).addresses)
         return {**variables, "QUEUELAG_BOOTSTRAP_SERVERS": servers}
 
-    def expect_foreign_consumers(self) -> None:
+    def begin_run(self, *, workers: bool) -> None:
         """Most clients start a new group at the end, and would skip a preload while seeming to finish it."""
-        if self.ours and (reading := self._reading()).consumers == 0:
+        if self.ours and not workers and (reading := self._reading()).consumers == 0:
             self._commit(dict(enumerate(reading.positions)))
 
     def discard_backlog(self) -> None:

@@ -14,9 +14,10 @@ from ...runtime.base import LOOPBACK, NodeSpec
 from ...waiting import wait_for
 from ..cluster import Cluster
 from ..faults import Fault
-from ..node import Node
+from ..node import NODE_FAULTS, Node
 from ..queue import Queue
 from ..shape import Blueprint
+from ..traits import Traits
 from ..urls import Url
 from . import config, local, options
 from .address import NodeAddress
@@ -37,6 +38,9 @@ NOT_FOUND, RESOURCE_LOCKED, PRECONDITION_FAILED = 404, 405, 406
 class RabbitCluster(Cluster):
     broker = "rabbitmq"
     title = "RabbitMQ"
+    clients = ("pika",)
+    kinds = {"": Traits("ready + unacknowledged")}  # noqa: RUF012
+    fault_kinds = ("memory_alarm", "disk_alarm", *NODE_FAULTS, "rolling_restart")
     peer_port = config.PEER_PORT
     port_gaps = (config.MANAGEMENT_GAP, config.PROMETHEUS_GAP, local.PEER_GAP, local.EPMD_GAP)
     has_alarms = True
@@ -47,7 +51,7 @@ class RabbitCluster(Cluster):
     staleness = config.STALENESS
 
     @staticmethod
-    def inlet(url: str, name: str, exchange: str | None = None) -> ExchangeInlet:
+    def inlet(url: str, name: str, exchange: str | None = None, options: object = None) -> ExchangeInlet:
         return ExchangeInlet((Url(url),), exchange or "", name)
 
     @property

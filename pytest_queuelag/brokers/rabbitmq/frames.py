@@ -7,10 +7,8 @@ from typing import Any
 import pika.frame
 import pika.spec
 
-from ..clients import DUE_HEADER, ID_HEADER, RUN_HEADER, Outgoing
+from ..clients import DUE_HEADER, ID_HEADER, KEY_HEADER, RUN_HEADER, Outgoing
 from ..message import Message
-
-KEY_HEADER = "queuelag-key"
 
 _FRAME_OVERHEAD = 8
 _LONG = struct.Struct(">q").pack

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from ...errors import BrokerError, UsageError
+from ...errors import BrokerError
 from ...recording.entries import Limits, Tally
 from ...waiting import wait_for
 from ..clients import Outcomes
@@ -66,7 +66,7 @@ class RabbitQueue(Queue):
 
     def purge(self) -> int:
         """Remove the ready messages, and return how many there were."""
-        self._require_ours("purge() would change")
+        self.require_ours("purge() would change")
         return int(self.cluster.call("queue_purge", queue=self.name).message_count)
 
     def discard_backlog(self) -> None:
@@ -96,12 +96,8 @@ class RabbitQueue(Queue):
         return Tally(finished=finished, redelivered=counts.get("redeliver", 0))
 
     def tap(self) -> "RabbitQueue":
-        self._require_ours("a witness would take the messages of")
+        self.require_ours("a witness would take the messages of")
         return self
-
-    def _require_ours(self, what: str) -> None:
-        if not self.ours:
-            raise UsageError(f"{what} {self.name!r}, which this test did not make. Use a queue from queue().")
 
     def leader(self) -> Node:
         def current() -> Node:

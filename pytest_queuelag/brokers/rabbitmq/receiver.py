@@ -5,8 +5,7 @@ from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
-from ..clients import Delivery
-from .frames import KEY_HEADER
+from ..clients import KEY_HEADER, Delivery
 from .link import Link, RoamingLink
 
 # A node that is cut off from its peers looks just like an empty queue, so an idle consumer tries another.

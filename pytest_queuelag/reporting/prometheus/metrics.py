@@ -145,7 +145,8 @@ class QueueMetrics:
             yield "ready_messages", {}, sample.ready
             yield "in_flight_messages", {}, sample.in_flight
             yield "consumers", {}, sample.consumers
-            yield "oldest_message_age_seconds", {}, oldest.age if (oldest := self.oldest) else None
+            inferred = oldest.age if (oldest := self.oldest) else None
+            yield "oldest_message_age_seconds", {}, inferred if sample.oldest is None else sample.oldest
             for number, (end, position) in enumerate(zip(sample.ends, sample.positions, strict=True)):
                 yield "partition_backlog_messages", {"partition": str(number)}, end - position
         if self.setup.consumers.observed or (sample and (not self._worked or self._fresh(self._worked.at))):
@@ -162,7 +163,7 @@ class QueueMetrics:
                 yield "published_total", {"status": outcome}, getattr(sent, outcome)
             yield "publishers_blocked", {}, self._told_blocked or sent.at - self._answered >= STALL
         if self._worked and self.setup.consumers.observed:
-            yield "processed_total", {"status": "success"}, self._worked.processed
+            yield "processed_total", {"status": "success"}, self._worked.processed + self._worked.repeated
             yield "processed_total", {"status": "error"}, self._worked.failed
 
     def _fresh(self, at: float) -> bool:
@@ -203,9 +204,9 @@ class QueueMetrics:
                 arrived = self._arrived_by_count(sample.at, worked.processed + sample.total - initial)
             else:
                 return
-            finished = initial + arrived - sample.total
+            finished = initial + arrived - sample.total - sample.retries - sample.delayed - sample.removed
             entered = initial + max(arrived, self.arrived or 0)
-            lanes = [(entered, entered - sample.total)]
+            lanes = [(entered, entered - sample.total - sample.delayed)]
         # Sources of different age jitter, and Prometheus would take a counter's fall for a restart.
         self.arrived = max(arrived, self.arrived or 0)
         if not worked:

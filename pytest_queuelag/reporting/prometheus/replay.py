@@ -92,7 +92,7 @@ def _between(before: Sample, after: Sample, at: float) -> Sample:
 def _reports(curves: Curves, times: Series) -> Iterator[list[Entry]]:
     wanted: dict[Any, tuple[str, ...]] = {Sent: ("due", "sent", *OUTCOMES, "refusals", "held", "yielded")}
     if curves.setup.consumers.observed:
-        wanted[Worked] = ("workers", "processed", "failed")
+        wanted[Worked] = ("workers", "processed", "repeated", "failed")
     for kind, names in wanted.items():
         columns = [curves.total(kind, name, times).round(6 if name in ("held", "yielded") else 0) for name in names]
         rows = np.stack([times, *columns], axis=1).tolist()

@@ -1,0 +1,16 @@
+// A BullMQ worker.
+const { appendFileSync } = require("node:fs");
+const { setTimeout: sleep } = require("node:timers/promises");
+const { Worker } = require("bullmq");
+
+async function store({ data: { order, seconds = 0.01 } }) {
+  if (order < 0) throw new Error(`there is no order ${order}`);
+  await sleep(seconds * 1000);
+  appendFileSync(process.env.STORED, `${order}\n`);
+}
+
+const worker = new Worker(process.env.QUEUELAG_QUEUE, store, {
+  connection: { url: process.env.QUEUELAG_URL },
+  concurrency: 4,
+});
+process.on("SIGTERM", () => worker.close());

@@ -1,0 +1,136 @@
+"""How one kind of queue is laid out in Redis."""
+
+import base64
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Generic, TypeVar
+
+import msgspec
+
+from ....errors import UsageError
+from ...clients import Backlog, Outgoing, Receiver
+from ...traits import Traits
+from ..link import Command, Link
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Spec:
+    """A queue, in terms that can be sent to another process."""
+
+    name: str
+    kind: str
+    group: str = ""
+    task: str = ""
+    prefix: str | None = None
+    max_length: int | None = None
+    job_options: Mapping[str, Any] = field(default_factory=dict)
+    owned: bool = False  # whether the test made its keys
+    for_workers: bool = False  # whether the harness consumes it
+
+
+class Kind(ABC):
+    """An instance belongs to one client, and may remember what it has read."""
+
+    traits: ClassVar[Traits]
+    options: ClassVar[tuple[str, ...]] = ()
+    needs_task: ClassVar[str] = ""  # what task= is, if nothing can be published without it
+    url_variables: ClassVar[tuple[str, ...]] = ()  # from which its framework takes the server's address
+    staleness: ClassVar[float] = 0.0
+    taken_by: ClassVar[tuple[str, ...]] = ()  # the commands with which a consumer takes jobs
+    # Lua, with KEYS from `keys`: a function body that returns the number of ready jobs, and statements that add
+    # `job`, a table of what `encode` gave. Both may use `argument`.
+    READY: ClassVar[str]
+    PUSH: ClassVar[str]
+
+    def __init__(self, spec: Spec) -> None:
+        self.spec = spec
+
+    @property
+    @abstractmethod
+    def keys(self) -> list[str]:
+        """Any publish changes one of them."""
+
+    @property
+    def argument(self) -> str:
+        return self.spec.name
+
+    @property
+    def discard_mark(self) -> str | None:
+        return None
+
+    @abstractmethod
+    def encode(self, outgoing: Outgoing, run: str) -> Command: ...
+
+    @abstractmethod
+    def exists(self, link: Link) -> bool:
+        """Whether there is any trace of the queue."""
+
+    @abstractmethod
+    def read(self, link: Link, exact: bool) -> Backlog: ...
+
+    @abstractmethod
+    def purge(self, link: Link) -> None:
+        """Remove the unfinished jobs."""
+
+    def create(self, link: Link) -> None:  # noqa: B027
+        pass
+
+    def remove(self, link: Link) -> None:
+        self.purge(link)
+
+    def evicted(self, before: Backlog, after: Backlog, taken: int) -> int:
+        """The fewest jobs that went between two readings, in which all consumers of the server asked for `taken`."""
+        return max(0, (before.ready or 0) - (after.ready or 0) - taken)
+
+    def listeners(self, link: Link) -> int | None:
+        """Redis shows what each client did last, but not to which key."""
+        clients = link.clients()
+        return None if clients is None else sum(client["cmd"] in self.taken_by for client in clients)
+
+    def receiver(self, url: str, prefetch: int) -> Receiver:
+        raise UsageError(f"the harness cannot consume a {self.spec.kind} queue")
+
+
+class Dear(Generic[T]):
+    """A reading that takes a scan. It is repeated when its signs change, and then for a tenth of the time at most."""
+
+    def __init__(self, scan: Callable[[Link], T]) -> None:
+        self._scan = scan
+        self._signs: object = None
+        self._next = 0.0
+
+    def __call__(self, link: Link, signs: Sequence[object], exact: bool) -> T:
+        if signs != self._signs and (exact or time.monotonic() >= self._next):
+            began = time.monotonic()
+            self._value, self._signs = self._scan(link), signs
+            self._next = began + 10 * (time.monotonic() - began)
+        return self._value
+
+
+def signs_of(key: str) -> list[Command]:
+    """Replies that differ when a sorted set has changed."""
+    return [("ZCARD", key), ("ZRANGE", key, 0, 0), ("ZRANGE", key, -1, -1)]
+
+
+def content(body: bytes) -> Any:
+    """A body as a job's data: a JSON list or object as itself, other text as text, and other bytes in base 64."""
+    if body.lstrip()[:1] in (b"[", b"{"):
+        with suppress(msgspec.DecodeError, UnicodeDecodeError):
+            return msgspec.json.decode(body)
+    try:
+        return body.decode()
+    except UnicodeDecodeError:
+        return base64.b64encode(body).decode()
+
+
+def decoded(text: bytes | None, shape: type[T]) -> T | None:
+    """None for what a framework did not write."""
+    try:
+        return msgspec.json.decode(text or b"", type=shape)
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        return None

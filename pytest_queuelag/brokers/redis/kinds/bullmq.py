@@ -1,0 +1,107 @@
+"""A BullMQ queue, as versions 5 and 6 keep it: a hash for each job, and its id in the list or set of its state."""
+
+import base64
+import time
+from itertools import chain
+
+import msgspec
+
+from ....recording.entries import DISK_ALARMS
+from ...clients import Backlog, Outgoing
+from ...traits import Traits
+from ..link import Command, Link, literal
+from .base import Dear, Kind, Spec, content, signs_of
+
+MOST_DELAYED = 10_000  # the soonest of them are looked into, for whether they are retries
+CLIENTS_INTERVAL = 0.5
+
+
+class BullMQ(Kind):
+    traits = Traits("wait + prioritized + active; delayed apart", (DISK_ALARMS,), workers=False, prefetches=False)
+    options = ("task", "prefix", "job_options")
+    taken_by = ("rpoplpush", "zpopmin")
+    READY = "return redis.call('LLEN', KEYS[1]) + redis.call('ZCARD', KEYS[2])"
+    # A score holds the priority above a count of arrivals. Idle workers block on the marker.
+    PUSH = """local id, priority = string.format('%d', redis.call('INCR', argument .. 'id')), tonumber(job[1])
+        redis.call('HSET', argument .. id, 'priority', priority, 'delay', 0, unpack(job, 2))
+        if priority == 0 then
+            redis.call('LPUSH', KEYS[1], id)
+        else
+            redis.call('ZADD', KEYS[2], priority * 2^32 + redis.call('INCR', argument .. 'pc') % 2^32, id)
+        end
+        if redis.call('HEXISTS', argument .. 'meta', 'paused') == 0 then
+            redis.call('ZADD', argument .. 'marker', 0, '0')
+        end"""
+
+    def __init__(self, spec: Spec) -> None:
+        super().__init__(spec)
+        self._prefix = "bull" if spec.prefix is None else spec.prefix
+        self._retries = Dear(self._count_retries)
+        self._workers: tuple[float, int | None] = (0.0, None)  # until when it serves, and their number
+
+    @property
+    def keys(self) -> list[str]:
+        return self._keys("wait", "prioritized")
+
+    @property
+    def argument(self) -> str:
+        return f"{self._prefix}:{self.spec.name}:"
+
+    def encode(self, outgoing: Outgoing, run: str) -> Command:
+        priority = outgoing.message.priority or 0
+        options = {"attempts": 0, **self.spec.job_options, "priority": priority, "headers": outgoing.headers(run)}
+        fields: dict[str, str | bytes] = {
+            "name": self.spec.task or self.spec.name,
+            "data": msgspec.json.encode(content(outgoing.message.body)),
+            "opts": msgspec.json.encode(options),
+            "timestamp": str(round(time.time() * 1000)),
+        }
+        return [priority, *chain.from_iterable(fields.items())]
+
+    def exists(self, link: Link) -> bool:
+        return bool(link.call("EXISTS", *self._keys("meta", "id", "wait", "prioritized", "stalled-check")))
+
+    def read(self, link: Link, exact: bool) -> Backlog:
+        wait, paused, prioritized, active, delayed, failed, id = self._keys(
+            "wait", "paused", "prioritized", "active", "delayed", "failed", "id"
+        )
+        counts: list[Command] = [("LLEN", wait), ("LLEN", paused), ("ZCARD", prioritized), ("LLEN", active)]
+        replies = link.all([*counts, ("ZCARD", failed), ("GET", id), ("LINDEX", wait, -1), *signs_of(delayed)])
+        *waiting, working, dead, added, last = replies[:7]
+        ready = sum(waiting) - bool(last and last.startswith(b"0:"))  # older versions keep a marker there
+        return Backlog(
+            total=ready + working,
+            ready=ready,
+            in_flight=working,
+            consumers=self._count_workers(link, exact),
+            retries=self._retries(link, replies[7:], exact),
+            delayed=replies[7],
+            dead=dead,
+            finished=int(added or 0) - ready - working - replies[7] - dead,
+        )
+
+    def purge(self, link: Link) -> None:
+        for key in self._keys("wait", "paused", "prioritized", "delayed"):
+            ids = link.call("LRANGE" if key.endswith(("wait", "paused")) else "ZRANGE", key, 0, -1)
+            link.all([("UNLINK", key), *(("UNLINK", self.argument.encode() + id) for id in ids)])
+        link.call("UNLINK", *self._keys("active"))
+
+    def remove(self, link: Link) -> None:
+        """A queue's name has no colon, so every key that begins so is its own."""
+        link.all([("UNLINK", key) for key in link.scan(["SCAN"], f"{literal(self.argument)}*")])
+
+    def _keys(self, *endings: str) -> list[str]:
+        return [self.argument + ending for ending in endings]
+
+    def _count_retries(self, link: Link) -> int:
+        ids = link.call("ZRANGE", *self._keys("delayed"), 0, MOST_DELAYED - 1)
+        made = link.all([("HMGET", self.argument.encode() + id, "atm", "attemptsMade") for id in ids])
+        return sum(any(count not in (None, b"0") for count in counts) for counts in made)
+
+    def _count_workers(self, link: Link, exact: bool) -> int | None:
+        """Each names one of its connections after the queue."""
+        if exact or time.monotonic() >= self._workers[0]:
+            name, clients = f"{self._prefix}:{base64.b64encode(self.spec.name.encode()).decode()}", link.clients()
+            count = None if clients is None else sum(client["name"].partition(":w:")[0] == name for client in clients)
+            self._workers = (time.monotonic() + CLIENTS_INTERVAL, count)
+        return self._workers[1]

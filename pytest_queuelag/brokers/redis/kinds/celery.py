@@ -1,0 +1,137 @@
+"""A Celery queue, as kombu's Redis transport keeps it: a list for each priority, and one hash of what is reserved."""
+
+import base64
+import re
+import uuid
+from bisect import bisect
+from typing import Any, NamedTuple
+
+import msgspec
+
+from ....recording.entries import DEAD_LETTERS, DISK_ALARMS
+from ...clients import Backlog, Outgoing
+from ...traits import Traits
+from ..link import Command, Link, literal
+from .base import Kind, Spec, content, decoded
+
+SEPARATOR = "\x06\x16"
+STEPS = (0, 3, 6, 9)  # a priority is rounded down to one of these, and the lowest is served first
+MOST_PAGES = 500  # of the database's keys, in the search for an exchange that is bound to the queue
+
+
+class _Reserved(NamedTuple):
+    message: msgspec.Raw
+    exchange: str | None
+    routing_key: str | None
+
+
+class Celery(Kind):
+    traits = Traits(
+        "all priority lists + its share of the unacked hash",
+        (DISK_ALARMS, DEAD_LETTERS),
+        workers=False,
+        counts_consumers=False,
+        shows_taken=False,
+    )
+    options = ("task", "prefix", "job_options")
+    needs_task = "the name of a Celery task, such as 'shop.tasks.store'"
+    url_variables = ("CELERY_BROKER_URL",)
+    taken_by = ("brpop",)
+    READY = """local ready = 0
+        for _, key in ipairs(KEYS) do ready = ready + redis.call('LLEN', key) end
+        return ready"""
+    PUSH = "redis.call('LPUSH', KEYS[tonumber(job[1])], job[2])"
+
+    def __init__(self, spec: Spec) -> None:
+        super().__init__(spec)
+        self._prefix = spec.prefix or ""
+        self._unacked = f"{self._prefix}unacked"
+        self._ours: dict[bytes, bool] = {}  # by delivery tag
+
+    @property
+    def keys(self) -> list[str]:
+        return [f"{self._prefix}{self.spec.name}{f'{SEPARATOR}{step}' if step else ''}" for step in STEPS]
+
+    @property
+    def discard_mark(self) -> str | None:
+        """A worker acknowledges a task that fails or that it does not know, and Redis shows no trace of either."""
+        task = re.escape(self.spec.task) or r"[^'\s]+"
+        return rf"Received unregistered task of type '{task}'|Task {task}\[\S+\] raised unexpected"
+
+    def encode(self, outgoing: Outgoing, run: str) -> Command:
+        """Celery's message protocol 2, in kombu's envelope."""
+        data, id, priority = content(outgoing.message.body), str(uuid.uuid4()), outgoing.message.priority or 0
+        args, kwargs = ([], data) if isinstance(data, dict) else (data if isinstance(data, list) else [data], {})
+        headers = {"lang": "py", "task": self.spec.task, "id": id, "root_id": id, "retries": 0}
+        envelope = {
+            "body": base64.b64encode(msgspec.json.encode([args, kwargs, {}])).decode(),
+            "content-type": "application/json",
+            "content-encoding": "utf-8",
+            "headers": {**headers, **self.spec.job_options, **outgoing.headers(run)},
+            "properties": {
+                "correlation_id": id,
+                "delivery_mode": 2,
+                "delivery_info": {"exchange": "", "routing_key": self.spec.name},
+                "priority": priority,
+                "body_encoding": "base64",
+                "delivery_tag": id,
+            },
+        }
+        return [bisect(STEPS, priority), msgspec.json.encode(envelope)]
+
+    def exists(self, link: Link) -> bool:
+        """An empty queue has no list. Producers and workers leave a binding when they declare it."""
+        heads = link.all([("LINDEX", key, -1) for key in self.keys], refusals=True)
+        queued = any(isinstance(head, bytes) and b'"delivery_tag"' in head for head in heads)
+        return queued or bool(self._bindings(link)) or bool(self._reserved(link, link.call("HKEYS", self._unacked)))
+
+    def read(self, link: Link, exact: bool) -> Backlog:
+        *lengths, tags = link.all([*(("LLEN", key) for key in self.keys), ("HKEYS", self._unacked)])
+        ready, reserved = sum(lengths), len(self._reserved(link, tags))
+        return Backlog(ready + reserved, ready, reserved)
+
+    def listeners(self, link: Link) -> int | None:
+        return super().listeners(link) if self._bindings(link) else 0
+
+    def purge(self, link: Link) -> None:
+        link.call("UNLINK", *self.keys)
+        if tags := self._reserved(link, link.call("HKEYS", self._unacked)):
+            link.all([("HDEL", self._unacked, *tags), ("ZREM", f"{self._unacked}_index", *tags)])
+
+    def remove(self, link: Link) -> None:
+        self.purge(link)
+        link.all([("SREM", key, binding) for key, binding in self._bindings(link)])
+
+    def _reserved(self, link: Link, tags: list[bytes]) -> list[bytes]:
+        """Those of this queue. The hash is shared by all, and each entry is read once."""
+        self._ours = {tag: self._ours[tag] for tag in tags if tag in self._ours}
+        new = [tag for tag in tags if tag not in self._ours]
+        routes: dict[Any, bool] = {}
+        for first in range(0, len(new), 1000):
+            page = new[first : first + 1000]
+            for tag, text in zip(page, link.call("HMGET", self._unacked, *page), strict=True):
+                if entry := decoded(text, _Reserved):
+                    if (route := entry[1:]) not in routes:
+                        routes[route] = self._leads_here(link, *route)
+                    self._ours[tag] = routes[route]
+        return [tag for tag, ours in self._ours.items() if ours]
+
+    def _leads_here(self, link: Link, exchange: str | None, routing_key: str | None) -> bool:
+        if not exchange:
+            return routing_key == self.spec.name
+        for binding in link.call("SMEMBERS", f"{self._prefix}_kombu.binding.{exchange}"):
+            key, pattern, queue = [*binding.decode(errors="replace").split(SEPARATOR), "", ""][:3]
+            if queue == self.spec.name and (re.match(pattern, routing_key or "") if pattern else key == routing_key):
+                return True
+        return False
+
+    def _bindings(self, link: Link) -> list[tuple[bytes, bytes]]:
+        """By default, the queue's exchange has its name."""
+        start, ending = f"{self._prefix}_kombu.binding.", f"{SEPARATOR}{self.spec.name}".encode()
+
+        def among(keys: list[bytes]) -> list[tuple[bytes, bytes]]:
+            tables = zip(keys, link.all([("SMEMBERS", key) for key in keys], refusals=True), strict=True)
+            return [(key, b) for key, table in tables if isinstance(table, list) for b in table if b.endswith(ending)]
+
+        usual = among([f"{start}{self.spec.name}".encode()])
+        return usual or among(list(link.scan(["SCAN"], f"{literal(start)}*", MOST_PAGES)))

@@ -1,0 +1,171 @@
+"""A Sidekiq queue. A running job is in no list: it shows in its process's heartbeat, and so up to 10 s late."""
+
+import re
+import secrets
+import time
+from collections.abc import Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+import msgspec
+
+from ....recording.entries import DISK_ALARMS
+from ...clients import Backlog, Outgoing
+from ...traits import Traits
+from ..link import Command, Link
+from .base import Dear, Kind, Spec, content, decoded, signs_of
+
+HEARTBEAT = 10.0
+RECORD_LASTS = 60.0  # after a heartbeat
+SILENCE = 25.0  # after which a process is taken to be dead, and its jobs to be gone
+SETS = ("retry", "schedule", "dead")  # each is shared by all queues
+MOST_SCANNED = 100_000
+
+
+class _Job(msgspec.Struct):
+    """Also the record of a running one."""
+
+    queue: str
+    enqueued_at: int | float | None = None
+
+
+class _Capsule(msgspec.Struct):
+    weights: dict[str, Any] = {}
+
+
+class _Info(msgspec.Struct):
+    queues: list[str] = []
+    capsules: dict[str, _Capsule] = {}
+
+
+class _Process(NamedTuple):
+    beat: bytes
+    silent: float
+    busy: list[tuple[bytes, bytes]]  # the key and the field of each job of this queue
+
+
+class Sidekiq(Kind):
+    traits = Traits(
+        "the queue + busy; retries, scheduled and dead apart", (DISK_ALARMS,), workers=False, prefetches=False
+    )
+    options = ("task", "job_options")
+    needs_task = "the class of a Sidekiq job, such as 'StoreJob'"
+    staleness = HEARTBEAT + 0.5
+    url_variables = ("REDIS_URL",)
+    taken_by = ("brpop",)
+    READY = "return redis.call('LLEN', KEYS[1])"
+    PUSH = """redis.call('SADD', 'queues', argument)
+        redis.call('LPUSH', KEYS[1], job[1])"""
+
+    def __init__(self, spec: Spec) -> None:
+        super().__init__(spec)
+        self._apart = [Dear(partial(self._count_in, key)) for key in SETS]
+
+    @property
+    def keys(self) -> list[str]:
+        return [f"queue:{self.spec.name}"]
+
+    def encode(self, outgoing: Outgoing, run: str) -> Command:
+        """Times are in seconds, which every version reads."""
+        data, now = content(outgoing.message.body), time.time()
+        job = {
+            "retry": True,
+            **self.spec.job_options,
+            "class": self.spec.task,
+            "args": data if isinstance(data, list) else [data],
+            "queue": self.spec.name,
+            "jid": secrets.token_hex(12),
+            "created_at": now,
+            "enqueued_at": now,
+            "headers": outgoing.headers(run),
+        }
+        return [msgspec.json.encode(job)]
+
+    def exists(self, link: Link) -> bool:
+        return any(link.all([("SISMEMBER", "queues", self.spec.name), ("EXISTS", *self.keys)])) or bool(
+            self._processes(link)
+        )
+
+    def read(self, link: Link, exact: bool) -> Backlog:
+        stopped = self._await_heartbeats(link) if exact else set()
+        processes = [p for name, p in self._processes(link).items() if p.silent < SILENCE and name not in stopped]
+        (key,) = self.keys
+        ready, first, clock, *signs = link.all(
+            [("LLEN", key), ("LINDEX", key, -1), ("TIME",), *(command for name in SETS for command in signs_of(name))]
+        )
+        retries, scheduled, dead = (count(link, signs[3 * n : 3 * n + 3], exact) for n, count in enumerate(self._apart))
+        busy = sum(len(process.busy) for process in processes)
+        return Backlog(
+            total=ready + busy,
+            ready=ready,
+            in_flight=busy,
+            consumers=len(processes),
+            retries=retries,
+            scheduled=scheduled,
+            dead=dead,
+            oldest=age_of(first, int(clock[0]) + int(clock[1]) / 1e6) if ready else 0.0,
+            peril="failures, among more retries than can be counted" if retries is None else None,
+        )
+
+    def purge(self, link: Link) -> None:
+        link.call("UNLINK", *self.keys)
+        self._remove_from(link, "retry")
+
+    def remove(self, link: Link) -> None:
+        link.all([("UNLINK", *self.keys), ("SREM", "queues", self.spec.name)])
+        link.all([("HDEL", *job) for process in self._processes(link).values() for job in process.busy])
+        for key in SETS:
+            self._remove_from(link, key)
+
+    def _processes(self, link: Link) -> dict[bytes, _Process]:
+        """Those that serve this queue. Before Sidekiq 7, the key of their jobs ended in :workers."""
+        names = link.call("SMEMBERS", "processes")
+        commands: list[Command] = []
+        for name in names:
+            commands += [("HMGET", name, "info", "beat"), ("PTTL", name)]
+            commands += [("HGETALL", name + b":work"), ("HGETALL", name + b":workers")]
+        replies, found = link.all(commands), {}
+        for number, name in enumerate(names):
+            (text, beat), left, *work = replies[4 * number : 4 * number + 4]
+            info = decoded(text, _Info)
+            if info and self.spec.name in [*info.queues, *(q for c in info.capsules.values() for q in c.weights)]:
+                busy = [
+                    (name + ending, field)
+                    for ending, jobs in zip((b":work", b":workers"), work, strict=True)
+                    for field, job in zip(jobs[::2], jobs[1::2], strict=True)
+                    if self._is_ours(job)
+                ]
+                found[name] = _Process(beat, RECORD_LASTS - left / 1000, busy)
+        return found
+
+    def _await_heartbeats(self, link: Link) -> set[bytes]:
+        """Returns the processes whose heartbeat is overdue."""
+        first, deadline = self._processes(link), time.monotonic() + HEARTBEAT + 2
+        while True:
+            waiting = {
+                name: p for name, p in self._processes(link).items() if name in first and first[name].beat == p.beat
+            }
+            if time.monotonic() >= deadline or all(process.silent > HEARTBEAT + 2 for process in waiting.values()):
+                return set(waiting)
+            time.sleep(0.1)
+
+    def _count_in(self, key: str, link: Link) -> int | None:
+        return None if link.call("ZCARD", key) > MOST_SCANNED else len(set(self._jobs_in(link, key)))
+
+    def _remove_from(self, link: Link, key: str) -> None:
+        link.all([("ZREM", key, job) for job in self._jobs_in(link, key)])
+
+    def _jobs_in(self, link: Link, key: str) -> Iterator[bytes]:
+        """The server picks by a piece of the name that JSON cannot have escaped."""
+        piece = max(re.findall(r"[\w.-]*", self.spec.name, re.ASCII), key=len)
+        return filter(self._is_ours, link.scan(["ZSCAN", key], f"*{piece}*"))
+
+    def _is_ours(self, text: bytes) -> bool:
+        return (job := decoded(text, _Job)) is not None and job.queue == self.spec.name
+
+
+def age_of(text: bytes, now: float) -> float | None:
+    """Sidekiq 8 writes whole milliseconds, and earlier versions seconds with a fraction."""
+    if (job := decoded(text, _Job)) is None or job.enqueued_at is None:
+        return None
+    return round(max(0.0, now - job.enqueued_at / (1000 if job.enqueued_at > 1e11 else 1)), 3)

@@ -1,0 +1,145 @@
+"""A stream, with the consumer group whose lag counts."""
+
+from typing import Any
+
+from ....errors import BrokerError
+from ....recording.entries import DEAD_LETTERS, DISK_ALARMS
+from ...clients import KEY_HEADER, Backlog, Outgoing
+from ...traits import Traits
+from ..link import Command, Link, Refused, pairs
+from ..stream_receiver import BODY, StreamReceiver
+from .base import Kind, Spec
+
+MOST_COUNTED = 100_000  # entries, where Redis gives no lag
+_COUNT = """#!lua flags=no-writes
+local count, after = 0, ARGV[1]
+repeat
+    local page = redis.call('XRANGE', KEYS[1], '(' .. after, '+', 'COUNT', 1000)
+    count, after = count + #page, #page > 0 and page[#page][1]
+until #page < 1000 or count > tonumber(ARGV[2])
+return count"""
+
+
+class Stream(Kind):
+    traits = Traits("the group's lag + pending", (DISK_ALARMS, DEAD_LETTERS), counts_consumers=False)
+    options = ("group",)
+    taken_by = ("xreadgroup",)
+    READY = """local length = redis.call('XLEN', KEYS[1])
+        for _, reply in ipairs(length > 0 and redis.call('XINFO', 'GROUPS', KEYS[1]) or {}) do
+            local group = {}
+            for n = 1, #reply, 2 do group[reply[n]] = reply[n + 1] end
+            if group.name == argument then return math.min(group.lag or length, length) end
+        end
+        return length"""
+    PUSH = "redis.call('XADD', KEYS[1], '*', unpack(job))"
+
+    def __init__(self, spec: Spec) -> None:
+        super().__init__(spec)
+        self._seen = False
+        self._skipped: int | None = None
+        self._lost = 0
+
+    @property
+    def keys(self) -> list[str]:
+        return [self.spec.name]
+
+    @property
+    def argument(self) -> str:
+        return self.spec.group
+
+    def encode(self, outgoing: Outgoing, run: str) -> Command:
+        fields = {BODY: outgoing.message.body, **outgoing.headers(run)}
+        if outgoing.message.key is not None:
+            fields[KEY_HEADER] = outgoing.message.key
+        return [part if isinstance(part, bytes) else str(part) for pair in fields.items() for part in pair]
+
+    def exists(self, link: Link) -> bool:
+        return bool(link.call("TYPE", self.spec.name) == b"stream")
+
+    def groups(self, link: Link) -> list[str]:
+        return [pairs(group)["name"].decode(errors="replace") for group in link.call("XINFO", "GROUPS", self.spec.name)]
+
+    def create(self, link: Link) -> None:
+        """The group, at the stream's end."""
+        link.call("XGROUP", "CREATE", self.spec.name, self.spec.group, "$", "MKSTREAM")
+        self._skip_to_end(link)
+
+    def read(self, link: Link, exact: bool) -> Backlog:
+        name = self.spec.name
+        kind, info, groups = link.all(
+            [("TYPE", name), ("XINFO", "STREAM", name), ("XINFO", "GROUPS", name)], refusals=True
+        )
+        stream = None if isinstance(info, Refused) else pairs(info)
+        found = [] if isinstance(groups, Refused) else [pairs(group) for group in groups]
+        group = next((group for group in found if group["name"] == self.spec.group.encode()), None)
+        if stream and group:
+            self._seen = True
+            return self._of_group(link, stream, group)
+        if not self._seen or not (stream or kind == b"none"):
+            raise BrokerError(f"there is no stream {name!r} with the group {self.spec.group!r}")
+        # It went while we watched, and the group with it. Whatever has been added since waits.
+        self._skipped, length = None, stream["length"] if stream else 0
+        return Backlog(
+            total=length, ready=length, in_flight=0, lost=self._lost, finished=0, peril="the stream's removal"
+        )
+
+    def evicted(self, before: Backlog, after: Backlog, taken: int) -> int:
+        return (before.ready or 0) if after.peril and not before.peril else 0
+
+    def purge(self, link: Link) -> None:
+        name, group = self.spec.name, self.spec.group
+        self._skip_to_end(link)
+        while pending := link.call("XPENDING", name, group, "-", "+", 5000):
+            link.call("XACK", name, group, *(entry[0] for entry in pending))
+        if self.spec.owned and len(self.groups(link)) == 1:
+            link.call("XTRIM", name, "MAXLEN", 0)
+
+    def remove(self, link: Link) -> None:
+        if self.spec.owned:
+            link.call("UNLINK", self.spec.name)
+        elif self.exists(link):
+            link.call("XGROUP", "DESTROY", self.spec.name, self.spec.group)
+
+    def receiver(self, url: str, prefetch: int) -> StreamReceiver:
+        return StreamReceiver(url, self.spec.name, self.spec.group, prefetch, owned=self.spec.owned)
+
+    def _skip_to_end(self, link: Link) -> None:
+        """Without ENTRIESREAD, Redis would not know the lag until the group has caught up once."""
+        stream = pairs(link.call("XINFO", "STREAM", self.spec.name))
+        end = (stream["last-generated-id"], "ENTRIESREAD", stream["entries-added"])
+        link.call("XGROUP", "SETID", self.spec.name, self.spec.group, *end)
+
+    def _of_group(self, link: Link, stream: dict[str, Any], group: dict[str, Any]) -> Backlog:
+        position, added, length = group["last-delivered-id"], stream["entries-added"], stream["length"]
+        behind_start = not length or _order(position) < _order(stream["first-entry"][0])
+        if behind_start:
+            ready = length
+        elif position == stream["last-generated-id"]:
+            ready = 0
+        elif group["lag"] is not None and added == length:
+            ready = group["lag"]
+        else:
+            ready = self._after_removals(link, stream, group)
+        self._count_lost(added - ready, group["entries-read"] if position != b"0-0" else 0)
+        total = ready + group["pending"]
+        return Backlog(total, ready, group["pending"], lost=self._lost, finished=added - total - self._lost)
+
+    def _after_removals(self, link: Link, stream: dict[str, Any], group: dict[str, Any]) -> int:
+        """Redis gives no lag with deletions ahead of the group, and may count entries that were trimmed there."""
+        most = MOST_COUNTED if group["lag"] is None else 1000
+        if (count := link.call("EVAL", _COUNT, 1, self.spec.name, group["last-delivered-id"], most)) <= most:
+            return int(count)
+        if group["lag"] is None:
+            raise BrokerError(f"Redis gives no lag for the group, and over {MOST_COUNTED:,} entries are ahead of it")
+        return int(min(group["lag"], stream["length"]))
+
+    def _count_lost(self, passed: int, read: int | None) -> None:
+        """What the group has got past without reading it was trimmed or deleted ahead of it."""
+        if read is not None:
+            skipped = max(0, passed - read)
+            self._lost += max(0, skipped - (skipped if self._skipped is None else self._skipped))
+            self._skipped = skipped
+
+
+def _order(id: bytes) -> tuple[int, ...]:
+    return tuple(map(int, id.split(b"-")))

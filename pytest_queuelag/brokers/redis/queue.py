@@ -1,0 +1,101 @@
+"""A queue of any kind in Redis."""
+
+import json
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+from ...errors import UsageError
+from ...recording.entries import Limits
+from ..batching import BatchPublisher
+from ..clients import Outcomes, Receiver
+from ..node import Node
+from ..queue import Queue
+from .courier import BATCHING, RedisCourier
+from .kinds import KINDS, Spec, kind_of
+from .probe import RedisProbe
+
+if TYPE_CHECKING:
+    from .cluster import RedisCluster
+
+
+@dataclass(frozen=True)
+class RedisEndpoint:
+    url: str = field(repr=False)
+    spec: Spec
+    doubted: bool = False
+
+    def publisher(self, run: str, outcomes: Outcomes) -> BatchPublisher:
+        require_task(self.spec)
+        return BatchPublisher(RedisCourier(self.url, kind_of(self.spec), run), BATCHING, outcomes)
+
+    def receiver(self, prefetch: int) -> Receiver:
+        return kind_of(self.spec).receiver(self.url, prefetch)
+
+    def probe(self) -> RedisProbe:
+        return RedisProbe(self.url, kind_of(self.spec), doubted=self.doubted)
+
+
+def require_task(spec: Spec) -> None:
+    if (what := KINDS[spec.kind].needs_task) and not spec.task:
+        raise UsageError(f"to publish to {spec.name!r}, give it task= (or --queue-options task=...): {what}")
+
+
+class RedisQueue(Queue):
+    cluster: "RedisCluster"
+
+    def __init__(self, cluster: "RedisCluster", spec: Spec, *, ours: bool) -> None:
+        super().__init__(cluster, spec.name, ours=ours)
+        self.spec = spec
+        self.doubted = False  # whether Redis has no trace of it
+        self.kind = spec.kind
+        self.group = spec.group or None
+        self.staleness = KINDS[spec.kind].staleness
+        self.discard_mark = kind_of(spec).discard_mark
+
+    @property
+    def endpoint(self) -> RedisEndpoint:
+        return RedisEndpoint(self.url, self.spec, self.doubted)
+
+    def leader(self) -> Node:
+        return self.cluster.nodes[0]
+
+    def limits(self) -> Limits:
+        return Limits(max_length=self.spec.max_length)
+
+    def require_publishable(self) -> None:
+        require_task(self.spec)
+
+    def begin_run(self, *, workers: bool) -> None:
+        """A run passes no check on a queue that nothing was seen to reach, so its readings need not be doubted."""
+        self.spec, self.doubted = replace(self.spec, for_workers=workers), False
+
+    def listeners(self) -> int | None:
+        with closing(self.cluster.link()) as link:
+            return kind_of(self.spec).listeners(link)
+
+    def environment(self, *, in_container: bool) -> dict[str, str]:
+        """Celery and Sidekiq find the server by themselves, and never the one that the user's shell names."""
+        variables = super().environment(in_container=in_container)
+        options = {
+            name: getattr(self.spec, name) for name in ("kind", "group", "task", "prefix", "max_length", "job_options")
+        }
+        own = dict.fromkeys(KINDS[self.kind].url_variables, variables["QUEUELAG_URL"])
+        return {**variables, "QUEUELAG_OPTIONS": json.dumps(options), **own}
+
+    def discard_backlog(self) -> None:
+        if self.ours:
+            with closing(self.cluster.link()) as link:
+                kind_of(self.spec).purge(link)
+
+    def with_group(self, group: str | None = None) -> "RedisQueue":
+        """The same stream with a new consumer group, which begins at its end and is removed after the test."""
+        return self.cluster.new_group(self.spec, group)
+
+    def tap(self) -> "RedisQueue":
+        if self.group:
+            return self.with_group()
+        if not self.traits.workers:
+            raise UsageError(f"a witness cannot read a {self.kind} queue: use a stream, a list or a function")
+        self.require_ours("a witness would take the messages of")
+        return self

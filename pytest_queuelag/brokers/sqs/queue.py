@@ -1,0 +1,110 @@
+"""An SQS queue, standard or FIFO."""
+
+import json
+from collections import Counter
+from collections.abc import Mapping
+from contextlib import closing, suppress
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+from ...errors import BrokerError
+from ...recording.entries import Limits
+from ..batching import BatchPublisher
+from ..clients import DEATH_HEADER, Delivery, Outcomes
+from ..node import Node
+from ..queue import Queue
+from . import courier, probe, receiver
+from .api import Api
+from .entries import delivery_of
+from .service import Service
+
+if TYPE_CHECKING:
+    from .cluster import SqsCluster
+
+SHORT_RETENTION = 86_400  # a shorter one may expire messages within a test
+MOST_DEAD_LETTERS = 10_000  # that are read. More are counted
+
+
+@dataclass(frozen=True)
+class SqsEndpoint:
+    service: Service
+    url: str
+    dead_letters: str | None = None
+    requests: Counter[str] = field(default_factory=Counter)
+
+    def publisher(self, run: str, outcomes: Outcomes) -> BatchPublisher:
+        api = Api(self.service, courier.TIMEOUT, self.requests, courier.AT_ONCE)
+        batching = courier.FIFO if self.url.endswith(".fifo") else courier.STANDARD
+        return BatchPublisher(courier.SqsCourier(api, self.url, run), batching, outcomes)
+
+    def receiver(self, prefetch: int) -> receiver.SqsReceiver:
+        api = Api(self.service, receiver.TIMEOUT, self.requests)
+        return receiver.SqsReceiver(api, self.url, self.dead_letters, prefetch)
+
+    def probe(self) -> probe.SqsProbe:
+        api = Api(self.service, probe.TIMEOUT, self.requests)
+        return probe.SqsProbe(api, self.url, self.dead_letters, self.service.count_age)
+
+
+class SqsQueue(Queue):
+    cluster: "SqsCluster"
+
+    def __init__(self, cluster: "SqsCluster", name: str, attributes: Mapping[str, str], *, ours: bool) -> None:
+        super().__init__(cluster, name, ours=ours)
+        self.staleness = self.count_age = cluster.service.count_age
+        self.visibility_timeout = float(attributes["VisibilityTimeout"])
+        self.arn = attributes["QueueArn"]
+        self._retention = int(attributes.get("MessageRetentionPeriod", SHORT_RETENTION))
+        target = json.loads(attributes.get("RedrivePolicy") or "{}").get("deadLetterTargetArn")
+        self._dead_letters = cluster.service.queue_url(target.rpartition(":")[2]) if target else None
+
+    @property
+    def url(self) -> str:
+        """The queue's own, as an AWS SDK takes it."""
+        return self.cluster.service.queue_url(self.name)
+
+    @property
+    def endpoint(self) -> SqsEndpoint:
+        return SqsEndpoint(self.cluster.service, self.url, self._dead_letters)
+
+    def leader(self) -> Node:
+        return self.cluster.nodes[0]
+
+    def limits(self) -> Limits:
+        rules = ("a short retention period",) if self._retention < SHORT_RETENTION else ()
+        return Limits(drop_rules=rules, visibility_timeout=self.visibility_timeout)
+
+    def environment(self, *, in_container: bool) -> dict[str, str]:
+        service = self.cluster.inner_service if in_container else self.cluster.service
+        variables = super().environment(in_container=in_container)
+        return {**variables, "QUEUELAG_URL": service.queue_url(self.name), **service.environment()}
+
+    def discard_backlog(self) -> None:
+        """AWS allows one purge a minute, and lets it take messages that come in that minute. So there, they drain."""
+        if self.ours and not self.count_age:
+            self.cluster.api("PurgeQueue", QueueUrl=self.url)
+
+    def dead_letters(self) -> list[Delivery] | None:
+        """They are received, and then made visible again. So only a queue that this test made is read."""
+        if self.dead_letter is None or not self.dead_letter.ours or self.name.endswith(".fifo") or self.count_age:
+            return None
+        found: list[Delivery] = []
+        with suppress(BrokerError), closing(Api(self.cluster.service, 10)) as api:
+            if (count := self.dead_letter.backlog().total) is None or count > MOST_DEAD_LETTERS:
+                return None
+            try:
+                while batch := receiver.receive(api, self.dead_letter.url, receiver.BATCH, VisibilityTimeout=300):
+                    found += map(delivery_of, batch)
+            finally:
+                receiver.release(api, self.dead_letter.url, found)
+            return [replace(letter, headers={DEATH_HEADER: _reason(letter), **letter.headers}) for letter in found]
+        return None
+
+    def tap(self) -> "SqsQueue":
+        self.require_ours("a witness would take the messages of")
+        return self
+
+
+def _reason(letter: Delivery) -> str:
+    """SQS marks what it has moved there itself."""
+    return "delivery_limit" if "DeadLetterQueueSourceArn" in letter.receipt["Attributes"] else "rejected"

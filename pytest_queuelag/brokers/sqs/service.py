@@ -1,0 +1,78 @@
+"""Where the service is. Only an AWS address gets the user's credentials, or anything else of their AWS set-up."""
+
+import os
+import re
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import urlsplit
+
+import boto3
+import botocore.config
+import botocore.configprovider
+import botocore.session
+
+from ...errors import UsageError
+
+LOCAL_ACCOUNT, LOCAL_REGION = "000000000000", "us-east-1"
+NO_KEY = "unused"  # ElasticMQ checks none
+COUNT_AGE = 60.0  # AWS's counts take up to a minute to catch up
+_AWS = re.compile(r".+\.(amazonaws\.com(\.cn)?|api\.aws)")
+
+
+@dataclass(frozen=True)
+class Service:
+    endpoint: str
+    account: str = LOCAL_ACCOUNT
+    aws_region: str | None = None
+
+    @classmethod
+    def given(cls, url: str) -> "Service":
+        found = re.fullmatch(r"(https?://[\w.\[\]:-]+)(?:/(\d{12})(?:/([\w.-]*))?|/)?", url)
+        host = (urlsplit(found[1]).hostname or "") if found else ""
+        if found and not _AWS.fullmatch(host):
+            return cls(found[1], found[2] or LOCAL_ACCOUNT)
+        region = re.search(r"(?:^|\.)([a-z]{2,4}(?:-[a-z]+)+-\d+)\.", host)
+        if not (found and found[3] and region and url.startswith("https")):
+            raise UsageError(
+                "--queuelag-sqs-url must be a queue's URL, such as "
+                "https://sqs.eu-west-1.amazonaws.com/123456789012/orders, or the address of an ElasticMQ, such as http://localhost:9324"
+            )
+        return cls(found[1], found[2], region[1])
+
+    @property
+    def count_age(self) -> float:
+        return COUNT_AGE if self.aws_region else 0.0
+
+    def queue_url(self, name: str) -> str:
+        return f"{self.endpoint}/{self.account}/{name}"
+
+    def client(self, timeout: float, connections: int) -> Any:
+        """It never repeats a request: a second send would be a duplicate of our own making."""
+        config = botocore.config.Config(
+            connect_timeout=min(timeout, 5),
+            read_timeout=timeout,
+            retries={"total_max_attempts": 1},
+            max_pool_connections=connections,
+            parameter_validation=False,
+            proxies=None if self.aws_region else {},
+        )
+        session = boto3.Session(region_name=self.aws_region) if self.aws_region else _sealed_session()
+        return session.client("sqs", endpoint_url=self.endpoint, config=config)
+
+    def environment(self) -> dict[str, str]:
+        """With these, an AWS SDK goes to a local server, and looks for no credentials."""
+        region = dict.fromkeys(("AWS_REGION", "AWS_DEFAULT_REGION"), self.aws_region or LOCAL_REGION)
+        if self.aws_region:
+            return region
+        keys = {"AWS_ACCESS_KEY_ID": NO_KEY, "AWS_SECRET_ACCESS_KEY": NO_KEY, "AWS_SESSION_TOKEN": NO_KEY}
+        return {**region, **keys, "AWS_ENDPOINT_URL_SQS": self.endpoint, "AWS_EC2_METADATA_DISABLED": "true"}
+
+
+def _sealed_session() -> boto3.Session:
+    """Every setting has its default, and is looked for in no variable and no file."""
+    core = botocore.session.Session()
+    store = core.get_component("config_store")
+    defaults = {name: entry[2] for name, entry in botocore.configprovider.BOTOCORE_DEFAUT_SESSION_VARIABLES.items()}
+    for name, value in {**defaults, "config_file": os.devnull, "credentials_file": os.devnull}.items():
+        store.set_config_provider(name, botocore.configprovider.ConstantProvider(value))
+    return boto3.Session(NO_KEY, NO_KEY, region_name=LOCAL_REGION, botocore_session=core)

@@ -1,0 +1,14 @@
+"""What sets one kind of queue apart from others. The table in docs/reference.md is made from these."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Traits:
+    backlog: str  # what is counted, in words
+    lacks: tuple[str, ...] = ()  # of the features that checks need: see recording/entries.py
+    workers: bool = True  # whether the harness itself can consume it
+    counts_consumers: bool = True
+    shows_taken: bool = True  # whether a message stays in the backlog for as long as a consumer has it
+    prefetches: bool = True  # whether messages in flight may be waiting in a consumer's buffer
+    delays_load: bool = False  # whether its delayed messages are the published ones, and no consumer's own plans

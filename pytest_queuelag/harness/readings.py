@@ -1,0 +1,77 @@
+"""A queue's probe, whose readings become the samples of a recording."""
+
+from ..brokers.clients import Backlog, requests_of
+from ..brokers.queue import Queue
+from ..recording.entries import Sample, Setup
+
+
+def described(queue: Queue) -> Setup:
+    """The part of a set-up that depends on the queue alone."""
+    return Setup(
+        broker=queue.cluster.broker,
+        queue=queue.name,
+        kind=queue.kind,
+        group=queue.group,
+        partitions=queue.partitions,
+        phases=(),
+        staleness=queue.staleness,
+        count_age=queue.count_age,
+        prefetches=queue.traits.prefetches,
+        limits=queue.limits(),
+        has_alarms=queue.cluster.has_alarms,
+        lacks=queue.traits.lacks,
+    )
+
+
+class Readings:
+    """What lies apart from the backlog counts from the lowest that was read of it: the rest is not this run's."""
+
+    def __init__(self, queue: Queue) -> None:
+        self.dead: int | None = None
+        self.vanished = 0
+        self.perils: list[str] = []
+        self._queue = queue
+        self._endpoint = queue.endpoint
+        self._probe = self._endpoint.probe()
+        self._lowest: dict[str, int] = {}
+
+    @property
+    def requests(self) -> dict[str, int]:
+        return requests_of(self._endpoint)
+
+    def take(self, *, exact: bool = False) -> Backlog:
+        backlog = self._probe.read_exact() if exact else self._probe.read()
+        for name in ("retries", "delayed", "dead"):
+            if (count := getattr(backlog, name)) is not None:
+                self._lowest[name] = min(count, self._lowest.get(name, count))
+        if backlog.dead is not None:
+            self.dead = max(self.dead or 0, self._rise(backlog, "dead"))
+        self.vanished += backlog.vanished
+        if backlog.peril and backlog.peril not in self.perils:
+            self.perils.append(backlog.peril)
+        return backlog
+
+    def sample(self, backlog: Backlog, at: float) -> Sample:
+        return Sample(
+            at=at,
+            total=backlog.total,
+            ready=backlog.ready,
+            in_flight=backlog.in_flight,
+            consumers=backlog.consumers,
+            dropped=backlog.lost,
+            ends=backlog.ends,
+            positions=backlog.positions,
+            oldest=backlog.oldest,
+            written=backlog.written,
+            retries=self._rise(backlog, "retries"),
+            delayed=self._rise(backlog, "delayed") if self._queue.traits.delays_load else 0,
+            removed=(self.dead or 0) + self.vanished,
+            error=backlog.error and self._queue.cluster.redact(backlog.error),
+        )
+
+    def close(self) -> None:
+        self._probe.close()
+
+    def _rise(self, backlog: Backlog, name: str) -> int:
+        count: int | None = getattr(backlog, name)
+        return 0 if count is None else count - self._lowest[name]
