@@ -2,20 +2,25 @@
 
 import inspect
 import re
+from contextlib import suppress
 from dataclasses import fields
+from functools import partial
 
 import typer.main
 
 import pytest_queuelag
-from pytest_queuelag import Queuelag, checks, series
+from pytest_queuelag import Queuelag, UsageError, checks, series
 from pytest_queuelag.analysis import baseline_file
-from pytest_queuelag.brokers import message, shape
+from pytest_queuelag.analysis.windows import FAULT_KINDS
+from pytest_queuelag.brokers import NAMES, cluster_class, message, shape
 from pytest_queuelag.brokers.kafka import cluster as kafka
 from pytest_queuelag.brokers.rabbitmq import definitions
 from pytest_queuelag.cli import app
 from pytest_queuelag.consumers import base as consumers
 from pytest_queuelag.harness import plan
+from pytest_queuelag.harness.live import LiveRun
 from pytest_queuelag.load import locustfile, message_file, messages, phases, processes, schedule
+from pytest_queuelag.recording.entries import Setup
 from pytest_queuelag.settings import Settings
 
 MIB = 2**20
@@ -62,6 +67,38 @@ def command(name, parsed):
     return "\n\n".join([f"### queuelag {name}", parsed.help, *([table(("Argument", "Meaning"), rows)] if rows else [])])
 
 
+def support():
+    """A column for each kind of queue."""
+    columns = [(cluster_class(name), kind) for name in NAMES for kind in cluster_class(name).kinds]
+    every_check = {
+        "alarm_raised(), no_alarms()": checks.no_alarms(),
+        'alarm_raised("disk")': checks.alarm_raised("disk"),
+        "overflow_rejected()": checks.overflow_rejected(),
+        "dead_lettered()": checks.dead_lettered(),
+    }
+
+    def passable(check, cluster, kind):
+        setup = Setup(broker="", queue="", phases=(), has_alarms=cluster.has_alarms, lacks=cluster.kinds[kind].lacks)
+        with suppress(UsageError):
+            return check.require_support(setup) is None
+
+    questions = {
+        "`Workers`, `--simulate`": lambda cluster, kind: cluster.kinds[kind].workers,
+        "Counts its consumers": lambda cluster, kind: cluster.kinds[kind].counts_consumers,
+        "Several nodes": lambda cluster, _: cluster.clustered,
+        **{f"`{name}`": partial(passable, check) for name, check in every_check.items()},
+        **{
+            f"`{fault}()`": lambda cluster, _, fault=fault: fault in cluster.fault_kinds
+            for fault in FAULT_KINDS
+            if not hasattr(LiveRun, fault)
+        },
+    }
+    titles = [f"{cluster.title} `{kind}`" if kind else cluster.title for cluster, kind in columns]
+    backlogs = [(title, cluster.kinds[kind].backlog) for title, (cluster, kind) in zip(titles, columns, strict=True)]
+    rows = [(label, *("yes" if ask(*column) else "-" for column in columns)) for label, ask in questions.items()]
+    return [table(("Queue", "Its backlog"), backlogs), table(("", *titles), rows)]
+
+
 def page():
     public = {name: getattr(pytest_queuelag, name) for name in pytest_queuelag.__all__ if not name.endswith("User")}
     made_by_users = [name for name in public if inspect.isfunction(public[name])]
@@ -74,6 +111,9 @@ def page():
     sections = [
         "# Reference",
         "`make reference` writes this page from the code.",
+        "## What each broker supports",
+        *support(),
+        "What a broker lacks is refused by name. All other checks, and the consumers' faults, work on every broker.",
         "## Settings",
         table(("Flag", "Default", "Meaning"), settings),
         "## The `queuelag` fixture",

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs every test. Most broker tests leave a core idle, so those go in two lanes, each with its own clusters.
+# Runs every test. Most broker tests leave a core idle, so those go in lanes, each with its own clusters.
 set -uo pipefail
 cd "$(dirname "$0")/.."
 failed=0
@@ -11,5 +11,8 @@ pytest tests/brokers -m first_lane || failed=1
 wait $! || failed=1
 cat .cache/second-lane.log
 
-pytest tests/brokers examples -m "not first_lane and not second_lane" || failed=1
+flock .cache/light-lane.log timeout 1200 pytest tests/brokers -m light_lane >.cache/light-lane.log 2>&1 &
+pytest tests/brokers examples -m "not first_lane and not second_lane and not light_lane" || failed=1
+wait $! || failed=1
+cat .cache/light-lane.log
 exit $failed

@@ -27,6 +27,8 @@ def no_consumers(curves: Curves) -> Finding | None:
     alone = ((np.nan_to_num(curves.sampled("in_flight")) if uncounted else attached) == 0) & (curves.backlog > 0)
     if alone.all() and not curves.finish_rate(whole_run(curves.history)):
         spells = [whole_run(curves.history)]
+    elif uncounted and alone[curves.backlog > 0].all() and _all_still_there(curves):
+        spells = list(runs(curves.times, alone[:-1] & alone[1:]))
     else:
         spells = [w for w in runs(curves.times, alone[:-1] & alone[1:]) if w.duration >= 2 and _unprovoked(curves, w)]
         spells = [spell for spell in spells if (curves.finish_rate(spell) or 0) * spell.duration < 1]
@@ -207,6 +209,11 @@ def slow_outliers(curves: Curves) -> Finding | None:
 def _unprovoked(curves: Curves, window: Window) -> bool:
     """What a fault of the test's own making causes is no finding."""
     return not any(window.overlaps(episode) for episode in episodes(curves) if "alarm" not in (episode.name or ""))
+
+
+def _all_still_there(curves: Curves) -> bool:
+    ledger = curves.ledger
+    return curves.setup.fed and ledger.final_backlog == (curves.setup.initial_backlog or 0) + ledger.confirmed
 
 
 def _one_each(curves: Curves, window: Window) -> bool:

@@ -30,7 +30,9 @@ def oldest_age(curves: Curves) -> float | None:
     ages = []
     for times, arrived, gone in _lanes(curves, until_finished=True):
         if len(times) > 1:
-            ages.append(float((times - _when(times, arrived, gone + 0.5))[arrived - gone >= 0.5].max(initial=0)))
+            ages.append(
+                float((times - _when(times, arrived, np.maximum(gone, 0) + 0.5))[arrived - gone >= 0.5].max(initial=0))
+            )
     return max(ages, default=None)
 
 

@@ -14,7 +14,6 @@ from .message import TYPE_HEADER, Message
 RUN_HEADER = "queuelag-run"
 ID_HEADER = "queuelag-id"
 DUE_HEADER = "queuelag-due"  # microseconds after the load began
-DEATH_HEADER = "x-first-death-reason"
 KEY_HEADER = "queuelag-key"  # where the broker has no place for a key
 
 
@@ -55,7 +54,7 @@ class Delivery:
     @property
     def death(self) -> str | None:
         """Why it was dead-lettered."""
-        return self._text(DEATH_HEADER)
+        return self._text("x-first-death-reason")
 
     @property
     def text(self) -> str:

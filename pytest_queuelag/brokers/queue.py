@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from ..errors import UsageError
 from ..recording.entries import Limits, Tally
-from .clients import Backlog, Delivery, Endpoint, Inlet, Route, every_message
+from .clients import Backlog, Endpoint, Inlet, Route, every_message
 from .traits import Traits
 
 if TYPE_CHECKING:
@@ -97,10 +97,6 @@ class Queue(Target):
 
     def listeners(self) -> int | None:
         """Where the broker counts no consumers: how many clients look like one. None if nothing shows that."""
-        return None
-
-    def dead_letters(self) -> list[Delivery] | None:
-        """Read where they lie, once the consumers have stopped. None if they can at most be counted."""
         return None
 
     def require_ours(self, what: str) -> None:

@@ -31,7 +31,6 @@ class Accounts:
         self._latest: dict[int, int] = {}  # lane -> the highest id processed
         self._deaths: Counter[str] = Counter()
         self._nameless_deaths: Counter[str] = Counter()
-        self._counted_deaths: Counter[str] = Counter()
         self._nameless_discards = self._issued = 0
         self._tapped: list[tuple[int, float]] = []
 
@@ -86,10 +85,6 @@ class Accounts:
             self._deaths[reason] += 1
             self._state[id] |= DEAD
 
-    def died_unnamed(self, count: int, reason: str) -> None:
-        """Where the broker only counts its dead letters. They are taken to be this run's."""
-        self._counted_deaths[reason] += count
-
     def witnessed(self, id: int, at: float) -> None:
         """One message has come out at the other end."""
         if 0 <= id < len(self._state):
@@ -108,8 +103,19 @@ class Accounts:
     def unwitnessed(self) -> int:
         return sum(int((state & (CONFIRMED | WITNESSED | DEAD) == CONFIRMED).sum()) for _, state in self._chunks())
 
-    def close(self, at: float, setup: Setup, *, dead_letters_seen: bool = False, witnessed: bool = False) -> Ledger:
-        """Give the messages that are still on their way their age so far, and draw up the ledger."""
+    def close(
+        self,
+        at: float,
+        setup: Setup,
+        *,
+        dead_letters_seen: bool = False,
+        witnessed: bool = False,
+        counted_dead: int = 0,
+    ) -> Ledger:
+        """Give the messages that are still on their way their age so far, and draw up the ledger.
+
+        `counted_dead` is from a broker that only counts its dead letters. They are taken to be this run's.
+        """
         tally = sum(
             (np.bincount(s, minlength=2**_FLAGS) for _, s in self._chunks()), np.zeros(2**_FLAGS, dtype=np.int64)
         )
@@ -121,11 +127,13 @@ class Accounts:
         # The user's own producer need not pass our headers on. Then messages can be counted, but not told apart.
         anonymous = setup.producer != "harness" and not count(TAKEN) and not witnessed
         by_count = max(0, self._foreign - (setup.initial_backlog or 0)) if anonymous else 0
-        nameless = self._counted_deaths + (self._nameless_deaths if setup.producer != "harness" else Counter())
+        nameless = self._nameless_deaths if setup.producer != "harness" else Counter()
         thrown_away = max(0, self._nameless_discards - nameless["rejected"]) if anonymous else 0
         self._time_the_rest(at, time_lag=setup.consumers.observed and setup.fed and not anonymous)
         done = WITNESSED if witnessed else PROCESSED
         ended = done | PROCESSED | DISCARDED | DEAD
+        given_up = min(counted_dead, count(CONFIRMED | DISCARDED | FAILED, lacking=done))
+        nameless = nameless + Counter(delivery_limit=counted_dead - given_up)
         return Ledger(
             confirmed=count(CONFIRMED),
             rejected=count(REJECTED),
@@ -136,8 +144,8 @@ class Accounts:
             out_of_order=self._out_of_order,
             foreign=self._foreign - by_count,
             failing=count(FAILED),
-            dead_lettered=dict(self._deaths + nameless) if dead_letters_seen else None,
-            discarded=count(CONFIRMED, lacking=done | DEAD) - count(CONFIRMED, lacking=ended) + thrown_away,
+            dead_lettered=dict(self._deaths + nameless + Counter(rejected=given_up)) if dead_letters_seen else None,
+            discarded=count(CONFIRMED, lacking=done | DEAD) - count(CONFIRMED, lacking=ended) + thrown_away - given_up,
             unfinished=max(0, count(CONFIRMED, lacking=ended) - by_count - nameless.total() - thrown_away),
             doubtful=count(UNKNOWN, lacking=ended),
             witnessed=witnessed,

@@ -95,10 +95,6 @@ class Journal:
         with self._lock:
             self._accounts.died(id, reason)
 
-    def died_unnamed(self, count: int, reason: str) -> None:
-        with self._lock:
-            self._accounts.died_unnamed(count, reason)
-
     def witnessed(self, id: int) -> None:
         with self._lock:
             self._accounts.witnessed(id, self.now)
@@ -132,10 +128,18 @@ class Journal:
         )
 
     def close(
-        self, setup: Setup, end: float, dead_letters_seen: bool = False, witnessed: bool = False, **balance: Any
+        self,
+        setup: Setup,
+        end: float,
+        dead_letters_seen: bool = False,
+        witnessed: bool = False,
+        counted_dead: int = 0,
+        **balance: Any,
     ) -> History:
         """`balance` holds the fields of the Ledger that come from the broker."""
         with self._lock:
-            ledger = self._accounts.close(end, setup, dead_letters_seen=dead_letters_seen, witnessed=witnessed)
+            ledger = self._accounts.close(
+                end, setup, dead_letters_seen=dead_letters_seen, witnessed=witnessed, counted_dead=counted_dead
+            )
             ledger = replace(ledger, **balance)
             return History([setup, *self._entries, *self._accounts.timings.drain(), ledger, End(at=end)])

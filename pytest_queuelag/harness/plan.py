@@ -100,8 +100,9 @@ class Plan:
         if self.producer == "harness" and self.schedule.total:
             target.require_publishable()
         for check in self.checks:
-            for queue in target.queues()[:1]:
-                check.require_support(replace(described(queue), producer=self.producer))
+            for plan in self.queues:
+                if plan.route or check.downstream:
+                    check.require_support(replace(described(plan.queue), producer=self.producer))
 
     def job(self, run: str) -> Job:
         if self.locustfile:
@@ -134,6 +135,7 @@ class Plan:
             fed=plan.route is not None,
             initial_backlog=initial_backlog,
             sample_interval=self.interval,
+            limits=queue.limits(),
             started=datetime.now(UTC).isoformat(timespec="seconds"),
             settings={
                 "seed": self.schedule.seed,

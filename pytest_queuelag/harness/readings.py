@@ -6,7 +6,7 @@ from ..recording.entries import Sample, Setup
 
 
 def described(queue: Queue) -> Setup:
-    """The part of a set-up that depends on the queue alone."""
+    """The part of a set-up that a queue knows without asking its broker."""
     return Setup(
         broker=queue.cluster.broker,
         queue=queue.name,
@@ -17,7 +17,6 @@ def described(queue: Queue) -> Setup:
         staleness=queue.staleness,
         count_age=queue.count_age,
         prefetches=queue.traits.prefetches,
-        limits=queue.limits(),
         has_alarms=queue.cluster.has_alarms,
         lacks=queue.traits.lacks,
     )

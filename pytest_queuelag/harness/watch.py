@@ -158,7 +158,8 @@ class Watch:
             return self.journal.close(setup, end)
         # In this order, a message that moves on in between is counted twice. In the other it would seem lost.
         last = self._readings.sample(self._readings.take(exact=True), end)
-        final, dead_letters_seen = last.unfinished, self._collect_dead_letters()
+        final, counted = last.unfinished, self._readings.dead
+        dead_letters_seen = self._tap.caught_up() if self._tap else counted is not None
         witnessed = self._witness is not None and self._witness.complete()
         if (self._tap and not dead_letters_seen) or (self._witness and not witnessed):
             final = None
@@ -174,18 +175,7 @@ class Watch:
         }
         limits = replace(setup.limits, drop_rules=(*setup.limits.drop_rules, *self._readings.perils))
         setup = replace(setup, limits=limits)
-        return self.journal.close(setup, end, dead_letters_seen, witnessed and not behind, **balance)
-
-    def _collect_dead_letters(self) -> bool:
-        """Returns whether they could be seen."""
-        if self._tap:
-            return self._tap.caught_up()
-        if (letters := self.queue.dead_letters()) is not None:
-            for letter in letters:
-                self._on_dead_letter(letter)
-        elif self._readings.dead:
-            self.journal.died_unnamed(self._readings.dead, "delivery_limit")
-        return letters is not None or self._readings.dead is not None
+        return self.journal.close(setup, end, dead_letters_seen, witnessed and not behind, counted or 0, **balance)
 
     def _removed(self) -> dict[str, int]:
         causes = {

@@ -153,7 +153,8 @@ class Watcher:
     def __init__(self, queues: Sequence[Queue], interval: float, window: float) -> None:
         self._queues, self._interval = queues, interval
         self._lookouts = [
-            Lookout(replace(described(queue), fed=False, sample_interval=interval), window) for queue in queues
+            Lookout(replace(described(queue), fed=False, sample_interval=interval, limits=queue.limits()), window)
+            for queue in queues
         ]
         self._origin = time.monotonic()
 

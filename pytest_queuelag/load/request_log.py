@@ -139,12 +139,13 @@ class RequestLog:
     def _flush(self) -> None:
         news, self._outbox.news = self._outbox.news, Progress()
         news.connected, news.finished = True, self._finished
+        totals: dict[str, Any] = self._outbox.totals
         if self._origin is not None:
             news.sent = Sent(
                 at=round(self._now(), 4),
                 due=self._requests + len(self._hanging()),
                 sent=self._requests,
-                **self._outbox.totals,
+                **totals,
                 reasons=dict(self._outbox.reasons),
                 cpu=round(time.process_time() - self._cpu_at_start, 3),
                 stall=round(self._stall, 3),

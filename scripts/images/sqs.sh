@@ -14,4 +14,4 @@ ENTRYPOINT ["java", "-Xmx1g", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-D
     "-cp", "/opt/elasticmq/libs/*", "org.elasticmq.server.Main"]
 CMD []
 END
-docker build --quiet --tag "$1" "$WORK"
+docker build --quiet --tag "$1" "$WORK" >"$WORK/log" 2>&1 || die "$(cat "$WORK/log")"

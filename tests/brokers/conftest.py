@@ -1,25 +1,44 @@
-"""Sorts the tests for scripts/test.sh, which runs two lanes side by side, and then the rest alone."""
+"""Sorts the tests for scripts/test.sh: two lanes side by side, then the rest, with a light lane beside their start."""
+
+import fcntl
+from pathlib import Path
 
 import pytest
 
-from pytest_queuelag.brokers import NAMES
+from pytest_queuelag.brokers import LISTINGS
 
-# These need both cores: to hold figures to arithmetic, or to start many nodes at once.
-ALONE = {"test_capacity", "test_compose", "test_endings", "test_installed", "test_right_answers", "test_shapes"}
+# These start many nodes at once, or install things.
+HEAVY = {"test_compose", "test_endings", "test_installed", "test_shapes"}
+# These hold figures to arithmetic, and so wait for the light lane to end. They come last, with the examples.
+EXACT = {"test_capacity", "test_right_answers"}
+LIGHT_LANE = Path(__file__).parents[2] / ".cache/light-lane.log"  # locked while it runs
 
 
 def lane_of(item):
-    if item.path.stem in ALONE or item.path.parent.name != "brokers":
+    if item.path.stem in HEAVY | EXACT or item.path.parent.name != "brokers":
         return None
+    chosen = item.callspec.params.get("broker_cluster") if hasattr(item, "callspec") else None
+    used = {name for name, listing in LISTINGS.items() if name == chosen or listing.fixture in item.fixturenames}
+    if used & {"redis", "sqs"}:
+        return "light_lane"
     if item.path.stem == "test_process_runtime":
         return "second_lane"
-    chosen = item.callspec.params.get("broker_cluster") if hasattr(item, "callspec") else None
-    used = {name for name in NAMES if name == chosen or f"{name}_cluster" in item.fixturenames}
     return None if len(used) > 1 else "first_lane" if used == {"rabbitmq"} else "second_lane"
+
+
+def is_exact(item):
+    return item.path.stem in EXACT or item.path.parent.name == "examples"
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
+    items.sort(key=is_exact)
     for item in items:
         if lane := lane_of(item):
             item.add_marker(lane)
+
+
+def pytest_runtest_setup(item):
+    if is_exact(item) and LIGHT_LANE.exists():
+        with LIGHT_LANE.open() as lock:
+            fcntl.flock(lock, fcntl.LOCK_SH)

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from pytest_queuelag import Recording
+from pytest_queuelag.brokers import NAMES
 from pytest_queuelag.harness.standalone import cluster_at
 from pytest_queuelag.runtime.base import free_ports
 
@@ -26,7 +27,7 @@ def locust_image():
     subprocess.run(["docker", "rmi", name], check=True, timeout=60)
 
 
-@pytest.mark.parametrize("broker", ["rabbitmq", "kafka"])
+@pytest.mark.parametrize("broker", NAMES)
 def test_a_cluster_comes_up_and_two_workers_load_it(broker, locust_image, tmp_path, request):
     *ports, web = free_ports(4, also=[10000])
     password = secrets.token_hex(16)
@@ -55,11 +56,19 @@ def test_a_cluster_comes_up_and_two_workers_load_it(broker, locust_image, tmp_pa
     (saved,) = tmp_path.rglob("run-1.jsonl.gz")
     run = Recording.load(saved)
     assert [verdict.message for verdict in run.verdicts] == ["202 confirmed, 0 lost, 0 duplicated"]
-    assert (run.setup.settings["nodes"], run.publish_latency.count) == (3, 202)
+    assert (run.setup.settings["nodes"], run.publish_latency.count) == (
+        3 if broker in ("rabbitmq", "kafka") else 1,
+        202,
+    )
     hosts = {event.detail.partition("_")[0] for event in run.events if event.kind == "generator_joined"}
     assert len(hosts) == 2
     services = json.loads(compose("config", "--format", "json"))["services"].values()
     assert {port["host_ip"] for service in services for port in service.get("ports", ())} == {"127.0.0.1"}
-    scheme = f"amqp://queuelag:{password}@" if broker == "rabbitmq" else "kafka://"
-    with cluster_at(f"{scheme}127.0.0.1:{ports[2]}") as from_the_host:
+    url = {
+        "rabbitmq": f"amqp://queuelag:{password}@127.0.0.1:{ports[2]}",
+        "kafka": f"kafka://127.0.0.1:{ports[2]}",
+        "redis": f"redis://:{password}@127.0.0.1:{ports[0]}",
+        "sqs": f"http://127.0.0.1:{ports[0]}/000000000000",
+    }
+    with cluster_at(url[broker]) as from_the_host:
         assert from_the_host.queue("other").backlog().total == 0

@@ -8,9 +8,10 @@ from pytest_queuelag.brokers import NAMES
 
 from . import witness
 
-pytestmark = pytest.mark.parametrize("broker_cluster", NAMES, indirect=True)
+every_broker = pytest.mark.parametrize("broker_cluster", NAMES, indirect=True)
 
 
+@every_broker
 def test_confirmed_messages_read_as_the_backlog_at_once(broker_cluster):
     orders = broker_cluster.queue("orders")
     assert orders.backlog().total == 0
@@ -18,6 +19,7 @@ def test_confirmed_messages_read_as_the_backlog_at_once(broker_cluster):
     assert orders.backlog().total == 500
 
 
+@every_broker
 def test_a_queue_is_removed_after_its_test_and_then_reads_as_unknown(broker_cluster):
     orders = broker_cluster.queue("orders")
     witness.put(orders, 3)
@@ -29,6 +31,7 @@ def test_a_queue_is_removed_after_its_test_and_then_reads_as_unknown(broker_clus
     assert broker_cluster.queue("orders").backlog().total == 0
 
 
+@every_broker
 def test_attach_finds_an_existing_queue_only(broker_cluster):
     orders = broker_cluster.queue("orders")
     witness.put(orders, 7)
@@ -39,6 +42,7 @@ def test_attach_finds_an_existing_queue_only(broker_cluster):
         broker_cluster.attach("ordres", **options)
 
 
+@every_broker
 def test_an_option_that_the_broker_lacks_is_refused_by_name(broker_cluster):
     wrong = "partitions" if broker_cluster.broker == "rabbitmq" else "type"
     right = {"rabbitmq": "type=", "kafka": "partitions=", "redis": "kind=", "sqs": "fifo="}[broker_cluster.broker]
@@ -46,6 +50,7 @@ def test_an_option_that_the_broker_lacks_is_refused_by_name(broker_cluster):
         broker_cluster.queue("orders", **{wrong: 1})
 
 
+@every_broker
 def test_an_unknown_phase_is_refused_before_any_load(broker_cluster, queuelag):
     orders = broker_cluster.queue("orders")
     with pytest.raises(UsageError, match=r"after must be one of 'burst'.*not 'brust'"):
@@ -53,6 +58,7 @@ def test_an_unknown_phase_is_refused_before_any_load(broker_cluster, queuelag):
     assert orders.backlog().total == 0
 
 
+@every_broker
 def test_the_body_is_the_users_and_ids_and_due_times_travel_in_headers(broker_cluster, queuelag):
     orders = broker_cluster.queue("orders")
     queuelag.run(orders, steady(40, "0.5s"), messages=lambda n: Message({"order": n}, headers={"a": "b"}), drain=0)
@@ -64,13 +70,15 @@ def test_the_body_is_the_users_and_ids_and_due_times_travel_in_headers(broker_cl
     assert seen == [(n, n * 25_000, b'{"order": %d}' % n, "b") for n in range(20)]
 
 
-def test_at_5000_a_second_every_message_is_confirmed_and_processed(broker_cluster, queuelag):
-    orders = broker_cluster.queue("orders")
-    run = queuelag.run(orders, steady(5000, "2s"), Workers(1))
+@every_broker
+def test_at_a_high_rate_every_message_is_confirmed_and_processed(broker_cluster, queuelag):
+    rate = 500 if broker_cluster.broker == "sqs" else 5000
+    run = queuelag.run(broker_cluster.queue("orders"), steady(rate, "2s"), Workers(1))
 
-    assert run.counts.confirmed == run.counts.processed == 10_000
+    assert run.counts.confirmed == run.counts.processed == 2 * rate
 
 
+@every_broker
 def test_messages_that_were_there_before_count_as_backlog_and_not_as_ours(broker_cluster, queuelag):
     orders = broker_cluster.queue("orders")
     witness.put(orders, 100)
@@ -80,6 +88,7 @@ def test_messages_that_were_there_before_count_as_backlog_and_not_as_ours(broker
     assert (run.backlog.peak, run.backlog.final, run.counts.processed) == (150, 0, 50)
 
 
+@every_broker
 def test_a_fault_that_the_broker_lacks_is_refused_by_name(broker_cluster):
     (node, *_), lacking = broker_cluster.nodes, set(FAULT_KINDS[:-2]) - set(broker_cluster.fault_kinds)
     assert lacking

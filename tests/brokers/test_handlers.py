@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from pytest_queuelag import UsageError, Workers, checks, keyed, mix, preload, steady
+from pytest_queuelag import HarnessError, UsageError, Workers, checks, keyed, mix, preload, steady
 
 from .judging import fails
 

@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from pytest_queuelag.brokers import NAMES
+
 from .test_compose import PROGRAM as COMPOSE
 
 ROOT = Path(__file__).parents[2]
@@ -48,7 +50,7 @@ def wording(text):
 def source(tmp_path_factory):
     folder = tmp_path_factory.mktemp("source")
     for name in ("pytest_queuelag", "compose", "examples", "locustfiles"):
-        shutil.copytree(ROOT / name, folder / name)
+        shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("node_modules"))
     for name in ("pyproject.toml", "README.md", ".gitignore"):
         shutil.copy(ROOT / name, folder)
     shell(folder, "git init -q; git add .; git -c user.name=- -c user.email=test@localhost commit -qm copy")
@@ -74,7 +76,7 @@ def test_the_starter_from_a_wheel_with_the_lowest_dependencies(source, kafka_clu
     assert "pytest-8.4.0" in said
     with zipfile.ZipFile(wheel) as packed:
         assert "pytest_queuelag/py.typed" in packed.namelist()
-    for broker in ("rabbitmq", "kafka"):
+    for broker in NAMES:
         files = f"-f compose/{broker}.yml -f compose/monitoring.yml --profile locust"
         config = shell(tmp_path, f"{' '.join(map(str, COMPOSE))} {files} config", QUEUELAG_PASSWORD="unused")
         mounted = [Path(path) for path in re.findall(r"source: (/.*)", config)]

@@ -1,11 +1,12 @@
 import subprocess
 import sys
 import textwrap
+from collections import Counter
 from contextlib import closing
 
 import pytest
 
-from pytest_queuelag import UsageError, Workers, steady
+from pytest_queuelag import Message, UsageError, Workers, preload, steady
 from pytest_queuelag.recording.entries import Sample
 from pytest_queuelag.waiting import wait_for
 

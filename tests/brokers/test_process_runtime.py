@@ -11,6 +11,7 @@ import pytest
 from examples.test_faults import test_orders_survive_a_long_pause_of_the_leader  # noqa: F401
 from examples.test_flow_control import test_a_memory_alarm_blocks_publishers  # noqa: F401
 from pytest_queuelag import BrokerError, UsageError
+from pytest_queuelag.brokers import NAMES
 from pytest_queuelag.harness.clusters import Clusters
 
 from .test_contract import *  # noqa: F403
@@ -33,12 +34,13 @@ def processes_in(folder):
     return found
 
 
+@pytest.mark.parametrize("broker_cluster", NAMES, indirect=True)
 def test_every_port_is_on_loopback(broker_cluster):
     processes = processes_in(broker_cluster.blueprint.plot)
     listening = [each.laddr for p in processes for each in p.net_connections() if each.status == psutil.CONN_LISTEN]
     addresses = {ipaddress.ip_address(address.ip.removeprefix("::ffff:")) for address in listening}
 
-    assert len(listening) >= 9
+    assert len(listening) >= (9 if broker_cluster.clustered else 1)
     assert all(address.is_loopback for address in addresses), addresses
 
 

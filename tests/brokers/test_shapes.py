@@ -59,5 +59,5 @@ def test_a_node_that_dies_at_boot_fails_with_its_log_and_leaves_nothing(queuelag
 
 
 def test_an_image_that_cannot_be_had_is_named_with_its_flag():
-    with pytest.raises(BrokerError, match=r"get the image Not-An-Image .*--queuelag-kafka-image"):
+    with pytest.raises(BrokerError, match=r"get the image Not-An-Image .*--queuelag-BROKER-image"):
         Clusters(Settings(kafka_image="Not-An-Image")).get("kafka")

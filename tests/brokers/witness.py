@@ -1,11 +1,15 @@
 """Plain clients that share no code with the product, to stage and to verify what is in a broker."""
 
+import threading
 import warnings
+from collections import Counter
 from contextlib import closing, contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import boto3
 import pika
 import redis
+import requests
 
 import pytest_queuelag.brokers.kafka  # noqa: F401  (loads kafka-python without its deprecation warnings)
 
@@ -47,6 +51,31 @@ def redis_client(holder):
 def sqs_client(broker):
     session = boto3.Session("unused", "unused", region_name="us-east-1")
     return closing(session.client("sqs", endpoint_url=broker.endpoint_url))
+
+
+@contextmanager
+def counting_proxy(endpoint, by="X-Amz-Target"):
+    """An address of SQS for the product, and the requests that have gone through it, by the value of a header."""
+    seen, lock = Counter(), threading.Lock()
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            with lock:
+                seen[self.headers[by].removeprefix("AmazonSQS.")] += 1
+            body = self.rfile.read(int(self.headers["Content-Length"]))
+            reply = requests.post(endpoint, body, headers=dict(self.headers), timeout=30)
+            self.send_response(reply.status_code)
+            self.send_header("Content-Type", reply.headers.get("Content-Type", "text/plain"))
+            self.send_header("Connection", "close")
+            self.end_headers()
+            self.wfile.write(reply.content)
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}/000000000000", seen
+        finally:
+            server.shutdown()
 
 
 def commit(queue, offset, partition=0):

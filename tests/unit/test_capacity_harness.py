@@ -8,6 +8,7 @@ from typer.testing import CliRunner
 
 from pytest_queuelag import Backlog, Capacity, ChecksFailed, Inconclusive, Queue, Queuelag, UsageError, Workers, checks
 from pytest_queuelag.analysis.scaling import Scaling
+from pytest_queuelag.brokers.traits import Traits
 from pytest_queuelag.cli import app
 from pytest_queuelag.harness.capacity import Searcher
 from pytest_queuelag.recording.entries import Event, Ledger
@@ -20,7 +21,8 @@ class Model(Queue):
     endpoint = leader = tap = None
 
     def __init__(self, *, ours=True, partitions=None, waiting=0, stuck=False, crashes=False):
-        super().__init__(type("Cluster", (), {"broker": "model", "shape": SimpleNamespace(url="")})(), "q", ours=ours)
+        cluster = {"broker": "model", "shape": SimpleNamespace(url=""), "kinds": {"": Traits("")}, "has_alarms": False}
+        super().__init__(type("Cluster", (), cluster)(), "q", ours=ours)
         self.partitions, self.waiting, self.stuck, self.crashes = partitions, waiting, stuck, crashes
         self.inherited, self.discards = [], 0
 

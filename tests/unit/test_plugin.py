@@ -90,7 +90,9 @@ def test_broker_cluster_takes_each_selected_broker(pytester, own_settings):
 
     printed("--co", "-q").fnmatch_lines(["*test[[]rabbitmq[]]", "*test[[]kafka[]]"])
     printed("--co", "-q", "--queuelag-broker=kafka").fnmatch_lines(["*[[]kafka[]]", "*1 test collected*"])
-    printed("--queuelag-broker=nats").fnmatch_lines(["*--queuelag-broker*rabbitmq or kafka, not 'nats'*"])
+    printed("--queuelag-broker=nats").fnmatch_lines(
+        ["*--queuelag-broker*rabbitmq or kafka or redis or sqs, not 'nats'*"]
+    )
 
 
 def test_under_xdist_the_controller_gets_every_result_and_no_name_is_markup(pytester, own_settings):

@@ -3,26 +3,22 @@
 import json
 from collections import Counter
 from collections.abc import Mapping
-from contextlib import closing, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from ...errors import BrokerError
 from ...recording.entries import Limits
 from ..batching import BatchPublisher
-from ..clients import DEATH_HEADER, Delivery, Outcomes
+from ..clients import Outcomes
 from ..node import Node
 from ..queue import Queue
 from . import courier, probe, receiver
 from .api import Api
-from .entries import delivery_of
 from .service import Service
 
 if TYPE_CHECKING:
     from .cluster import SqsCluster
 
 SHORT_RETENTION = 86_400  # a shorter one may expire messages within a test
-MOST_DEAD_LETTERS = 10_000  # that are read. More are counted
 
 
 @dataclass(frozen=True)
@@ -84,27 +80,6 @@ class SqsQueue(Queue):
         if self.ours and not self.count_age:
             self.cluster.api("PurgeQueue", QueueUrl=self.url)
 
-    def dead_letters(self) -> list[Delivery] | None:
-        """They are received, and then made visible again. So only a queue that this test made is read."""
-        if self.dead_letter is None or not self.dead_letter.ours or self.name.endswith(".fifo") or self.count_age:
-            return None
-        found: list[Delivery] = []
-        with suppress(BrokerError), closing(Api(self.cluster.service, 10)) as api:
-            if (count := self.dead_letter.backlog().total) is None or count > MOST_DEAD_LETTERS:
-                return None
-            try:
-                while batch := receiver.receive(api, self.dead_letter.url, receiver.BATCH, VisibilityTimeout=300):
-                    found += map(delivery_of, batch)
-            finally:
-                receiver.release(api, self.dead_letter.url, found)
-            return [replace(letter, headers={DEATH_HEADER: _reason(letter), **letter.headers}) for letter in found]
-        return None
-
     def tap(self) -> "SqsQueue":
         self.require_ours("a witness would take the messages of")
         return self
-
-
-def _reason(letter: Delivery) -> str:
-    """SQS marks what it has moved there itself."""
-    return "delivery_limit" if "DeadLetterQueueSourceArn" in letter.receipt["Attributes"] else "rejected"

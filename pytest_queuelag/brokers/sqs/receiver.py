@@ -19,6 +19,7 @@ DELETE_INTERVAL = 0.1  # messages that are finished quicker than this share one 
 WAITED_MS = 100  # a message that waited for longer is taken to have others behind it
 FETCH_PATIENCE = 0.5
 BACKOFF = 0.1
+_RELEASE = "ChangeMessageVisibilityBatch"
 
 
 class SqsReceiver:
@@ -53,7 +54,7 @@ class SqsReceiver:
 
     def keep_alive(self) -> None:
         finished, self._finished, self._deleted = self._finished, [], time.monotonic()
-        settle(self._api, "DeleteMessageBatch", self._url, finished)
+        self._settle("DeleteMessageBatch", finished)
 
     def ack(self, delivery: Delivery) -> None:
         self._held.remove(delivery)
@@ -67,7 +68,7 @@ class SqsReceiver:
         for each in (delivery, *behind):
             self._held.remove(each)
         self.keep_alive()
-        release(self._api, self._url, [delivery, *behind])
+        self._settle(_RELEASE, [delivery, *behind], VisibilityTimeout=0)
 
     def give_up(self, delivery: Delivery) -> None:
         """SQS has no refusal, so a consumer that wants one sends the message on itself."""
@@ -83,16 +84,25 @@ class SqsReceiver:
     def close(self) -> None:
         self.keep_alive()
         self._collect(LONG_POLL + 1)
-        release(self._api, self._url, self._held)
+        self._settle(_RELEASE, self._held, VisibilityTimeout=0)
         self.abandon()
 
     def abandon(self) -> None:
         self._threads.shutdown(wait=False)
         self._api.close()
 
+    def _settle(self, action: str, those: Sequence[Delivery], **more: int) -> None:
+        """Where this fails, the messages come back when their visibility timeout ends, as they would for anyone."""
+        entries = [{"Id": str(n), "ReceiptHandle": d.receipt["ReceiptHandle"], **more} for n, d in enumerate(those)]
+        with suppress(BrokerError):
+            for first in range(0, len(entries), BATCH):
+                self._api(action, QueueUrl=self._url, Entries=entries[first : first + BATCH])
+
     def _receive(self, seconds: int) -> list[Any]:
+        wanted = {"MessageAttributeNames": ["All"], "AttributeNames": ["All"], "MaxNumberOfMessages": self._batch}
         try:
-            return receive(self._api, self._url, self._batch, WaitTimeSeconds=seconds)
+            reply = self._api("ReceiveMessage", QueueUrl=self._url, WaitTimeSeconds=seconds, **wanted)
+            return list(reply.get("Messages", ()))
         except BrokerError:
             time.sleep(BACKOFF)
             return []
@@ -104,23 +114,6 @@ class SqsReceiver:
             deliveries = list(map(delivery_of, messages))
             self._inbox += deliveries
             self._held += deliveries
-
-
-def receive(api: Api, url: str, count: int, **how: int) -> list[Any]:
-    wanted = {"MessageAttributeNames": ["All"], "AttributeNames": ["All"], "MaxNumberOfMessages": count}
-    return list(api("ReceiveMessage", QueueUrl=url, **wanted, **how).get("Messages", ()))
-
-
-def release(api: Api, url: str, deliveries: Sequence[Delivery]) -> None:
-    settle(api, "ChangeMessageVisibilityBatch", url, deliveries, VisibilityTimeout=0)
-
-
-def settle(api: Api, action: str, url: str, deliveries: Sequence[Delivery], **more: int) -> None:
-    """Where this fails, the messages come back when their visibility timeout ends, as they would for anyone."""
-    entries = [{"Id": str(n), "ReceiptHandle": d.receipt["ReceiptHandle"], **more} for n, d in enumerate(deliveries)]
-    with suppress(BrokerError):
-        for first in range(0, len(entries), BATCH):
-            api(action, QueueUrl=url, Entries=entries[first : first + BATCH])
 
 
 def _waited(attributes: dict[str, str]) -> bool:

@@ -2,9 +2,10 @@
 
 import os
 import re
+import threading
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
-from urllib.parse import urlsplit
 
 import boto3
 import botocore.config
@@ -16,6 +17,7 @@ from ...errors import UsageError
 LOCAL_ACCOUNT, LOCAL_REGION = "000000000000", "us-east-1"
 NO_KEY = "unused"  # ElasticMQ checks none
 COUNT_AGE = 60.0  # AWS's counts take up to a minute to catch up
+_building = threading.Lock()  # threads may share a client, but not the session that makes it
 _AWS = re.compile(r".+\.(amazonaws\.com(\.cn)?|api\.aws)")
 
 
@@ -27,8 +29,8 @@ class Service:
 
     @classmethod
     def given(cls, url: str) -> "Service":
-        found = re.fullmatch(r"(https?://[\w.\[\]:-]+)(?:/(\d{12})(?:/([\w.-]*))?|/)?", url)
-        host = (urlsplit(found[1]).hostname or "") if found else ""
+        found = re.fullmatch(r"(https?://(?:[\w.-]+|\[[\da-f:]+\])(?::\d{1,5})?)(?:/(\d{12})(?:/([\w.-]*))?|/)?", url)
+        host = found[1].partition("://")[2].partition(":")[0].lower() if found else ""
         if found and not _AWS.fullmatch(host):
             return cls(found[1], found[2] or LOCAL_ACCOUNT)
         region = re.search(r"(?:^|\.)([a-z]{2,4}(?:-[a-z]+)+-\d+)\.", host)
@@ -56,8 +58,9 @@ class Service:
             parameter_validation=False,
             proxies=None if self.aws_region else {},
         )
-        session = boto3.Session(region_name=self.aws_region) if self.aws_region else _sealed_session()
-        return session.client("sqs", endpoint_url=self.endpoint, config=config)
+        with _building:
+            session = _users_session() if self.aws_region else _sealed_session()
+            return session.client("sqs", self.aws_region or LOCAL_REGION, endpoint_url=self.endpoint, config=config)
 
     def environment(self) -> dict[str, str]:
         """With these, an AWS SDK goes to a local server, and looks for no credentials."""
@@ -68,6 +71,12 @@ class Service:
         return {**region, **keys, "AWS_ENDPOINT_URL_SQS": self.endpoint, "AWS_EC2_METADATA_DISABLED": "true"}
 
 
+@cache
+def _users_session() -> boto3.Session:
+    return boto3.Session()
+
+
+@cache
 def _sealed_session() -> boto3.Session:
     """Every setting has its default, and is looked for in no variable and no file."""
     core = botocore.session.Session()
@@ -75,4 +84,4 @@ def _sealed_session() -> boto3.Session:
     defaults = {name: entry[2] for name, entry in botocore.configprovider.BOTOCORE_DEFAUT_SESSION_VARIABLES.items()}
     for name, value in {**defaults, "config_file": os.devnull, "credentials_file": os.devnull}.items():
         store.set_config_provider(name, botocore.configprovider.ConstantProvider(value))
-    return boto3.Session(NO_KEY, NO_KEY, region_name=LOCAL_REGION, botocore_session=core)
+    return boto3.Session(NO_KEY, NO_KEY, botocore_session=core)

@@ -1,0 +1,61 @@
+"""Which addresses are AWS, and what a missing extra says. Nothing here makes a request."""
+
+import sys
+
+import pytest
+
+from pytest_queuelag import UsageError
+from pytest_queuelag.brokers import broker_of, cluster_class
+from pytest_queuelag.brokers.sqs.service import Service
+
+
+@pytest.mark.parametrize(
+    ("host", "region"),
+    [
+        ("sqs.eu-west-1.amazonaws.com", "eu-west-1"),
+        ("sqs-fips.us-gov-east-1.amazonaws.com", "us-gov-east-1"),
+        ("sqs.cn-north-1.amazonaws.com.cn", "cn-north-1"),
+        ("sqs.ap-south-1.api.aws", "ap-south-1"),
+        ("vpce-0a1b-c2d3.sqs.us-east-2.vpce.amazonaws.com", "us-east-2"),
+        ("localhost:9324", None),
+        ("sqs.eu-west-1.amazonaws.com.example.org", None),
+    ],
+)
+def test_only_an_aws_host_gets_credentials_and_has_old_counts(host, region):
+    service = Service.given(url := f"https://{host}/123456789012/orders")
+
+    assert (service.aws_region, service.count_age) == (region, 60 if region else 0)
+    assert (service.queue_url("orders"), broker_of(url)) == (url, "sqs")
+    assert ("AWS_ACCESS_KEY_ID" in service.environment()) == (region is None)
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "https://sqs.eu-west-1.amazonaws.com",
+        "https://sqs.eu-west-1.amazonaws.com/123456789012",
+        "http://sqs.eu-west-1.amazonaws.com/123456789012/orders",
+        "https://key:secret@localhost/000000000000",
+        "http://[nonsense/000000000000",
+        "orders",
+    ],
+)
+def test_aws_is_used_only_by_a_queues_url(url):
+    with pytest.raises(UsageError, match="must be a queue's URL") as refusal:
+        Service.given(url)
+    assert "secret" not in str(refusal.value)
+
+
+def test_the_host_of_a_users_api_is_no_broker():
+    assert [broker_of(url) for url in ("https://shop.example.org", "http://localhost:8000/api/orders")] == [None] * 2
+
+
+@pytest.mark.parametrize(("broker", "module"), [("redis", "redis"), ("sqs", "boto3")])
+def test_a_missing_extra_is_named(monkeypatch, broker, module):
+    for name in [name for name in sys.modules if name.startswith(f"pytest_queuelag.brokers.{broker}")]:
+        monkeypatch.delitem(sys.modules, name)
+    monkeypatch.setitem(sys.modules, module, None)
+    monkeypatch.delattr(f"pytest_queuelag.brokers.{broker}", raising=False)
+
+    with pytest.raises(UsageError, match=rf"pip install 'pytest-queuelag\[{broker}\]'"):
+        cluster_class(broker)
