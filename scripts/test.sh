@@ -11,7 +11,7 @@ pytest tests/brokers -m first_lane || failed=1
 wait $! || failed=1
 cat .cache/second-lane.log
 
-flock .cache/light-lane.log timeout 1200 pytest tests/brokers -m light_lane >.cache/light-lane.log 2>&1 &
+flock --close .cache/light-lane.log timeout 1200 pytest tests/brokers -m light_lane >.cache/light-lane.log 2>&1 &
 pytest tests/brokers examples -m "not first_lane and not second_lane and not light_lane" || failed=1
 wait $! || failed=1
 cat .cache/light-lane.log

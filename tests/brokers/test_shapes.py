@@ -13,9 +13,10 @@ SMALL_MESSAGES = {"rabbitmq": {"max_message_size": 1000}, "kafka": {"message.max
 
 
 def containers():
+    """Those of the clusters. Other brokers' come and go with their lane."""
     client = docker.from_env()
     try:
-        return client.containers.list(all=True)
+        return client.containers.list(all=True, ignore_removed=True, filters={"name": ["rabbit", "kafka"]})
     finally:
         client.close()
 
