@@ -26,7 +26,7 @@ services:
     <<: *locust
     extends: { file: locust.yml, service: master }
     environment:
-      LOCUST_HOST: redis://:${QUEUELAG_PASSWORD}@redis1:6379/0
+      LOCUST_HOST: redis://default:${QUEUELAG_PASSWORD}@redis1:6379/0
   worker:
     <<: *locust
     extends: { file: locust.yml, service: worker }

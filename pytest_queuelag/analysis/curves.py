@@ -160,12 +160,11 @@ class Curves:
         """Messages that left the queue without being processed. None if nothing shows that."""
         ledger, setup = self.ledger, self.setup
         dead = sum((ledger.dead_lettered or {}).values())
-        seen_through = setup.consumers.observed or (ledger.witnessed and ledger.removed)
-        if seen_through and setup.fed and ledger.final_backlog is not None:
-            return dead + ledger.discarded + max(0, ledger.unfinished - ledger.final_backlog)
-        shown = int(self._drops_shown.max(initial=0))
-        if shown or ledger.removed or (len(self._trimmed) and not setup.limits.drop_rules):
-            return max(shown, int(self._trimmed.max(initial=0)) + dead + sum(ledger.removed.values()))
+        if self._seen_through:
+            return dead + ledger.discarded + max(0, ledger.unfinished - (ledger.final_backlog or 0))
+        if self._some_drops_show or (len(self._trimmed) and not setup.limits.drop_rules):
+            in_the_end = int(self._trimmed.max(initial=0)) + dead + sum(ledger.removed.values())
+            return max(int(self._drops_shown.max(initial=0)), in_the_end)
         tally, left = ledger.tally, ledger.final_backlog
         if tally and left is not None and setup.initial_backlog is not None and setup.fed:
             missing = max(dead, setup.initial_backlog + ledger.confirmed - left - tally.finished)
@@ -176,6 +175,24 @@ class Curves:
         # quorum queue has, drops only what keeps failing.
         seen = tally is not None or setup.consumers.observed
         return None if any(rule != DELIVERY_LIMIT or not seen for rule in setup.limits.drop_rules) else dead
+
+    @property
+    def drops_are_counted(self) -> bool:
+        """Otherwise `dropped_in_all` is unknown, or only the fewest that there can have been."""
+        only_some = self._some_drops_show and self.setup.limits.drop_rules and not self._seen_through
+        return self.dropped_in_all is not None and not only_some
+
+    @property
+    def _some_drops_show(self) -> bool:
+        return bool(self._drops_shown.any() or self.ledger.removed)
+
+    @property
+    def _seen_through(self) -> bool:
+        """Whether each message is accounted for. A witness serves where the broker cannot count what it drops."""
+        ledger, setup = self.ledger, self.setup
+        uncounted = ledger.tally is None and (ledger.removed or set(setup.limits.drop_rules) - {DELIVERY_LIMIT})
+        seen = setup.consumers.observed or (ledger.witnessed and uncounted)
+        return bool(seen and setup.fed and ledger.final_backlog is not None)
 
     @cached_property
     def dropped(self) -> Series:

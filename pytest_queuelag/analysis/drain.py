@@ -30,7 +30,9 @@ def drain_of(curves: Curves, after: Window | None) -> Drain:
     load_end = max((phase.end for phase in curves.setup.phases if phase.messages), default=0.0)
     since = load_end if after is None else after.end
     level = 0.0 if after is None else _earlier_level(curves, after)
-    times, waiting = curves.known(curves.waiting, Window(since, np.inf))
+    # Once the load has stopped, the queue is not empty while some of that is still to appear in it.
+    to_come = curves.sampled("delayed") * (curves.times >= load_end)
+    times, waiting = curves.known(curves.waiting + to_come, Window(since, np.inf))
     # Nothing counts until the phase's own messages are in: a sudden one is not in the first readings after it.
     phases = curves.setup.phases
     own = sum(phase.messages for phase in phases[: after.phase + 1]) if after and after.phase is not None else 0

@@ -80,7 +80,7 @@ def missing_samples(curves: Curves, window: Window, excused: Sequence[Window] = 
 
 def uncounted_drops(curves: Curves) -> str | None:
     rules = curves.setup.limits.drop_rules
-    if not rules or curves.dropped_in_all is not None:
+    if not rules or curves.drops_are_counted:
         return None
     return f"the queue can drop messages ({' and '.join(rules)}), and with no count of that, a drop looks like progress"
 
@@ -109,6 +109,16 @@ def vanished_load(curves: Curves, window: Window, excused: Sequence[Window]) -> 
         return None
     why = "".join(f" ({event.detail})" for event in curves.events("unknown")[:1])
     return f"{round(count):,} of {round(due):,} publishes got no confirm{why}, and may not have arrived"
+
+
+def still_delayed(curves: Curves, window: Window) -> str | None:
+    """The consumers have had no chance at the load yet."""
+    _, delayed = curves.known(np.where(np.isnan(curves.backlog), np.nan, curves.sampled("delayed")), window)
+    most = 0 if window.end >= curves.history.end else curves.gain(Sent, "confirmed", window) / 2
+    if len(delayed) and delayed[-1] > most:
+        count = say.counted(delayed[-1], "message")
+        return f"{count} were still delayed at {say.span(window.end)}; a longer run would tell"
+    return None
 
 
 def starved_workers(curves: Curves, window: Window) -> str | None:

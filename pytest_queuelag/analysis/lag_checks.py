@@ -35,7 +35,9 @@ def lag_bounded(*, during: Stretch | None = None) -> Check:
             what = f"lag keeps growing by {say.rate(trend.growth)}{window.during}"
             verdict = failed(curves, what, level, why(curves, growing_part(curves, window)))
             return consumers_fault(curves, window, question, verdict)
-        if flaw := evidence.uncounted_drops(curves) or old_counts.hide_a_rise(curves, window):
+        if flaw := evidence.uncounted_drops(curves) or evidence.still_delayed(curves, window):
+            return inconclusive(curves, question, flaw)
+        if flaw := old_counts.hide_a_rise(curves, window):
             return inconclusive(curves, question, flaw)
         if trend.kind == "draining":
             return passed(f"lag is bounded{window.during}: it falls by {say.rate(-trend.growth)}, to {level}")
@@ -67,6 +69,8 @@ def lag_below(messages: int, *, during: Stretch | None = None) -> Check:
             return inconclusive(curves, question, flaw)
         if (shut_out := let_nothing_in(curves, window, question)) is not None:
             return shut_out
+        if flaw := evidence.still_delayed(curves, window):
+            return inconclusive(curves, question, flaw)
         refused = curves.gain(Sent, "rejected", window)
         note = f"; the broker refused {say.counted(refused, 'message')}" if refused else ""
         return passed(f"lag peaks at {say.counted(peak, 'message')}{window.during}, below {limit:,}{note}")

@@ -87,6 +87,7 @@ class Backlog:
     dead: int | None = None  # given up, and kept
     # For the harness:
     finished: int | None = field(default=None, repr=False)  # in all, where the same reading shows that
+    new_retries: int = field(default=0, repr=False)  # those that this probe's first reading did not have
     written: bool | None = field(default=None, repr=False)  # whether this probe has seen any message arrive
     peril: str | None = field(default=None, repr=False)  # what may have removed messages since the last reading
     vanished: int = field(default=0, repr=False)  # the fewest that it has

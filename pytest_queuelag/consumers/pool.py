@@ -76,6 +76,7 @@ class Pool:
             if state != reported or time.monotonic() >= next_report:
                 reported, next_report = state, time.monotonic() + self._desk.job.report_interval
                 self._flush()
+        self._flush()  # or what was finished last would seem to be spread over the time that closing takes
         self._desk.closing = True
         self.scale(0)
         deadline = time.monotonic() + CLOSE_TIMEOUT

@@ -148,7 +148,7 @@ class Searcher:
         return replace(self._search, start=min(start, needed or start), duration=duration, needed=needed)
 
     def _drain(self, step: Step) -> float:
-        if self._queue.ours and self._consumers and len(self._checks) == 1:
+        if self._queue.ours and self._consumers and len(self._checks) == 1 and not self._queue.count_age:
             return 0.0
         return max(step.duration, *(check.watch for check in self._checks))
 

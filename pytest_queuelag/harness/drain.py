@@ -33,7 +33,7 @@ class DrainWatch:
             return True
         if (left := sample.unfinished) is not None:
             left += sent.due - sent.confirmed - sent.rejected - sent.unknown - sent.shed if sent else 0
-            if left < self._lowest:
+            if left < self._lowest or sample.delayed:
                 self._lowest, self._progress = left, max(self._progress, sample.at)
         # Up to a reading at or after the deadline, which is what shows a budget to be missed.
         deadline = min(self._latest, max(self._earliest, self._progress + PATIENCE))

@@ -23,7 +23,7 @@ def described(queue: Queue) -> Setup:
 
 
 class Readings:
-    """What lies apart from the backlog counts from the lowest that was read of it: the rest is not this run's."""
+    """Delayed and dead messages count from the lowest that was read of them: the rest are not this run's."""
 
     def __init__(self, queue: Queue) -> None:
         self.dead: int | None = None
@@ -40,7 +40,7 @@ class Readings:
 
     def take(self, *, exact: bool = False) -> Backlog:
         backlog = self._probe.read_exact() if exact else self._probe.read()
-        for name in ("retries", "delayed", "dead"):
+        for name in ("delayed", "dead"):
             if (count := getattr(backlog, name)) is not None:
                 self._lowest[name] = min(count, self._lowest.get(name, count))
         if backlog.dead is not None:
@@ -62,7 +62,7 @@ class Readings:
             positions=backlog.positions,
             oldest=backlog.oldest,
             written=backlog.written,
-            retries=self._rise(backlog, "retries"),
+            retries=backlog.new_retries,
             delayed=self._rise(backlog, "delayed") if self._queue.traits.delays_load else 0,
             removed=(self.dead or 0) + self.vanished,
             error=backlog.error and self._queue.cluster.redact(backlog.error),

@@ -222,8 +222,10 @@ class Watch:
 
     def _note(self, backlog: Backlog) -> None:
         sample = self._readings.sample(backlog, self.journal.now)
-        if self.crew and sample.total is not None and not self.queue.traits.counts_consumers:
-            sample = replace(sample, consumers=self.crew.count)
+        if crew := self.crew:
+            uncounted = sample.total is not None and not self.queue.traits.counts_consumers
+            consumers = crew.count if uncounted else sample.consumers
+            sample = replace(sample, consumers=consumers, removed=sample.removed + crew.discards)
         self.journal.read(sample)
 
     def _on_dead_letter(self, delivery: Delivery) -> None:

@@ -32,7 +32,8 @@ def is_exact(item):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    items.sort(key=is_exact)
+    # Even idle, the shared clusters take CPU, so the tests that need none come first.
+    items.sort(key=lambda item: (is_exact(item), item.path.stem not in ("test_compose", "test_endings")))
     for item in items:
         if lane := lane_of(item):
             item.add_marker(lane)

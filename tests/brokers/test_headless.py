@@ -126,6 +126,8 @@ def test_the_web_ui_starts_and_stops_a_run_and_shows_its_lag(rabbitmq_cluster, t
             expect(page.get_by_role("row", name=row)).to_be_visible(timeout=60_000)
         page.screenshot(path=tmp_path / "statistics.png")
         page.get_by_role("button", name="Stop").click()
+        locust.says("lag is not below 10")
+        page.reload()  # it asks for nothing more once the test has stopped
         page.get_by_role("tab", name="Failures").click()
         expect(page.get_by_text("lag is not below 10")).to_be_visible(timeout=60_000)
         assert urlsplit(orders.url).password not in page.content()

@@ -19,7 +19,7 @@ from pytest_queuelag.harness.standalone import cluster_at
 from pytest_queuelag.waiting import wait_for
 
 from . import witness
-from .judging import fails
+from .judging import fails, statuses
 
 JOBS = Path(__file__).parents[2] / "examples/jobs"
 CELERY = "celery -A celery_app worker --without-mingle --without-gossip -Q orders"
@@ -40,7 +40,7 @@ def stored(tmp_path):
 
 
 def worker(argv, stored):
-    return Command(argv, cwd=JOBS, env={"STORED": stored}, stop_timeout=2)
+    return Command(argv, cwd=JOBS, env={"STORED": stored})
 
 
 def env_of(queue):
@@ -149,6 +149,34 @@ def test_jobs_that_sidekiq_puts_off_for_a_retry_did_not_drain(redis_broker, queu
     fails(run, checks.lag_bounded(), "failed, and count as waiting")
     assert [finding.code for finding in run.findings] == ["jobs_failing"]
     run.expect(checks.nothing_lost())
+
+
+def test_sidekiqs_earlier_retries_are_not_the_runs_and_a_dead_process_is_a_peril(redis_broker, client):
+    probe = redis_broker.queue("orders", kind="sidekiq").endpoint.probe()
+
+    def retrying(*jobs):
+        client.delete("retry")
+        client.zadd("retry", {json.dumps({"queue": "orders", "jid": id, "retry_count": n}): 1 for id, n in jobs})
+        return probe.read_exact().new_retries
+
+    assert [retrying(("a", 0), ("b", 0)), retrying(("b", 0)), retrying(("a", 1), ("c", 0))] == [0, 0, 1]
+    client.sadd("processes", "host:1")
+    client.hset(
+        "host:1", mapping={"beat": 1, "info": json.dumps({"capsules": {"default": {"weights": {"orders": 0}}}})}
+    )
+    client.hset("host:1:work", "thread", json.dumps({"queue": "orders"}))
+    seen = [client.expire("host:1", left) and probe.read() for left in (60, 30)]
+    assert [(b.total, b.peril) for b in seen] == [(1, None), (0, "the death of a Sidekiq process")]
+    client.delete("processes", "host:1", "host:1:work")
+    probe.close()
+
+
+def test_options_that_hide_failures_allow_no_pass_without_a_witness(redis_broker, queuelag, stored):
+    orders = redis_broker.queue("orders", kind="bullmq", job_options={"removeOnFail": True})
+    how = {"consumers": worker(BULLMQ, stored), "messages": lambda _: {"order": -1}}
+
+    assert statuses(queuelag.run(orders, preload(5), **how), checks.drains_within("10s")) == ["inconclusive"]
+    fails(queuelag.run(orders, preload(5), **how, witness=list), checks.drains_within("10s"), "5 messages left")
 
 
 def test_bullmq_is_counted_as_its_own_api_counts(redis_broker, queuelag):

@@ -1,10 +1,16 @@
 """Streams and lists, with the harness's own workers, and what Redis does when it has had enough."""
 
-import pytest
+from contextlib import closing
+from dataclasses import replace
 
-from pytest_queuelag import BrokerError, Message, UsageError, Workers, checks, idle, preload, steady
+import pytest
+import trustme
+
+from pytest_queuelag import BrokerError, Container, Message, UsageError, Workers, checks, idle, preload, steady
+from pytest_queuelag.harness.clusters import Clusters
 from pytest_queuelag.harness.standalone import cluster_at
 from pytest_queuelag.recording.entries import Worked
+from pytest_queuelag.runtime.base import free_ports
 from pytest_queuelag.waiting import wait_for
 
 from . import witness
@@ -64,6 +70,37 @@ def test_a_stream_that_is_trimmed_ahead_of_its_group_did_not_drain(redis_broker,
 
     fails(live.recording, checks.drains_within("5s"), "100 messages left the queue without being processed")
     fails(live.recording, checks.nothing_lost(), "100 confirmed messages lost")
+
+
+@pytest.mark.parametrize(("cap", "passes"), [(20, False), (1000, True)])
+def test_a_capped_stream_is_no_credit_to_a_slow_consumer(redis_broker, client, queuelag, cap, passes):
+    orders, url = redis_broker.queue("orders", group="billing"), str(redis_broker.url)
+
+    def publish(message):
+        """For the short stream, the consumer takes one entry for every two."""
+        import redis
+
+        with redis.Redis.from_url(url) as own:
+            own.xadd("orders", {"id": message.id}, maxlen=cap, approximate=False)
+            if passes or message.id % 2:
+                own.xreadgroup("billing", "one", {"orders": ">"}, count=1, noack=True)
+
+    run = queuelag.run(orders, steady(40, "5s"), publish=publish, max_in_flight=1, drain=0)
+
+    assert [bool(verdict) for verdict in run.judge(checks.lag_bounded(), checks.throughput_at_least(35))] == [
+        passes
+    ] * 2
+
+
+def test_a_container_pops_a_list_and_a_stream_is_its_witness(redis_broker, queuelag, queuelag_settings):
+    orders, done = redis_broker.queue("orders", kind="list"), redis_broker.queue("done")
+    loop = """sleep 1; redis() { redis-cli --no-auth-warning -u "$QUEUELAG_URL" "$@"; }
+        while id=$(redis brpop orders 0 | tail -n 1); do redis xadd done '*' queuelag-id "$id"; done"""
+    consumer = Container(queuelag_settings.redis_image, command=["sh", "-c", loop])
+    run = queuelag.run(orders, steady(5, "1s"), consumer, messages=str, witness=done)
+
+    run.expect(checks.nothing_lost(), checks.no_duplicates())
+    assert run.counts.processed == 5
 
 
 def test_a_list_gets_the_bare_body_unless_the_workers_are_ours(redis_broker, client, queuelag):
@@ -221,12 +258,20 @@ def test_a_producer_that_fills_another_queue_is_no_pass(redis_broker, queuelag, 
 def test_what_is_not_ours_stays_as_it_is(redis_broker, client, queuelag):
     orders = redis_broker.queue("orders", group="billing")
     witness.put(orders, 5)
-    client.set("setting", "kept")
+    client.mset({"setting": "kept", "shop:users:42": "kept"})
+    client.sadd("_kombu.binding.tasks", "tasks\x06\x16\x06\x16tasks")
     before = client.xinfo_groups("orders")
     with cluster_at(redis_broker.url) as existing:
-        for name in ("orders", "setting"):
+        for name, options in [
+            ("orders", {"kind": "list"}),
+            ("setting", {}),
+            ("tasks", {}),
+            ("users", {"kind": "bullmq", "prefix": "shop"}),
+        ]:
             with pytest.raises(UsageError, match="exists already"):
-                existing.queue(name, kind="list")
+                existing.queue(name, **options)
+        with pytest.raises(UsageError, match="could take its jobs"):
+            existing.borrow("tasks")
         with pytest.raises(UsageError, match="Workers would take the messages"):
             queuelag.run(existing.attach("orders"), preload(1), Workers(1))
         with pytest.raises(UsageError, match="would disturb an existing broker"):
@@ -234,7 +279,25 @@ def test_what_is_not_ours_stays_as_it_is(redis_broker, client, queuelag):
         run = queuelag.run(existing.borrow("orders"), preload(300), Workers(1, work="5ms"))
 
     assert (run.counts.processed, client.xlen("orders"), client.getdel("setting")) == (300, 305, b"kept")
+    assert client.delete("shop:users:42", "_kombu.binding.tasks") == 2
     assert client.xinfo_groups("orders") == [{**before[0], "lag": 305}]
+
+
+def test_an_existing_server_with_tls_a_user_and_another_database(queuelag_settings, queuelag, tmp_path):
+    authority, (port,) = trustme.CA(), free_ports(1)
+    authority.cert_pem.write_to_path(ca := tmp_path / "ca.pem")
+    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(own := tmp_path / "server.pem")
+    config = {"tls-port": port, "tls-cert-file": str(own), "tls-key-file": str(own), "tls-auth-clients": "no"}
+    with closing(Clusters(replace(queuelag_settings, runtime="process"))) as clusters:
+        server = clusters.get("redis", config={**config, "user": "shop on >p@ss ~* +@all"})
+        url = f"rediss://shop:p%40ss@127.0.0.1:{port}/3"
+        with cluster_at(f"{url}?ssl_ca_certs={ca}") as existing, witness.redis_client(server) as client:
+            run = queuelag.run(existing.queue("orders"), preload(50), Workers(1))
+            assert list(client.info("keyspace")) == ["db3"]
+        with pytest.raises(BrokerError, match="CERTIFICATE_VERIFY_FAILED"), cluster_at(url):
+            pass
+
+    run.expect(checks.nothing_lost())
 
 
 def test_a_wrong_password_is_named_and_not_shown(redis_broker):

@@ -40,10 +40,20 @@ def test_dead_jobs_count_as_unserved():
     assert (run.counts.dead_lettered, run.counts.lost) == (800, None)
 
 
-def test_an_eviction_that_proves_no_loss_still_allows_no_pass():
-    run = changed(changed(unobserved(HEALTHY), Sample, dropped=0), Setup, limits=Limits(drop_rules=("eviction",)))
+def test_a_load_that_is_still_delayed_passes_nothing():
+    run = changed(with_rising("delayed", 100), Ledger, final_backlog=2000, put_off=2000)
 
-    for check in (checks.lag_bounded(), checks.drains_within("5s"), checks.throughput_at_least(100)):
+    for check in (checks.lag_bounded(), checks.lag_below(50), checks.drains_within("5s")):
+        assert verdict(run, check).status == "inconclusive"
+
+
+@pytest.mark.parametrize("removed", [0, 0.05])
+def test_an_eviction_allows_no_pass_whatever_drops_were_counted(removed):
+    run = changed(
+        changed(with_rising("removed", removed), Sample, dropped=0), Setup, limits=Limits(drop_rules=("eviction",))
+    )
+
+    for check in (checks.lag_bounded(), checks.throughput_at_least(100)):
         judged = verdict(run, check)
         assert (judged.status, "eviction" in judged.message) == ("inconclusive", True)
 

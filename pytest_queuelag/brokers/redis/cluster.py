@@ -99,7 +99,7 @@ class RedisCluster(Cluster):
         return self._make(spec)
 
     def _url_at(self, address: str) -> str:
-        return f"redis://:{self.blueprint.secret[:32]}@{address}/0"
+        return f"redis://default:{self.blueprint.secret[:32]}@{address}/0"
 
     def _ask(self, *command: str | bytes | int) -> Any:
         with closing(Link(self.url, 2.0)) as link:
@@ -141,15 +141,17 @@ class RedisCluster(Cluster):
         return self._made[name]
 
     def _in_use(self, spec: Spec) -> bool:
+        """On our own server, the trace of a worker that the test has started early is no obstacle."""
         kind = kind_of(spec)
         with closing(self.link()) as link:
-            if self.shape.url and spec.kind != "stream":
-                link.call("WATCH", *kind.keys)
-                time.sleep(QUIET)
-                if link.all([("MULTI",), ("EXEC",)])[1] is None:
-                    return True
-            # On our own server, a worker that the test has started early may have declared it.
-            return bool(link.call("EXISTS", *kind.keys)) or (bool(self.shape.url) and kind.exists(link))
+            if link.call("EXISTS", *kind.keys):
+                return True
+            if not self.shape.url:
+                return False
+            link.call("WATCH", *kind.keys)
+            time.sleep(QUIET)
+            written = link.all([("MULTI",), ("EXEC",)])[1] is None
+            return written or bool(kind.own_keys(link) or self._kinds_of(spec.name, None, spec.prefix))
 
     def _make(self, spec: Spec) -> RedisQueue:
         queue = RedisQueue(self, spec, ours=True)
@@ -214,9 +216,9 @@ class RedisCluster(Cluster):
         """A stream gets a new group, so that no position of the user's moves."""
         if self._kinds_of(name, options.get("kind"), None) == ["stream"]:
             return self.new_group(spec_of(name, "stream", options.get("max_length")), options.get("group"))
-        queue = self._attach(name, **options)
-        queue.borrowed = True
-        return queue
+        raise UsageError(
+            f"{name!r} exists, and simulated consumers could take its jobs: leave --simulate out, or name a new queue"
+        )
 
 
 def _group_name(stream: str, given: str | None) -> str:

@@ -1,6 +1,7 @@
 """One connection, with replies as the server gives them. It never repeats a command by itself."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import redis
@@ -14,6 +15,7 @@ from ..urls import split_checked
 Command = Sequence[str | bytes | int | float]
 _TLS = ("ssl_ca_certs", "ssl_certfile", "ssl_keyfile")
 CONNECT_TIMEOUT = 2.0
+OURS = "queuelag"
 
 
 class Refused(BrokerError):
@@ -67,6 +69,11 @@ class Link:
             if isinstance(reply, Refused) and not refusals:
                 raise reply
         return replies
+
+    def introduce(self) -> None:
+        """So that a consumer of the harness is not taken for one of the user's."""
+        with suppress(BrokerError):
+            self.call("CLIENT", "SETNAME", OURS)
 
     def scan(self, command: Command, pattern: str, pages: int | None = None) -> Iterator[bytes]:
         cursor, page = None, 0

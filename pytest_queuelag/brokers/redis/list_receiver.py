@@ -27,6 +27,7 @@ class ListReceiver:
     def __init__(self, url: str, name: str) -> None:
         self.attached = False
         self._link = Link(url, PATIENCE)
+        self._link.introduce()
         self._name = name
         self._held: deque[bytes] = deque()
 

@@ -61,7 +61,7 @@ class RedisQueue(Queue):
         return self.cluster.nodes[0]
 
     def limits(self) -> Limits:
-        return Limits(max_length=self.spec.max_length)
+        return Limits(max_length=self.spec.max_length, drop_rules=kind_of(self.spec).drop_rules)
 
     def require_publishable(self) -> None:
         require_task(self.spec)

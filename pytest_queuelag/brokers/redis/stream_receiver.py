@@ -31,6 +31,7 @@ class StreamReceiver:
     def __init__(self, url: str, name: str, group: str, prefetch: int, *, owned: bool) -> None:
         self.attached = False
         self._link = Link(url, TIMEOUT)
+        self._link.introduce()
         self._name, self._group, self._consumer = name, group, f"queuelag-{secrets.token_hex(4)}"
         self._prefetch = prefetch
         self._owned = owned

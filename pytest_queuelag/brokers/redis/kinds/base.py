@@ -13,9 +13,11 @@ import msgspec
 from ....errors import UsageError
 from ...clients import Backlog, Outgoing, Receiver
 from ...traits import Traits
-from ..link import Command, Link
+from ..link import OURS, Command, Link
 
 T = TypeVar("T")
+
+UNCOUNTED = "failures among more retries than can be counted"
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,7 @@ class Kind(ABC):
 
     def __init__(self, spec: Spec) -> None:
         self.spec = spec
+        self._old_retries: set[bytes] | None = None
 
     @property
     @abstractmethod
@@ -62,6 +65,11 @@ class Kind(ABC):
     @property
     def discard_mark(self) -> str | None:
         return None
+
+    @property
+    def drop_rules(self) -> tuple[str, ...]:
+        """Options by which a job that fails leaves no trace."""
+        return ()
 
     @abstractmethod
     def encode(self, outgoing: Outgoing, run: str) -> Command: ...
@@ -80,6 +88,10 @@ class Kind(ABC):
     def create(self, link: Link) -> None:  # noqa: B027
         pass
 
+    def own_keys(self, link: Link) -> list[bytes]:
+        """Those that `remove` would take, other than `keys`."""
+        return []
+
     def remove(self, link: Link) -> None:
         self.purge(link)
 
@@ -90,7 +102,14 @@ class Kind(ABC):
     def listeners(self, link: Link) -> int | None:
         """Redis shows what each client did last, but not to which key."""
         clients = link.clients()
-        return None if clients is None else sum(client["cmd"] in self.taken_by for client in clients)
+        if clients is None:
+            return None
+        return sum(client["cmd"] in self.taken_by and client["name"] != OURS for client in clients)
+
+    def new_among(self, retries: set[bytes]) -> int:
+        """How many of these jobs were not waiting for a retry at the first reading."""
+        self._old_retries = retries if self._old_retries is None else self._old_retries
+        return len(retries - self._old_retries)
 
     def receiver(self, url: str, prefetch: int) -> Receiver:
         raise UsageError(f"the harness cannot consume a {self.spec.kind} queue")

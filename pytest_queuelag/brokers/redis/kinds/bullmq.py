@@ -1,6 +1,7 @@
 """A BullMQ queue, as versions 5 and 6 keep it: a hash for each job, and its id in the list or set of its state."""
 
 import base64
+import math
 import time
 from itertools import chain
 
@@ -10,7 +11,7 @@ from ....recording.entries import DISK_ALARMS
 from ...clients import Backlog, Outgoing
 from ...traits import Traits
 from ..link import Command, Link, literal
-from .base import Dear, Kind, Spec, content, signs_of
+from .base import UNCOUNTED, Dear, Kind, Spec, content, signs_of
 
 MOST_DELAYED = 10_000  # the soonest of them are looked into, for whether they are retries
 CLIENTS_INTERVAL = 0.5
@@ -36,7 +37,8 @@ class BullMQ(Kind):
     def __init__(self, spec: Spec) -> None:
         super().__init__(spec)
         self._prefix = "bull" if spec.prefix is None else spec.prefix
-        self._retries = Dear(self._count_retries)
+        self._retries = Dear(self._find_retries)
+        self._delayed = math.inf
         self._workers: tuple[float, int | None] = (0.0, None)  # until when it serves, and their number
 
     @property
@@ -46,6 +48,10 @@ class BullMQ(Kind):
     @property
     def argument(self) -> str:
         return f"{self._prefix}:{self.spec.name}:"
+
+    @property
+    def drop_rules(self) -> tuple[str, ...]:
+        return ("removeOnFail",) if self.spec.job_options.get("removeOnFail", False) is not False else ()
 
     def encode(self, outgoing: Outgoing, run: str) -> Command:
         priority = outgoing.message.priority or 0
@@ -69,12 +75,15 @@ class BullMQ(Kind):
         replies = link.all([*counts, ("ZCARD", failed), ("GET", id), ("LINDEX", wait, -1), *signs_of(delayed)])
         *waiting, working, dead, added, last = replies[:7]
         ready = sum(waiting) - bool(last and last.startswith(b"0:"))  # older versions keep a marker there
+        retries, earlier, self._delayed = self._retries(link, replies[7:], exact), self._delayed, replies[7]
         return Backlog(
             total=ready + working,
             ready=ready,
             in_flight=working,
             consumers=self._count_workers(link, exact),
-            retries=self._retries(link, replies[7:], exact),
+            retries=len(retries),
+            new_retries=self.new_among(retries),
+            peril=UNCOUNTED if replies[7] > max(earlier, MOST_DELAYED) else None,
             delayed=replies[7],
             dead=dead,
             finished=int(added or 0) - ready - working - replies[7] - dead,
@@ -86,17 +95,19 @@ class BullMQ(Kind):
             link.all([("UNLINK", key), *(("UNLINK", self.argument.encode() + id) for id in ids)])
         link.call("UNLINK", *self._keys("active"))
 
+    def own_keys(self, link: Link) -> list[bytes]:
+        return list(link.scan(["SCAN"], f"{literal(self.argument)}*"))
+
     def remove(self, link: Link) -> None:
-        """A queue's name has no colon, so every key that begins so is its own."""
-        link.all([("UNLINK", key) for key in link.scan(["SCAN"], f"{literal(self.argument)}*")])
+        link.all([("UNLINK", key) for key in self.own_keys(link)])
 
     def _keys(self, *endings: str) -> list[str]:
         return [self.argument + ending for ending in endings]
 
-    def _count_retries(self, link: Link) -> int:
+    def _find_retries(self, link: Link) -> set[bytes]:
         ids = link.call("ZRANGE", *self._keys("delayed"), 0, MOST_DELAYED - 1)
         made = link.all([("HMGET", self.argument.encode() + id, "atm", "attemptsMade") for id in ids])
-        return sum(any(count not in (None, b"0") for count in counts) for counts in made)
+        return {id for id, counts in zip(ids, made, strict=True) if any(n not in (None, b"0") for n in counts)}
 
     def _count_workers(self, link: Link, exact: bool) -> int | None:
         """Each names one of its connections after the queue."""

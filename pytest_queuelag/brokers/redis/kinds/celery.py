@@ -56,7 +56,8 @@ class Celery(Kind):
     def discard_mark(self) -> str | None:
         """A worker acknowledges a task that fails or that it does not know, and Redis shows no trace of either."""
         task = re.escape(self.spec.task) or r"[^'\s]+"
-        return rf"Received unregistered task of type '{task}'|Task {task}\[\S+\] raised unexpected"
+        unknown, raised = f"Received unregistered task of type '{task}'", rf"Task {task}\[\S+\] raised unexpected"
+        return rf"{unknown}|{raised}|Task handler raised error: (WorkerLostError|TimeLimitExceeded)\("
 
     def encode(self, outgoing: Outgoing, run: str) -> Command:
         """Celery's message protocol 2, in kombu's envelope."""

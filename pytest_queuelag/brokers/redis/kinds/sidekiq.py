@@ -13,7 +13,7 @@ from ....recording.entries import DISK_ALARMS
 from ...clients import Backlog, Outgoing
 from ...traits import Traits
 from ..link import Command, Link
-from .base import Dear, Kind, Spec, content, decoded, signs_of
+from .base import UNCOUNTED, Dear, Kind, Spec, content, decoded, signs_of
 
 HEARTBEAT = 10.0
 RECORD_LASTS = 60.0  # after a heartbeat
@@ -26,6 +26,7 @@ class _Job(msgspec.Struct):
     """Also the record of a running one."""
 
     queue: str
+    jid: str = ""
     enqueued_at: int | float | None = None
 
 
@@ -59,11 +60,17 @@ class Sidekiq(Kind):
 
     def __init__(self, spec: Spec) -> None:
         super().__init__(spec)
-        self._apart = [Dear(partial(self._count_in, key)) for key in SETS]
+        self._apart = [Dear(partial(self._ids_in, key)) for key in SETS]
+        self._live: set[bytes] = set()
+        self._overdue: dict[bytes, bytes] = {}  # processes, with the heartbeat after which they fell silent
 
     @property
     def keys(self) -> list[str]:
         return [f"queue:{self.spec.name}"]
+
+    @property
+    def drop_rules(self) -> tuple[str, ...]:
+        return tuple(f"{name}: false" for name in ("retry", "dead") if self.spec.job_options.get(name, True) is False)
 
     def encode(self, outgoing: Outgoing, run: str) -> Command:
         """Times are in seconds, which every version reads."""
@@ -87,24 +94,27 @@ class Sidekiq(Kind):
         )
 
     def read(self, link: Link, exact: bool) -> Backlog:
-        stopped = self._await_heartbeats(link) if exact else set()
-        processes = [p for name, p in self._processes(link).items() if p.silent < SILENCE and name not in stopped]
+        self._overdue |= self._await_heartbeats(link) if exact else {}
+        listed = self._processes(link)
+        live = {name: p for name, p in listed.items() if p.silent < SILENCE and self._overdue.get(name) != p.beat}
+        died, self._live = self._live.intersection(listed) - set(live), set(live)
         (key,) = self.keys
         ready, first, clock, *signs = link.all(
             [("LLEN", key), ("LINDEX", key, -1), ("TIME",), *(command for name in SETS for command in signs_of(name))]
         )
         retries, scheduled, dead = (count(link, signs[3 * n : 3 * n + 3], exact) for n, count in enumerate(self._apart))
-        busy = sum(len(process.busy) for process in processes)
+        busy = sum(len(process.busy) for process in live.values())
         return Backlog(
             total=ready + busy,
             ready=ready,
             in_flight=busy,
-            consumers=len(processes),
-            retries=retries,
-            scheduled=scheduled,
-            dead=dead,
+            consumers=len(live),
+            retries=_count(retries),
+            new_retries=self.new_among(retries or set()),
+            scheduled=_count(scheduled),
+            dead=_count(dead),
             oldest=age_of(first, int(clock[0]) + int(clock[1]) / 1e6) if ready else 0.0,
-            peril="failures, among more retries than can be counted" if retries is None else None,
+            peril="the death of a Sidekiq process" if died else UNCOUNTED if retries is None else None,
         )
 
     def purge(self, link: Link) -> None:
@@ -138,7 +148,7 @@ class Sidekiq(Kind):
                 found[name] = _Process(beat, RECORD_LASTS - left / 1000, busy)
         return found
 
-    def _await_heartbeats(self, link: Link) -> set[bytes]:
+    def _await_heartbeats(self, link: Link) -> dict[bytes, bytes]:
         """Returns the processes whose heartbeat is overdue."""
         first, deadline = self._processes(link), time.monotonic() + HEARTBEAT + 2
         while True:
@@ -146,11 +156,14 @@ class Sidekiq(Kind):
                 name: p for name, p in self._processes(link).items() if name in first and first[name].beat == p.beat
             }
             if time.monotonic() >= deadline or all(process.silent > HEARTBEAT + 2 for process in waiting.values()):
-                return set(waiting)
+                return {name: process.beat for name, process in waiting.items()}
             time.sleep(0.1)
 
-    def _count_in(self, key: str, link: Link) -> int | None:
-        return None if link.call("ZCARD", key) > MOST_SCANNED else len(set(self._jobs_in(link, key)))
+    def _ids_in(self, key: str, link: Link) -> set[bytes] | None:
+        """A job keeps its id from one retry to the next."""
+        if link.call("ZCARD", key) > MOST_SCANNED:
+            return None
+        return {msgspec.json.decode(text, type=_Job).jid.encode() or text for text in self._jobs_in(link, key)}
 
     def _remove_from(self, link: Link, key: str) -> None:
         link.all([("ZREM", key, job) for job in self._jobs_in(link, key)])
@@ -162,6 +175,10 @@ class Sidekiq(Kind):
 
     def _is_ours(self, text: bytes) -> bool:
         return (job := decoded(text, _Job)) is not None and job.queue == self.spec.name
+
+
+def _count(ids: set[bytes] | None) -> int | None:
+    return None if ids is None else len(ids)
 
 
 def age_of(text: bytes, now: float) -> float | None:

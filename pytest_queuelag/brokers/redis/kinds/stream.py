@@ -10,6 +10,7 @@ from ..link import Command, Link, Refused, pairs
 from ..stream_receiver import BODY, StreamReceiver
 from .base import Kind, Spec
 
+REMOVED = "the stream's removal"
 MOST_COUNTED = 100_000  # entries, where Redis gives no lag
 _COUNT = """#!lua flags=no-writes
 local count, after = 0, ARGV[1]
@@ -38,6 +39,7 @@ class Stream(Kind):
         self._seen = False
         self._skipped: int | None = None
         self._lost = 0
+        self._earlier: tuple[int, bytes] | None = None  # how far the group was, and the last id that XDEL had taken
 
     @property
     def keys(self) -> list[str]:
@@ -78,13 +80,11 @@ class Stream(Kind):
         if not self._seen or not (stream or kind == b"none"):
             raise BrokerError(f"there is no stream {name!r} with the group {self.spec.group!r}")
         # It went while we watched, and the group with it. Whatever has been added since waits.
-        self._skipped, length = None, stream["length"] if stream else 0
-        return Backlog(
-            total=length, ready=length, in_flight=0, lost=self._lost, finished=0, peril="the stream's removal"
-        )
+        self._skipped, self._earlier, length = None, None, stream["length"] if stream else 0
+        return Backlog(total=length, ready=length, in_flight=0, lost=self._lost, finished=0, peril=REMOVED)
 
     def evicted(self, before: Backlog, after: Backlog, taken: int) -> int:
-        return (before.ready or 0) if after.peril and not before.peril else 0
+        return (before.ready or 0) if after.peril == REMOVED != before.peril else 0
 
     def purge(self, link: Link) -> None:
         name, group = self.spec.name, self.spec.group
@@ -121,8 +121,18 @@ class Stream(Kind):
         else:
             ready = self._after_removals(link, stream, group)
         self._count_lost(added - ready, group["entries-read"] if position != b"0-0" else 0)
+        # A newer server forgets what a group has skipped as soon as that reads on, so the count is only a floor.
+        earlier, self._earlier = self._earlier, (added - ready, deleted := stream["max-deleted-entry-id"])
+        overrun = earlier is not None and added - length > earlier[0] and deleted == earlier[1]
         total = ready + group["pending"]
-        return Backlog(total, ready, group["pending"], lost=self._lost, finished=added - total - self._lost)
+        return Backlog(
+            total=total,
+            ready=ready,
+            in_flight=group["pending"],
+            lost=self._lost,
+            finished=added - total - self._lost,
+            peril="trimming" if overrun else None,
+        )
 
     def _after_removals(self, link: Link, stream: dict[str, Any], group: dict[str, Any]) -> int:
         """Redis gives no lag with deletions ahead of the group, and may count entries that were trimmed there."""
