@@ -61,7 +61,7 @@ def running(argv, queue):
 
 def asked(queue, *argv):
     done = subprocess.run(argv, cwd=JOBS, env=env_of(queue), stdout=subprocess.PIPE, check=True, timeout=60)
-    return json.loads(done.stdout)
+    return json.loads(done.stdout.splitlines()[-1])
 
 
 def reading(queue, condition):
