@@ -23,9 +23,8 @@ def why(curves: Curves, window: Window) -> str:
         return f"The broker refused {say.counted(refused, 'message')}, which count as waiting."
     if shed := curves.gain(Sent, "shed", window):
         return f"The producer shed {say.counted(shed, 'message')}, which count as waiting."
-    retries = curves.known(curves.sampled("retries"), window)[1].max(initial=0)
-    if retries > curves.known(curves.backlog, window)[1].max(initial=0):
-        return f"{say.counted(retries, 'job')} failed, and count as waiting until their retry succeeds."
+    if elsewhere := _outside_the_queue(curves, window):
+        return elsewhere
     if held > 0.2 * window.duration:
         return f"The broker held publishers back for {say.span(held)}, and what they owe counts as waiting."
     if (pace := pace_in(curves, window)) is None:
@@ -49,7 +48,7 @@ def why(curves: Curves, window: Window) -> str:
 def to_clear_in_time(curves: Curves, window: Window, excess: float, budget: float) -> str:
     """What it would have taken to work off a backlog within its budget."""
     pace = pace_in(curves, window)
-    if pace is None or pace.finish <= pace.arrival or better_explanations(curves):
+    if pace is None or pace.finish <= pace.arrival or better_explanations(curves) or _outside_the_queue(curves, window):
         return ""
     wanted = replace(pace, arrival=pace.arrival + excess / budget)
     return f"To clear it in time takes {say.rate(wanted.arrival)}: {wanted.remedy}." if wanted.needed else ""
@@ -67,3 +66,17 @@ def why_it_rose(curves: Curves, window: Window) -> str:
     foot = np.flatnonzero(waiting[:top] <= low + 0.1 * (waiting[top] - low))[-1]
     climb = Window(float(times[foot]), float(times[top]))
     return f"From {climb.start:.1f} s to {climb.end:.1f} s: {why(curves, climb)}"
+
+
+def _outside_the_queue(curves: Curves, window: Window) -> str:
+    """Where most of what waits is not in the queue, the consumers' pace is not the cause."""
+    reasons = {
+        "retries": "failed, and count as waiting until their retry succeeds",
+        "removed": "failed for good or were removed, and count as waiting",
+        "delayed": "were held back by the queue's delay",
+    }
+    in_the_queue = curves.known(curves.backlog, window)[1].max(initial=0)
+    counts = {field: curves.known(curves.sampled(field), window)[1].max(initial=0) for field in reasons}
+    return " ".join(
+        f"{say.counted(count, 'message')} {reasons[field]}." for field, count in counts.items() if count > in_the_queue
+    )

@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from ..recording.entries import Timings, Worked
+from ..recording.entries import LOGGED_FAILURES, Timings, Worked
 from . import wording as say
 from .curves import Curves
 from .durations import Durations, durations
@@ -15,7 +15,7 @@ from .windows import Window, whole_run
 POISON_ATTEMPTS = 5
 OUTLIER_RATIO, OUTLIER_SECONDS = 10, 0.2
 STORM_REPEATS, STORM_AMPLIFICATION = 3, 1.1
-RETRY_SHARE = 0.1  # of all that waits
+FAILING_SHARE = 0.1  # of all that is unserved
 HOT_SHARE = 0.7
 LAGGING = 1.0  # seconds of its own arrivals that a partition must be behind, besides those between commits
 
@@ -83,15 +83,18 @@ def redelivery_storm(curves: Curves) -> Finding | None:
 
 
 def jobs_failing(curves: Curves) -> Finding | None:
-    """The queue looks short because jobs fail, and wait elsewhere for a retry."""
-    retries = curves.sampled("retries").max(initial=0)
-    if not retries or retries < RETRY_SHARE * np.nan_to_num(curves.waiting).max():
+    """The queue looks short because jobs fail, and are set aside for a retry or for good."""
+    ledger, retries = curves.ledger, round(curves.sampled("retries").max(initial=0))
+    dead = sum((ledger.dead_lettered or {}).values()) if curves.sampled("removed").any() else 0
+    ended = 0 if curves.setup.consumers.observed else dead + ledger.removed.get(LOGGED_FAILURES, 0)
+    if not retries + ended or retries + ended < FAILING_SHARE * np.nan_to_num(curves.unserved).max():
         return None
+    parts = [f"up to {retries:,} waited for a retry"] * bool(retries) + [f"{ended:,} were given up"] * bool(ended)
     return Finding(
         "jobs_failing",
-        f"Up to {say.counted(retries, 'job')} had failed and waited for a retry, which counts as waiting.",
+        f"Jobs failed, and count as waiting: {' and '.join(parts)}.",
         "See the consumer's log for why. A job whose name no worker knows fails too.",
-        {"retries": retries},
+        {"retries": retries, "given_up": ended},
     )
 
 

@@ -191,7 +191,7 @@ class Curves:
         """Whether each message is accounted for. A witness serves where the broker cannot count what it drops."""
         ledger, setup = self.ledger, self.setup
         uncounted = ledger.tally is None and (ledger.removed or set(setup.limits.drop_rules) - {DELIVERY_LIMIT})
-        seen = setup.consumers.observed or (ledger.witnessed and uncounted)
+        seen = setup.consumers.observed or (ledger.witnessed and (uncounted or setup.loses_taken))
         return bool(seen and setup.fed and ledger.final_backlog is not None)
 
     @cached_property

@@ -115,7 +115,7 @@ def still_delayed(curves: Curves, window: Window) -> str | None:
     """The consumers have had no chance at the load yet."""
     _, delayed = curves.known(np.where(np.isnan(curves.backlog), np.nan, curves.sampled("delayed")), window)
     most = 0 if window.end >= curves.history.end else curves.gain(Sent, "confirmed", window) / 2
-    if len(delayed) and delayed[-1] > most:
+    if len(delayed) and delayed[-2:].min() > most:  # a message can read as delayed in the moment of its arrival
         count = say.counted(delayed[-1], "message")
         return f"{count} were still delayed at {say.span(window.end)}; a longer run would tell"
     return None
@@ -147,6 +147,8 @@ def summary(curves: Curves) -> str:
     if late:
         parts.append(f"{say.amount(late)} sent late")
     gap = gaps(curves.known(curves.backlog, run)[0], run, curves.history.end)[0].duration
+    if curves.setup.hides_failures:
+        parts.append("jobs that fail or are unknown to the worker would look finished")
     parts.append(f"longest gap between samples {gap:.1f} s")
     if requests := sum(curves.ledger.requests.values()):
         parts.append(say.counted(requests, "API request"))

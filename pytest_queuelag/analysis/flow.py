@@ -88,9 +88,9 @@ def blockages(curves: Curves) -> list[Blockage]:
     return sorted(found, key=lambda blockage: blockage.start)
 
 
-def longest_standstill(curves: Curves, window: Window) -> Window:
+def longest_standstill(curves: Curves, window: Window, *, ready_only: bool = False) -> Window:
     """The longest stretch in which messages waited and consumers finished none."""
-    waiting = curves.backlog
+    waiting = curves.sampled("ready") if ready_only else curves.backlog
     if curves.setup.consumers.observed:  # our own count bridges the readings that failed
         waiting = np.where(np.isnan(waiting), curves.accepted - curves.finished - curves.dropped, waiting)
     chosen = curves.within(window) & ~np.isnan(waiting) & ~np.isnan(curves.finished)

@@ -114,6 +114,8 @@ def consumers_progress(*, stall: Duration | None = None, during: Stretch | None 
             return inconclusive(curves, question, flaw)
         allowed = given or standstill_allowed(curves)
         still = longest_standstill(curves, window)
+        if not curves.setup.prefetches and curves.blur and still.duration <= allowed + curves.blur:
+            still = longest_standstill(curves, window, ready_only=True)  # the jobs in hand may have ended long ago
         if still.duration > allowed:
             figures = f"nothing was finished for {say.span(still.duration)} from {say.span(still.start)} on"
             return failed(curves, f"consumers stood still{window.during}", f"{figures}, while messages waited")

@@ -83,8 +83,11 @@ def let_nothing_in(curves: Curves, window: Window, question: str) -> Verdict | N
     so_far = Window(0, window.end)
     due = curves.gain(Sent, "due", window)
     raised = [f"The producer raised {event.detail}" for event in curves.events("publish_raised")[:1]]
+    answers = [f"The first refusal: {event.detail}" for event in curves.events("refused")[:1]]
     if due >= 1 and curves.gain(Sent, "confirmed", Window(window.start, window.end + 1)) < 1:
-        return failed(curves, f"the broker let nothing in{window.during}", f"0 of {say.amount(due)} confirmed", *raised)
+        return failed(
+            curves, f"the broker let nothing in{window.during}", f"0 of {say.amount(due)} confirmed", *raised, *answers
+        )
     if flaw := evidence.vanished_load(curves, window, episodes(curves)):
         return inconclusive(curves, question, flaw)
     if not curves.gain(Sent, "due", so_far) and not curves.known(curves.backlog, so_far)[1].any():

@@ -116,6 +116,12 @@ def error_rate_below(share: float | str, *, during: Stretch | None = None) -> Ch
             (unconfirmed, unconfirmed + curves.gain(Sent, "confirmed", span), "publishes were not confirmed"),
             (failures, failures + curves.gain(Worked, "processed", span), "handling attempts failed"),
         ]
+        # From outside, the jobs that were set aside are the fewest that can have failed.
+        _, aside = curves.known(curves.sampled("retries") + curves.sampled("removed"), span)
+        if not curves.setup.consumers.observed and (
+            bad := aside.max(initial=0) - (aside[0] if span.start and len(aside) else 0)
+        ):
+            sides.append((bad, max(bad, curves.gain(Sent, "confirmed", span)), "jobs failed or were removed"))
         sides = [side for side in sides if side[1] >= 1]
         if not sides:
             return inconclusive(curves, question, f"nothing was published or handled{window.during}")

@@ -10,5 +10,6 @@ class Traits:
     workers: bool = True  # whether the harness itself can consume it
     counts_consumers: bool = True
     shows_taken: bool = True  # whether a message stays in the backlog for as long as a consumer has it
+    loses_taken: bool = False  # whether a message can go down with the consumer that has it
     prefetches: bool = True  # whether messages in flight may be waiting in a consumer's buffer
     delays_load: bool = False  # whether its delayed messages are the published ones, and no consumer's own plans

@@ -136,6 +136,7 @@ class Plan:
             initial_backlog=initial_backlog,
             sample_interval=self.interval,
             limits=queue.limits(),
+            hides_failures=bool(queue.discard_mark) and plan.consumers is None and plan.witness is None,
             started=datetime.now(UTC).isoformat(timespec="seconds"),
             settings={
                 "seed": self.schedule.seed,

@@ -17,6 +17,7 @@ def described(queue: Queue) -> Setup:
         staleness=queue.staleness,
         count_age=queue.count_age,
         prefetches=queue.traits.prefetches,
+        loses_taken=queue.traits.loses_taken,
         has_alarms=queue.cluster.has_alarms,
         lacks=queue.traits.lacks,
     )

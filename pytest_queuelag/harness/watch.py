@@ -13,7 +13,7 @@ from ..brokers.clients import Backlog, Delivery
 from ..brokers.queue import Queue
 from ..consumers.base import Assignment, Crew
 from ..errors import BrokerError, HarnessError
-from ..recording.entries import Entry, Sample, Setup, Tally
+from ..recording.entries import LOGGED_FAILURES, Entry, FaultSpan, Sample, Setup, Tally
 from ..recording.history import History
 from ..waiting import wait_for
 from .journal import Journal
@@ -156,6 +156,7 @@ class Watch:
         setup = replace(self._setup, phases=phases, unreached=tuple(p.name for p in self._setup.phases[len(phases) :]))
         if not complete:
             return self.journal.close(setup, end)
+        perils = self._perils()  # now, as the last reading would also show how we have ended the consumers
         # In this order, a message that moves on in between is counted twice. In the other it would seem lost.
         last = self._readings.sample(self._readings.take(exact=True), end)
         final, counted = last.unfinished, self._readings.dead
@@ -173,14 +174,20 @@ class Watch:
             "removed": self._removed(),
             "requests": self._requests(),
         }
-        limits = replace(setup.limits, drop_rules=(*setup.limits.drop_rules, *self._readings.perils))
+        limits = replace(
+            setup.limits, drop_rules=(*setup.limits.drop_rules, *(perils if self.crew else self._perils()))
+        )
         setup = replace(setup, limits=limits)
         return self.journal.close(setup, end, dead_letters_seen, witnessed and not behind, counted or 0, **balance)
+
+    def _perils(self) -> list[str]:
+        killed = any(isinstance(entry, FaultSpan) and entry.kind == "consumers_killed" for entry in self.since(0))
+        return [*self._readings.perils, *["the killing of a consumer"] * (killed and self.queue.traits.loses_taken)]
 
     def _removed(self) -> dict[str, int]:
         causes = {
             " or ".join(self._readings.perils): self._readings.vanished,
-            "failures in the consumer's log": self.crew.discards if self.crew else 0,
+            LOGGED_FAILURES: self.crew.discards if self.crew else 0,
         }
         return {cause: count for cause, count in causes.items() if count}
 

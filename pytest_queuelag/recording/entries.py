@@ -33,6 +33,7 @@ class ConsumerSetup(_Record, frozen=True, kw_only=True):
 
 DELIVERY_LIMIT = "a delivery limit"  # one of Limits.drop_rules
 UNROUTABLE = "unroutable"  # how the reason for such a refusal begins
+LOGGED_FAILURES = "failures in the consumer's log"  # a cause in Ledger.removed
 # What a check may need of a broker:
 ALARMS, DISK_ALARMS, DEAD_LETTERS, OVERFLOW = "alarms", "disk alarms", "dead letters", "queues that overflow"
 
@@ -69,6 +70,8 @@ class Setup(_Entry, frozen=True, kw_only=True):
     staleness: float = 0.0  # how old a part of a reading may be
     count_age: float = 0.0  # how old all of it may be
     prefetches: bool = True  # whether messages in flight may be waiting in a consumer's buffer
+    loses_taken: bool = False  # whether a message can go down with the consumer that has it
+    hides_failures: bool = False  # whether nothing in this run would show a message that a consumer failed on
     limits: Limits = Limits()
     has_alarms: bool = False  # whether the broker has such a thing
     lacks: tuple[str, ...] = ()  # other features that checks need

@@ -107,6 +107,7 @@ def test_a_task_that_celery_does_not_know_is_no_drain(redis_broker, queuelag, st
     run = queuelag.run(orders, preload(10), worker(f"{CELERY} -P solo", stored))
 
     assert run.backlog.final == 0
+    fails(run, checks.error_rate_below("1%"), "10 of 10 jobs failed")
     fails(run, checks.drains_within("20s"), "10 messages left the queue without being processed")
 
 

@@ -1,12 +1,14 @@
 """Streams and lists, with the harness's own workers, and what Redis does when it has had enough."""
 
+import asyncio
+import threading
 from contextlib import closing
 from dataclasses import replace
 
 import pytest
 import trustme
 
-from pytest_queuelag import BrokerError, Container, Message, UsageError, Workers, checks, idle, preload, steady
+from pytest_queuelag import BrokerError, Command, Container, Message, UsageError, Workers, checks, idle, preload, steady
 from pytest_queuelag.harness.clusters import Clusters
 from pytest_queuelag.harness.standalone import cluster_at
 from pytest_queuelag.recording.entries import Worked
@@ -64,6 +66,19 @@ def test_a_stream_is_counted_where_redis_gives_no_lag_or_a_wrong_one(redis_broke
     probe.close()
 
 
+def test_a_count_of_reads_that_goes_back_as_in_a_restart_is_no_loss_and_no_lag(redis_broker, client):
+    orders = redis_broker.queue("orders", group="billing")
+    witness.put(orders, 50)
+    ((_, taken),) = client.xreadgroup("billing", "one", {"orders": ">"}, count=20, noack=True)
+    with closing(orders.endpoint.probe()) as probe:
+        readings = [probe.read()]
+        client.xgroup_setid("orders", "billing", taken[-1][0], entries_read=2)
+        readings += [probe.read(), probe.read(), orders.backlog()]
+
+    assert client.xinfo_groups("orders")[0]["lag"] == 48
+    assert {(reading.ready, reading.lost, reading.peril) for reading in readings} == {(30, 0, None)}
+
+
 def test_a_stream_that_is_trimmed_ahead_of_its_group_did_not_drain(redis_broker, client, queuelag):
     with queuelag.start(redis_broker.queue("orders"), [preload(100), idle("0.5s")]) as live:
         client.xtrim("orders", maxlen=0)
@@ -103,6 +118,16 @@ def test_a_container_pops_a_list_and_a_stream_is_its_witness(redis_broker, queue
     assert run.counts.processed == 5
 
 
+def test_workers_trim_what_they_have_finished_and_nothing_else(redis_broker, client, queuelag, monkeypatch):
+    monkeypatch.setattr("pytest_queuelag.brokers.redis.stream_receiver.TRIM_AFTER", 1)
+    workers = Workers(1, handler=lambda message: asyncio.sleep(60 * (message.id == 500)))
+    with queuelag.start(redis_broker.queue("orders"), [preload(1000), idle("0.5s")], workers, drain=0) as live:
+        wait_for("the trimming", lambda: client.xlen("orders") < 700, timeout=20)
+
+    assert client.xlen("orders") >= live.recording.counts.queued == 500
+    live.recording.expect(checks.nothing_lost())
+
+
 def test_a_list_gets_the_bare_body_unless_the_workers_are_ours(redis_broker, client, queuelag):
     orders, seen = redis_broker.queue("orders", kind="list"), []
     queuelag.run(orders, preload(3), messages=lambda id: {"order": id}, drain=0)
@@ -118,7 +143,7 @@ def test_a_list_gets_the_bare_body_unless_the_workers_are_ours(redis_broker, cli
 
 
 def test_the_run_waits_for_what_a_worker_has_popped(redis_broker, queuelag):
-    run = queuelag.run(redis_broker.queue("orders", kind="list"), preload(1), Workers(1, work="1.5s"))
+    run = queuelag.run(redis_broker.queue("orders", kind="list"), preload(1), Workers(1, work="2s"))
 
     assert run.counts.processed == 1
     assert statuses(run, checks.drains_within("1s"), checks.drains_within("10s")) == ["fail", "pass"]
@@ -144,10 +169,16 @@ def test_a_failed_attempt_is_made_again(redis_broker, queuelag, kind):
 @pytest.mark.parametrize(("kind", "lost"), [("stream", 0), ("list", 2)])
 def test_what_a_killed_worker_held_is_claimed_in_a_stream_and_lost_from_a_list(redis_broker, queuelag, kind, lost):
     orders = redis_broker.queue("orders", kind=kind)
-    with queuelag.start(orders, [preload(4), idle("1s")], Workers(2, work="1s", prefetch=1)) as live:
+    replaced = threading.Event()
+
+    async def store(message):
+        if not replaced.is_set():
+            await asyncio.sleep(60)
+
+    with queuelag.start(orders, [preload(4), idle("1s")], Workers(2, handler=store, prefetch=1)) as live:
         wait_for("both workers to be busy", lambda: orders.backlog().ready == 2, timeout=10)
         with live.consumers_killed():
-            pass
+            replaced.set()
 
     assert (live.recording.counts.processed, live.recording.counts.lost) == (4 - lost, lost)
 
@@ -207,6 +238,30 @@ def test_evicted_jobs_are_lost_and_did_not_drain(redis_broker, evicting, queuela
     fails(run, checks.nothing_lost(), "100 confirmed messages lost")
     fails(run, checks.drains_within("5s"), "without being processed")
     assert "eviction" in next(finding for finding in run.findings if finding.code == "messages_dropped").cause
+
+
+def test_a_bullmq_job_whose_data_was_evicted_is_lost(redis_broker, client, evicting, queuelag):
+    orders = redis_broker.queue("orders", kind="bullmq")
+    with queuelag.start(orders, [preload(100), idle("1s")], messages=100_000, drain=0) as live:
+        client.config_set("maxmemory", client.info()["used_memory"] - 3 * 2**20)
+        live.wait("1s")
+        client.config_set("maxmemory", "2gb")
+
+    hollow = 100 - client.exists(*(f"bull:orders:{id}" for id in range(1, 101)))
+    assert live.recording.curves.dropped_in_all >= hollow > 10
+    fails(live.recording, checks.drains_within("5s"), "without being processed")
+
+
+@pytest.mark.parametrize(("seen", "status"), [(None, "inconclusive"), (list, "fail")])
+def test_killing_a_lists_consumer_is_no_drain(redis_broker, client, queuelag, seen, status):
+    orders = redis_broker.queue("orders", kind="list")
+    consumer = Command(["sh", "-c", 'echo ready; redis-cli -u "$QUEUELAG_URL" rpop orders; sleep 60'], ready="ready")
+    with queuelag.start(orders, [preload(1), idle("0.5s")], consumer, witness=seen) as live:
+        wait_for("it to take the job", lambda: not client.llen("orders"), timeout=20)
+        with live.consumers_killed():
+            pass
+
+    assert statuses(live.recording, checks.drains_within("30s")) == [status]
 
 
 def test_a_killed_server_comes_back_with_its_jobs(redis_broker, queuelag):

@@ -145,6 +145,16 @@ def test_a_boto3_program_finds_the_queue_by_itself(sqs_broker, queuelag):
     assert run.counts.processed == 40
 
 
+def test_old_counts_are_asked_for_less_often_and_judged_as_old(sqs_broker, queuelag, monkeypatch):
+    monkeypatch.setattr(type(sqs_broker.service), "count_age", 2.0)
+    run = queuelag.run(sqs_broker.queue("orders"), steady(10, "1s"), drain=0)
+
+    (verdict,) = run.judge(checks.lag_bounded())
+    assert "the broker's counts may be 2 s old" in verdict.message
+    assert run.backlog.final == 10
+    assert run.requests["GetQueueAttributes"] <= run.history.end + 9
+
+
 def test_a_frozen_server_never_reads_as_drained(sqs_broker, queuelag):
     orders = sqs_broker.queue("orders")
     witness.put(orders, 5)

@@ -38,6 +38,17 @@ def test_dead_jobs_count_as_unserved():
     assert run.backlog.growth == pytest.approx(40, rel=0.01)
     assert "800 messages left the queue" in verdict(run, checks.drains_within("5s")).message
     assert (run.counts.dead_lettered, run.counts.lost) == (800, None)
+    assert codes(run) == ["jobs_failing", "messages_dropped"]
+    assert "would" not in verdict(run, checks.lag_bounded()).message
+    assert [verdict(run, checks.error_rate_below(share)).status for share in ("39%", "41%")] == ["fail", "pass"]
+
+
+@pytest.mark.parametrize(("ready", "status"), [(0, "pass"), (1, "fail")])
+def test_jobs_that_an_old_heartbeat_shows_as_busy_are_no_standstill(ready, status):
+    run = changed(unobserved(fluid(("load", 100, 10), ("pause", 0, 8))), Setup, staleness=10.5, prefetches=False)
+    run = changed(changed(run, Sample, ready=0), Sample, lambda s: s.at > 9, total=4 + ready, ready=ready, in_flight=4)
+
+    assert verdict(run, checks.consumers_progress(stall="3s")).status == status
 
 
 def test_a_load_that_is_still_delayed_passes_nothing():

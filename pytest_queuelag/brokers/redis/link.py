@@ -27,13 +27,13 @@ class OutOfMemory(Refused):
 
 
 def checked_url(url: str) -> str:
-    parts = split_checked("--queuelag-redis-url", url, ("redis", "rediss"), _TLS if url.startswith("rediss") else ())
+    parts = split_checked("the Redis URL", url, ("redis", "rediss"), _TLS if url.startswith("rediss") else ())
     if not (parts.path.strip("/") or "0").isdecimal():
-        raise UsageError("the path of --queuelag-redis-url must be the number of a database, such as /0")
+        raise UsageError("the path of the Redis URL must be the number of a database, such as /0")
     try:
         _ = parts.port
     except ValueError:
-        raise UsageError("the port of --queuelag-redis-url must be a number up to 65535") from None
+        raise UsageError("the port of the Redis URL must be a number up to 65535") from None
     return url
 
 

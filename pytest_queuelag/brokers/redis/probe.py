@@ -52,7 +52,7 @@ class RedisProbe:
             before, then = self._previous
             peril = _cause_of_loss(then, later) or peril
             if peril == EVICTION:
-                vanished = self._kind.evicted(before, backlog, self._takes(later) - self._takes(then))
+                vanished = self._kind.evicted(self._link, before, backlog, self._takes(later) - self._takes(then))
         self._previous = (backlog, earlier)
         return replace(backlog, written=self._written, peril=peril, vanished=vanished)
 

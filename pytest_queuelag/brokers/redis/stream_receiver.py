@@ -16,7 +16,9 @@ UPKEEP_INTERVAL = 1.0
 ACK_INTERVAL = 0.002  # entries that are finished quicker than this share one acknowledgement
 TIMEOUT = 5.0
 BACKOFF = 0.1
-# An acknowledged entry stays in memory until it is trimmed.
+# An acknowledged entry stays in memory until it is trimmed. That is done well behind the group, where a sampler
+# cannot take it for a loss.
+TRIM_AFTER = 10  # upkeeps
 _TRIM = """#!lua flags=allow-oom
 local groups = redis.call('XINFO', 'GROUPS', KEYS[1])
 if #groups ~= 1 then return end
@@ -24,7 +26,8 @@ local first = redis.call('XPENDING', KEYS[1], ARGV[1])[2]
 for n = 1, #groups[1], 2 do
     if groups[1][n] == 'last-delivered-id' then first = first or groups[1][n + 1] end
 end
-redis.call('XTRIM', KEYS[1], 'MINID', '~', first, 'LIMIT', 0)"""
+redis.call('XTRIM', KEYS[1], 'MINID', '~', ARGV[2], 'LIMIT', 0)
+return first"""
 
 
 class StreamReceiver:
@@ -39,6 +42,7 @@ class StreamReceiver:
         self._again: list[Delivery] = []  # a stream has no way to hand an entry back
         self._held: set[bytes] = set()
         self._finished: list[bytes] = []
+        self._passed = deque[bytes](maxlen=TRIM_AFTER)  # how far all was finished, at each upkeep
         self._acknowledged = self._renewed = self._claimed = 0.0
 
     def take(self, timeout: float) -> Delivery | None:
@@ -59,12 +63,15 @@ class StreamReceiver:
     def keep_alive(self) -> None:
         self._acknowledged = now = time.monotonic()
         commands: list[Command] = [("XACK", self._name, self._group, *self._finished)] if self._finished else []
-        if now - self._renewed >= UPKEEP_INTERVAL:
+        if upkeep := now - self._renewed >= UPKEEP_INTERVAL:
             self._renewed = now
             commands += self._claim_held()
-            commands += [("EVAL", _TRIM, 1, self._name, self._group)] * self._owned
         if commands and self._ask(commands) is not None:
             self._finished.clear()
+        if upkeep and self._owned:
+            oldest = self._passed[0] if len(self._passed) == TRIM_AFTER else b"0"
+            replies = self._ask([("EVAL", _TRIM, 1, self._name, self._group, oldest)]) or []
+            self._passed.extend(reply for reply in replies if isinstance(reply, bytes))
 
     def ack(self, delivery: Delivery) -> None:
         self._held.discard(delivery.receipt)

@@ -36,7 +36,7 @@ class Service:
         region = re.search(r"(?:^|\.)([a-z]{2,4}(?:-[a-z]+)+-\d+)\.", host)
         if not (found and found[3] and region and url.startswith("https")):
             raise UsageError(
-                "--queuelag-sqs-url must be a queue's URL, such as "
+                "the SQS URL must be a queue's URL, such as "
                 "https://sqs.eu-west-1.amazonaws.com/123456789012/orders, or the address of an ElasticMQ, such as http://localhost:9324"
             )
         return cls(found[1], found[2], region[1])

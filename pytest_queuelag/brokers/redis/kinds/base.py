@@ -95,7 +95,7 @@ class Kind(ABC):
     def remove(self, link: Link) -> None:
         self.purge(link)
 
-    def evicted(self, before: Backlog, after: Backlog, taken: int) -> int:
+    def evicted(self, link: Link, before: Backlog, after: Backlog, taken: int) -> int:
         """The fewest jobs that went between two readings, in which all consumers of the server asked for `taken`."""
         return max(0, (before.ready or 0) - (after.ready or 0) - taken)
 

@@ -13,7 +13,7 @@ from ...traits import Traits
 from ..link import Command, Link, literal
 from .base import UNCOUNTED, Dear, Kind, Spec, content, signs_of
 
-MOST_DELAYED = 10_000  # the soonest of them are looked into, for whether they are retries
+MOST_READ = 10_000  # of the delayed or waiting jobs, the first are looked into
 CLIENTS_INTERVAL = 0.5
 
 
@@ -39,6 +39,7 @@ class BullMQ(Kind):
         self._prefix = "bull" if spec.prefix is None else spec.prefix
         self._retries = Dear(self._find_retries)
         self._delayed = math.inf
+        self._hollow: set[bytes] = set()
         self._workers: tuple[float, int | None] = (0.0, None)  # until when it serves, and their number
 
     @property
@@ -83,11 +84,20 @@ class BullMQ(Kind):
             consumers=self._count_workers(link, exact),
             retries=len(retries),
             new_retries=self.new_among(retries),
-            peril=UNCOUNTED if replies[7] > max(earlier, MOST_DELAYED) else None,
+            peril=UNCOUNTED if replies[7] > max(earlier, MOST_READ) else None,
             delayed=replies[7],
             dead=dead,
             finished=int(added or 0) - ready - working - replies[7] - dead,
         )
+
+    def evicted(self, link: Link, before: Backlog, after: Backlog, taken: int) -> int:
+        """A job's hash can go while its id stays in the queue. A worker then runs it without its data."""
+        ids = list(self._next_ids(link) - self._hollow)
+        kept = link.all([("EXISTS", self.argument.encode() + id) for id in ids])
+        # One that has been finished and removed meanwhile has no hash either.
+        gone = {id for id, there in zip(ids, kept, strict=True) if not there} & self._next_ids(link)
+        self._hollow |= gone
+        return len(gone) + max(0, super().evicted(link, before, after, taken) - len(self._hollow))
 
     def purge(self, link: Link) -> None:
         for key in self._keys("wait", "paused", "prioritized", "delayed"):
@@ -104,8 +114,12 @@ class BullMQ(Kind):
     def _keys(self, *endings: str) -> list[str]:
         return [self.argument + ending for ending in endings]
 
+    def _next_ids(self, link: Link) -> set[bytes]:
+        wait, prioritized = self.keys
+        return set(chain(*link.all([("LRANGE", wait, -MOST_READ, -1), ("ZRANGE", prioritized, 0, MOST_READ - 1)])))
+
     def _find_retries(self, link: Link) -> set[bytes]:
-        ids = link.call("ZRANGE", *self._keys("delayed"), 0, MOST_DELAYED - 1)
+        ids = link.call("ZRANGE", *self._keys("delayed"), 0, MOST_READ - 1)
         made = link.all([("HMGET", self.argument.encode() + id, "atm", "attemptsMade") for id in ids])
         return {id for id, counts in zip(ids, made, strict=True) if any(n not in (None, b"0") for n in counts)}
 

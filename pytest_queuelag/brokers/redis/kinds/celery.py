@@ -32,6 +32,7 @@ class Celery(Kind):
         workers=False,
         counts_consumers=False,
         shows_taken=False,
+        loses_taken=True,
     )
     options = ("task", "prefix", "job_options")
     needs_task = "the name of a Celery task, such as 'shop.tasks.store'"

@@ -11,7 +11,9 @@ POPS = ("rpop", "lpop", "brpop", "blpop", "lmove", "blmove", "rpoplpush", "brpop
 
 
 class PlainList(Kind):
-    traits = Traits("its length", (DISK_ALARMS, DEAD_LETTERS), counts_consumers=False, shows_taken=False)
+    traits = Traits(
+        "its length", (DISK_ALARMS, DEAD_LETTERS), counts_consumers=False, shows_taken=False, loses_taken=True
+    )
     taken_by = POPS
     READY = "return redis.call('LLEN', KEYS[1])"
     PUSH = "redis.call('LPUSH', KEYS[1], job[1])"

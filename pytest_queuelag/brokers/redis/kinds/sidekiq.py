@@ -47,7 +47,11 @@ class _Process(NamedTuple):
 
 class Sidekiq(Kind):
     traits = Traits(
-        "the queue + busy; retries, scheduled and dead apart", (DISK_ALARMS,), workers=False, prefetches=False
+        "the queue + busy; retries, scheduled and dead apart",
+        (DISK_ALARMS,),
+        workers=False,
+        prefetches=False,
+        loses_taken=True,
     )
     options = ("task", "job_options")
     needs_task = "the class of a Sidekiq job, such as 'StoreJob'"

@@ -1,24 +1,15 @@
 """A stream, with the consumer group whose lag counts."""
 
-from typing import Any
-
-from ....errors import BrokerError
+from ....errors import BrokerError, UsageError
 from ....recording.entries import DEAD_LETTERS, DISK_ALARMS
 from ...clients import KEY_HEADER, Backlog, Outgoing
 from ...traits import Traits
+from ..group_lag import GroupLag
 from ..link import Command, Link, Refused, pairs
 from ..stream_receiver import BODY, StreamReceiver
 from .base import Kind, Spec
 
 REMOVED = "the stream's removal"
-MOST_COUNTED = 100_000  # entries, where Redis gives no lag
-_COUNT = """#!lua flags=no-writes
-local count, after = 0, ARGV[1]
-repeat
-    local page = redis.call('XRANGE', KEYS[1], '(' .. after, '+', 'COUNT', 1000)
-    count, after = count + #page, #page > 0 and page[#page][1]
-until #page < 1000 or count > tonumber(ARGV[2])
-return count"""
 
 
 class Stream(Kind):
@@ -37,9 +28,7 @@ class Stream(Kind):
     def __init__(self, spec: Spec) -> None:
         super().__init__(spec)
         self._seen = False
-        self._skipped: int | None = None
-        self._lost = 0
-        self._earlier: tuple[int, bytes] | None = None  # how far the group was, and the last id that XDEL had taken
+        self._lag = GroupLag(spec.name)
 
     @property
     def keys(self) -> list[str]:
@@ -50,6 +39,8 @@ class Stream(Kind):
         return self.spec.group
 
     def encode(self, outgoing: Outgoing, run: str) -> Command:
+        if BODY in outgoing.message.headers:
+            raise UsageError(f"on a stream, {BODY!r} is the field of the body, and so cannot be a header")
         fields = {BODY: outgoing.message.body, **outgoing.headers(run)}
         if outgoing.message.key is not None:
             fields[KEY_HEADER] = outgoing.message.key
@@ -76,14 +67,15 @@ class Stream(Kind):
         group = next((group for group in found if group["name"] == self.spec.group.encode()), None)
         if stream and group:
             self._seen = True
-            return self._of_group(link, stream, group)
+            return self._lag.read(link, stream, group)
         if not self._seen or not (stream or kind == b"none"):
             raise BrokerError(f"there is no stream {name!r} with the group {self.spec.group!r}")
         # It went while we watched, and the group with it. Whatever has been added since waits.
-        self._skipped, self._earlier, length = None, None, stream["length"] if stream else 0
-        return Backlog(total=length, ready=length, in_flight=0, lost=self._lost, finished=0, peril=REMOVED)
+        self._lag.forget()
+        length = stream["length"] if stream else 0
+        return Backlog(total=length, ready=length, in_flight=0, lost=self._lag.lost, finished=0, peril=REMOVED)
 
-    def evicted(self, before: Backlog, after: Backlog, taken: int) -> int:
+    def evicted(self, link: Link, before: Backlog, after: Backlog, taken: int) -> int:
         return (before.ready or 0) if after.peril == REMOVED != before.peril else 0
 
     def purge(self, link: Link) -> None:
@@ -108,48 +100,3 @@ class Stream(Kind):
         stream = pairs(link.call("XINFO", "STREAM", self.spec.name))
         end = (stream["last-generated-id"], "ENTRIESREAD", stream["entries-added"])
         link.call("XGROUP", "SETID", self.spec.name, self.spec.group, *end)
-
-    def _of_group(self, link: Link, stream: dict[str, Any], group: dict[str, Any]) -> Backlog:
-        position, added, length = group["last-delivered-id"], stream["entries-added"], stream["length"]
-        behind_start = not length or _order(position) < _order(stream["first-entry"][0])
-        if behind_start:
-            ready = length
-        elif position == stream["last-generated-id"]:
-            ready = 0
-        elif group["lag"] is not None and added == length:
-            ready = group["lag"]
-        else:
-            ready = self._after_removals(link, stream, group)
-        self._count_lost(added - ready, group["entries-read"] if position != b"0-0" else 0)
-        # A newer server forgets what a group has skipped as soon as that reads on, so the count is only a floor.
-        earlier, self._earlier = self._earlier, (added - ready, deleted := stream["max-deleted-entry-id"])
-        overrun = earlier is not None and added - length > earlier[0] and deleted == earlier[1]
-        total = ready + group["pending"]
-        return Backlog(
-            total=total,
-            ready=ready,
-            in_flight=group["pending"],
-            lost=self._lost,
-            finished=added - total - self._lost,
-            peril="trimming" if overrun else None,
-        )
-
-    def _after_removals(self, link: Link, stream: dict[str, Any], group: dict[str, Any]) -> int:
-        """Redis gives no lag with deletions ahead of the group, and may count entries that were trimmed there."""
-        most = MOST_COUNTED if group["lag"] is None else 1000
-        if (count := link.call("EVAL", _COUNT, 1, self.spec.name, group["last-delivered-id"], most)) <= most:
-            return int(count)
-        if group["lag"] is None:
-            raise BrokerError(f"Redis gives no lag for the group, and over {MOST_COUNTED:,} entries are ahead of it")
-        return int(min(group["lag"], stream["length"]))
-
-    def _count_lost(self, passed: int, read: int | None) -> None:
-        """What the group has got past without reading it was trimmed or deleted ahead of it."""
-        if read is not None:
-            skipped = max(0, passed - read)
-            self._lost += max(0, skipped - (skipped if self._skipped is None else self._skipped))
-            self._skipped = skipped
-
-
-def _order(id: bytes) -> tuple[int, ...]:
-    return tuple(map(int, id.split(b"-")))
