@@ -150,7 +150,8 @@ class Plan:
             versions={
                 cluster.broker: cluster.version,
                 "python": platform.python_version(),
-                **{name: version(name) for name in ("pytest-queuelag", "locust", *cluster.clients)},
+                **{name: version(name) for name in ("pytest-queuelag", "locust")},
+                **{f"{name} client" if name == cluster.broker else name: version(name) for name in cluster.clients},
             },
             machine={"system": platform.system(), "architecture": platform.machine(), "cpus": os.cpu_count()},
         )

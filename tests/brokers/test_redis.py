@@ -124,6 +124,7 @@ def test_workers_trim_what_they_have_finished_and_nothing_else(redis_broker, cli
     with queuelag.start(redis_broker.queue("orders"), [preload(1000), idle("0.5s")], workers, drain=0) as live:
         wait_for("the trimming", lambda: client.xlen("orders") < 700, timeout=20)
 
+    assert live.recording.setup.versions["redis"] == client.info()["redis_version"]
     assert client.xlen("orders") >= live.recording.counts.queued == 500
     live.recording.expect(checks.nothing_lost())
 

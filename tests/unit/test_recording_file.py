@@ -52,6 +52,16 @@ def test_format_1_opens_whole(broker):
     assert run.time_lag.max == pytest.approx(7.5, rel=0.05)
 
 
+def test_released_recordings_of_redis_and_sqs_open_with_what_is_particular_to_them():
+    jobs, storm = (
+        Recording.load(Path(__file__).parent / f"recordings/format-1-{n}.jsonl.gz") for n in ("bullmq", "sqs")
+    )
+
+    assert (jobs.setup.kind, jobs.counts.processed, jobs.counts.dead_lettered) == ("bullmq", 15, 5)
+    assert jobs.findings[0].numbers == {"retries": 5, "given_up": 5}
+    assert (storm.findings[0].numbers["amplification"], storm.requests["DeleteMessageBatch"]) == (21 / 3, 21)
+
+
 def test_a_run_that_crashed_keeps_what_was_written_and_cannot_pass(tmp_path):
     path, written = tmp_path / "run.jsonl.gz", []
     on_disk = spool(path, [SimpleNamespace(setup=RUN.setup, since=lambda count: written[count:])])
