@@ -5,9 +5,9 @@ import time
 import pytest
 
 from pytest_queuelag import Workers, preload, steady
-from pytest_queuelag.analysis.baseline import compare
-from pytest_queuelag.analysis.baseline_file import TOLERANCE
-from pytest_queuelag.analysis.baseline_measures import entry_of, of_run
+from pytest_queuelag.analysis.baseline.comparison import compare
+from pytest_queuelag.analysis.baseline.file import TOLERANCE
+from pytest_queuelag.analysis.baseline.measures import entry_of, of_run
 
 
 @pytest.mark.parametrize("options", [{}, {"start": 100}], ids=["aimed", "from-100"])

@@ -1,10 +1,10 @@
 from . import checks as checks
 from .analysis.arithmetic import Plan as Plan
 from .analysis.arithmetic import plan as plan
-from .analysis.capacity import Capacity as Capacity
-from .analysis.finding import Finding as Finding
+from .analysis.capacity.result import Capacity as Capacity
+from .analysis.capacity.scaling import Scaling as Scaling
+from .analysis.diagnosis.finding import Finding as Finding
 from .analysis.recording import Recording as Recording
-from .analysis.scaling import Scaling as Scaling
 from .analysis.verdict import Check as Check
 from .analysis.verdict import Verdict as Verdict
 from .brokers.clients import Backlog as Backlog

@@ -1,10 +1,10 @@
 """Everything that `Recording.expect` and `Recording.judge` take."""
 
-from .analysis.alarm_checks import alarm_raised, never_blocked, no_alarms, publishers_blocked, publishers_resume
-from .analysis.delivery_checks import dead_lettered, in_order, no_duplicates, nothing_lost
-from .analysis.flow_checks import consumers_progress, overflow_rejected, recovers_within, refused_with, throttled
-from .analysis.lag_checks import drains_within, lag_below, lag_bounded
-from .analysis.pace_checks import (
+from .analysis.checks.alarm import alarm_raised, never_blocked, no_alarms, publishers_blocked, publishers_resume
+from .analysis.checks.delivery import dead_lettered, in_order, no_duplicates, nothing_lost
+from .analysis.checks.flow import consumers_progress, overflow_rejected, recovers_within, refused_with, throttled
+from .analysis.checks.lag import drains_within, lag_below, lag_bounded
+from .analysis.checks.pace import (
     end_to_end_below,
     error_rate_below,
     publish_latency_below,

@@ -10,7 +10,7 @@ import typer.main
 
 import pytest_queuelag
 from pytest_queuelag import Queuelag, UsageError, checks, series
-from pytest_queuelag.analysis import baseline_file
+from pytest_queuelag.analysis.baseline import file as baseline_file
 from pytest_queuelag.analysis.windows import FAULT_KINDS
 from pytest_queuelag.brokers import NAMES, cluster_class, message, shape
 from pytest_queuelag.brokers.kafka import cluster as kafka

@@ -11,17 +11,17 @@ from ..errors import ChecksFailed, Inconclusive, UsageError
 from ..recording import history as file
 from ..recording.entries import Event, FaultSpan, Judgement, PhaseSpan, Setup
 from ..recording.history import History
-from . import evidence
-from .backlog import BacklogSummary, backlog_of
-from .counts import Counts, counts_of
-from .curves import Curves
-from .diagnosis import diagnose
-from .drain import drain_time
-from .durations import Durations, durations
-from .finding import Finding
-from .flow import AlarmSpan, Blockage, alarm_spans, blockages
-from .judging import judge_all
-from .time_lag import time_lag, time_lag_by_partition
+from .checks.judging import judge_all
+from .diagnosis.finding import Finding
+from .diagnosis.rules import diagnose
+from .evidence import flaws as evidence
+from .measures.backlog import BacklogSummary, backlog_of
+from .measures.counts import Counts, counts_of
+from .measures.curves import Curves
+from .measures.drain import drain_time
+from .measures.durations import Durations, durations
+from .measures.flow import AlarmSpan, Blockage, alarm_spans, blockages
+from .measures.time_lag import time_lag, time_lag_by_partition
 from .verdict import Check, Verdict, as_checks, worst_first
 from .windows import Stretch, faults, name_of, named, under_load
 

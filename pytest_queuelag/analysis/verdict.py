@@ -7,7 +7,7 @@ from typing import Literal
 from .. import arguments
 from ..errors import UsageError
 from ..recording.entries import ALARMS, DISK_ALARMS, OVERFLOW, Budget, PhaseSpan, Setup
-from .curves import Curves
+from .measures.curves import Curves
 from .windows import require_known
 
 Status = Literal["pass", "fail", "inconclusive"]

@@ -70,9 +70,9 @@ def command(
 def _outlook(name: str, series: "Series") -> Outlook:
     import numpy as np
 
-    from ..analysis.drain import forecast
-    from ..analysis.floor import without_glitches
+    from ..analysis.measures.drain import forecast
     from ..analysis.trend import assess
+    from ..analysis.trend.floor import without_glitches
 
     known = series.values >= 0  # exporters write -1 for a reading that failed
     trend = assess(series.times, np.where(known, series.values, np.nan))

@@ -17,7 +17,7 @@ from .. import arguments, brokers
 from ..errors import EXIT_CODES, UsageError
 
 if TYPE_CHECKING:
-    from ..analysis.capacity import Trial
+    from ..analysis.capacity.result import Trial
     from ..brokers.cluster import Cluster
     from ..consumers.base import Consumers
 
@@ -54,7 +54,7 @@ def command(
     as_json: Annotated[bool, Option("--json", help="Print the result as JSON.")] = False,
 ) -> None:
     """Find the highest rate that consumers sustain. Without --simulate or --command: whoever consumes the queue."""
-    from ..analysis.capacity import needed_rate
+    from ..analysis.capacity.result import needed_rate
     from ..harness.capacity import Searcher, checked_search, trial_checks
     from ..harness.spelling import checks_from, queue_options_from
     from ..harness.standalone import queue_on

@@ -12,7 +12,7 @@ from .. import arguments
 from ..errors import EXIT_CODES, UsageError
 
 if TYPE_CHECKING:
-    from ..analysis.baseline_file import Baseline
+    from ..analysis.baseline.file import Baseline
 
 _GZIP = b"\x1f\x8b"
 
@@ -27,7 +27,7 @@ def command(
     as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
 ) -> None:
     """Compare capacity, drain time and time lag with a baseline."""
-    from ..analysis.baseline import compare
+    from ..analysis.baseline.comparison import compare
     from ..reporting.terminal import summary
 
     share = None if tolerance is None else _share(tolerance)
@@ -54,7 +54,8 @@ def _share(text: str) -> float:
 
 
 def _read(argument: str, path: Path) -> "Baseline":
-    from ..analysis import baseline_file, baseline_measures
+    from ..analysis.baseline import file as baseline_file
+    from ..analysis.baseline import measures as baseline_measures
     from ..analysis.recording import Recording
 
     if not _is_recording(path):

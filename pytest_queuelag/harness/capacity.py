@@ -7,13 +7,13 @@ from typing import Any, TypedDict
 
 from .. import arguments
 from ..analysis import wording as say
-from ..analysis.capacity import Capacity, Trial
-from ..analysis.capacity_search import LOWEST_RATE, OVERLOAD, Search, Step, conclude, next_step
-from ..analysis.capacity_trial import duration_needed, trial_of, usual_backlog
-from ..analysis.drain import IN_FLIGHT
-from ..analysis.lag_checks import lag_bounded
+from ..analysis.capacity.result import Capacity, Trial
+from ..analysis.capacity.scaling import Scaling
+from ..analysis.capacity.search import LOWEST_RATE, OVERLOAD, Search, Step, conclude, next_step
+from ..analysis.capacity.trial import duration_needed, trial_of, usual_backlog
+from ..analysis.checks.lag import lag_bounded
+from ..analysis.measures.drain import IN_FLIGHT
 from ..analysis.recording import Recording
-from ..analysis.scaling import Scaling
 from ..analysis.verdict import Check, as_checks
 from ..arguments import Duration
 from ..brokers.clients import Delivery

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from ..analysis.curves import Curves
-from ..analysis.early import certain_failure
+from ..analysis.checks.early import certain_failure
+from ..analysis.measures.curves import Curves
 from ..analysis.verdict import Verdict
 from ..recording.entries import End
 from ..recording.history import History

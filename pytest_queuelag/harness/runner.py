@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypedDict, Unpack
 
 from .. import arguments
-from ..analysis import baseline_measures
-from ..analysis.baseline_file import Entry
-from ..analysis.capacity import Capacity, needed_rate
+from ..analysis.baseline import measures as baseline_measures
+from ..analysis.baseline.file import Entry
+from ..analysis.capacity.result import Capacity, needed_rate
+from ..analysis.capacity.scaling import Scaling
 from ..analysis.recording import Recording
-from ..analysis.scaling import Scaling
 from ..analysis.verdict import Check
 from ..arguments import Duration
 from ..brokers.clients import Delivery

@@ -10,10 +10,11 @@ from dataclasses import dataclass
 import numpy as np
 from msgspec.structs import replace
 
-from ..analysis import evidence, old_counts
 from ..analysis import wording as say
-from ..analysis.curves import Curves
-from ..analysis.drain import forecast
+from ..analysis.evidence import flaws as evidence
+from ..analysis.evidence import old_counts
+from ..analysis.measures.curves import Curves
+from ..analysis.measures.drain import forecast
 from ..analysis.trend import Trend, assess
 from ..analysis.windows import Window
 from ..brokers.clients import Backlog

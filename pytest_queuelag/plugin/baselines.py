@@ -13,7 +13,7 @@ from ..errors import UsageError
 from .stash import OUTPUT, RUNNER, SETTINGS
 
 if TYPE_CHECKING:
-    from ..analysis.baseline_file import Entry
+    from ..analysis.baseline.file import Entry
 
 COMPARE, SAVE = "--queuelag-baseline", "--queuelag-save-baseline"
 
@@ -39,7 +39,7 @@ def pytest_runtest_teardown(item: pytest.Item) -> None:
 
 class Gate:
     def __init__(self, path: Path) -> None:
-        from ..analysis import baseline_file
+        from ..analysis.baseline import file as baseline_file
 
         self._path = path
         self._baseline = baseline_file.load(COMPARE, path)
@@ -54,8 +54,8 @@ class Gate:
         now = _measures(item)
         if not then and not now:
             return
-        from ..analysis.baseline import compare
-        from ..analysis.capacity import require
+        from ..analysis.baseline.comparison import compare
+        from ..analysis.capacity.result import require
 
         comparison = compare(then, {test: now} if now else {}, self._baseline.tolerance)
         if OUTPUT in item.stash:
@@ -79,7 +79,7 @@ class Saver:
     """Measures travel on the reports, so that under pytest-xdist one process alone writes the file."""
 
     def __init__(self, path: Path, *, writes: bool) -> None:
-        from ..analysis import baseline_file
+        from ..analysis.baseline import file as baseline_file
 
         baseline_file.existing(SAVE, path)
         self._path = path
@@ -110,7 +110,7 @@ class Saver:
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         import msgspec
 
-        from ..analysis.baseline_file import Entry, existing, save
+        from ..analysis.baseline.file import Entry, existing, save
 
         if not self._writes or not self._measured:
             return

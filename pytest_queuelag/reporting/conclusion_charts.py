@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..analysis import wording as say
-from ..analysis.baseline import Change, Comparison
-from ..analysis.capacity import Capacity, Trial
+from ..analysis.baseline.comparison import Change, Comparison
+from ..analysis.capacity.result import Capacity, Trial
+from ..analysis.capacity.scaling import Scaling
 from ..analysis.conclusion import Conclusion
-from ..analysis.scaling import Scaling
 from ..analysis.verdict import WORST_FIRST
 from .chart import Axis, Chart, Limit, Line, shown
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from msgspec import to_builtins
 
-from ..analysis import evidence
 from ..analysis import wording as say
-from ..analysis.durations import Durations
+from ..analysis.evidence import flaws as evidence
+from ..analysis.measures.durations import Durations
 from ..analysis.recording import Recording
 from ..recording.entries import Sent
 from .text import csv_cell

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import TypedDict
 
-from ..analysis.capacity import Capacity
+from ..analysis.capacity.result import Capacity
 from ..analysis.recording import aligned
 from .folder import may_replace, write_whole
 from .output import RunOutput

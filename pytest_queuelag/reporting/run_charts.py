@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..analysis import wording as say
-from ..analysis.curves import Series
-from ..analysis.durations import Durations
-from ..analysis.time_lag import may_be_too_low, method
+from ..analysis.measures.curves import Series
+from ..analysis.measures.durations import Durations
+from ..analysis.measures.time_lag import may_be_too_low, method
 from ..recording.entries import Budget, Health, Sent, Worked
 from . import series
 from .chart import Axis, Chart, Limit, Line, Span, Style, merged, shading, shown

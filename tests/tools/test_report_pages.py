@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from pytest_queuelag import Recording, checks
-from pytest_queuelag.analysis.baseline import Change, Comparison
-from pytest_queuelag.analysis.scaling import Scaling
+from pytest_queuelag.analysis.baseline.comparison import Change, Comparison
+from pytest_queuelag.analysis.capacity.scaling import Scaling
 from pytest_queuelag.recording.entries import Alarm, FaultSpan, Health, Sample, Setup
 from pytest_queuelag.reporting.overview import Result, write_overview
 from pytest_queuelag.reporting.report import Outcome, Report, Run

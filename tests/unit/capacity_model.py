@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from pytest_queuelag import Recording, checks
-from pytest_queuelag.analysis.capacity_search import Search, Step, conclude, next_step
-from pytest_queuelag.analysis.capacity_trial import trial_of
+from pytest_queuelag.analysis.capacity.search import Search, Step, conclude, next_step
+from pytest_queuelag.analysis.capacity.trial import trial_of
 from pytest_queuelag.recording.buckets import bucket_of
 from pytest_queuelag.recording.entries import (
     ConsumerSetup,

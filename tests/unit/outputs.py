@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from pytest_queuelag import Recording
-from pytest_queuelag.analysis.capacity import Capacity, Trial
+from pytest_queuelag.analysis.capacity.result import Capacity, Trial
 from pytest_queuelag.recording.entries import Event, FaultSpan, Sample, Setup
 
 from .histories import changed, plus

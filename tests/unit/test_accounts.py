@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pytest_queuelag import steady
-from pytest_queuelag.analysis.durations import Durations
+from pytest_queuelag.analysis.measures.durations import Durations
 from pytest_queuelag.consumers.work import Outcome
 from pytest_queuelag.consumers.worker import FOREIGN, Attempt
 from pytest_queuelag.harness.accounts import Accounts

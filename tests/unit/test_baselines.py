@@ -8,9 +8,9 @@ import pytest
 from typer.testing import CliRunner
 
 from pytest_queuelag import Capacity, UsageError
-from pytest_queuelag.analysis import baseline_file
-from pytest_queuelag.analysis.baseline import compare
-from pytest_queuelag.analysis.baseline_measures import entry_of, of_capacity, of_run
+from pytest_queuelag.analysis.baseline import file as baseline_file
+from pytest_queuelag.analysis.baseline.comparison import compare
+from pytest_queuelag.analysis.baseline.measures import entry_of, of_capacity, of_run
 from pytest_queuelag.cli import app
 from pytest_queuelag.plugin.baselines import _loss
 from pytest_queuelag.recording.entries import Event, Sample, Setup

@@ -7,7 +7,7 @@ import pytest
 from typer.testing import CliRunner
 
 from pytest_queuelag import Backlog, Capacity, ChecksFailed, Inconclusive, Queue, Queuelag, UsageError, Workers, checks
-from pytest_queuelag.analysis.scaling import Scaling
+from pytest_queuelag.analysis.capacity.scaling import Scaling
 from pytest_queuelag.brokers.traits import Traits
 from pytest_queuelag.cli import app
 from pytest_queuelag.harness.capacity import Searcher

@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pytest_queuelag import checks
-from pytest_queuelag.analysis.capacity import Trial
-from pytest_queuelag.analysis.capacity_search import LOWEST_RATE, Search, conclude
+from pytest_queuelag.analysis.capacity.result import Trial
+from pytest_queuelag.analysis.capacity.search import LOWEST_RATE, Search, conclude
 from pytest_queuelag.recording.entries import Event, Sample, Worked
 
 from .capacity_model import System, searched, trial_of

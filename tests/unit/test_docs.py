@@ -9,7 +9,8 @@ import pytest
 
 import pytest_queuelag
 from pytest_queuelag import checks
-from pytest_queuelag.analysis import diagnosis, load_findings
+from pytest_queuelag.analysis.diagnosis import load as load_findings
+from pytest_queuelag.analysis.diagnosis import rules as diagnosis
 from pytest_queuelag.analysis.windows import FAULT_KINDS
 
 ROOT = Path(__file__).parents[2]

@@ -4,8 +4,8 @@ import pytest
 from msgspec.structs import replace
 
 from pytest_queuelag import checks
-from pytest_queuelag.analysis.curves import Curves
-from pytest_queuelag.analysis.early import certain_failure
+from pytest_queuelag.analysis.checks.early import certain_failure
+from pytest_queuelag.analysis.measures.curves import Curves
 from pytest_queuelag.recording.entries import End, Event, Ledger, Setup, Timings
 from pytest_queuelag.recording.history import History
 

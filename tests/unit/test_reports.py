@@ -10,7 +10,7 @@ import pytest
 from typer.testing import CliRunner
 
 from pytest_queuelag import ChecksFailed, Recording, UsageError, checks, cli
-from pytest_queuelag.analysis.scaling import Scaling
+from pytest_queuelag.analysis.capacity.scaling import Scaling
 from pytest_queuelag.recording.entries import (
     Alarm,
     Budget,

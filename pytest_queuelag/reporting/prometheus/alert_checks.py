@@ -6,11 +6,11 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from ... import arguments
-from ...analysis import evidence
 from ...analysis import wording as say
-from ...analysis.curves import Curves
-from ...analysis.flow import episodes, runs
-from ...analysis.judging import consumers_fault, let_nothing_in, windowed
+from ...analysis.checks.judging import consumers_fault, let_nothing_in, windowed
+from ...analysis.evidence import flaws as evidence
+from ...analysis.measures.curves import Curves
+from ...analysis.measures.flow import episodes, runs
 from ...analysis.verdict import Check, Verdict, failed, inconclusive, passed
 from ...analysis.windows import Stretch, Window, under_load, whole_run
 from ...arguments import Duration

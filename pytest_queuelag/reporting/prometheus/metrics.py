@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...analysis.evidence import LONGEST_GAP
-from ...analysis.flow import STALL
+from ...analysis.evidence.flaws import LONGEST_GAP
+from ...analysis.measures.flow import STALL
 from ...recording.buckets import upper_edge
 from ...recording.entries import OUTCOMES, Alarm, Entry, Event, Health, Sample, Sent, Setup, Timings, Worked
 from .ages import Lane

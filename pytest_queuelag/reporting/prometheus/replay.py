@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from ...analysis import evidence
-from ...analysis.curves import Curves, Series
+from ...analysis.evidence import flaws as evidence
+from ...analysis.measures.curves import Curves, Series
 from ...recording.buckets import upper_edge
 from ...recording.entries import OUTCOMES, Entry, Event, Health, Sample, Sent, Setup, Timings, Worked
 from .dialects import in_other_names

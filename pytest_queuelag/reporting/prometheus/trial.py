@@ -9,9 +9,10 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from ...analysis import evidence, time_lag
 from ...analysis import wording as say
-from ...analysis.curves import Curves, Series
+from ...analysis.evidence import flaws as evidence
+from ...analysis.measures import time_lag
+from ...analysis.measures.curves import Curves, Series
 from ...analysis.windows import Window
 from ...errors import HarnessError
 from . import promql

@@ -1,0 +1,1 @@
+"""The figures that a baseline keeps, its file, and comparisons with it."""

@@ -1,0 +1,91 @@
+"""The file that holds a baseline. These classes are its format: see docs/baselines.md."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from ...errors import UsageError
+from ...files import read_text
+
+FORMAT_VERSION = 1
+MAX_SIZE = 64 * 2**20
+TOLERANCE = 0.08  # about halfway to what consumers that are 15% slower cause
+
+Unit = Literal["msg/s", "s"]
+Amount = Annotated[float, Meta(ge=0)]
+
+
+class Measure(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    value: Amount | None
+    unit: Unit
+    load: str  # figures from different loads cannot be compared
+    noise: Amount = 0.0  # a change of this much means nothing, however small the value
+    bound: Amount | None = None  # proven: a rate is at most this, and a time without a value at least this
+    remark: str = ""  # why there is no value, or why it is only a lower bound
+
+
+class Entry(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """One test. Each has its own environment, because tests can be saved at different times."""
+
+    measures: dict[str, Measure]
+    environment: dict[str, str] = {}
+
+
+class Baseline(Struct, frozen=True, kw_only=True):
+    queuelag_baseline: int = FORMAT_VERSION
+    tolerance: Annotated[float, Meta(ge=0, lt=1)] = TOLERANCE
+    tests: dict[str, Entry]
+
+
+class _Signature(Struct):
+    queuelag_baseline: int
+
+
+def load(argument: str, path: Path) -> Baseline:
+    text = read_text(argument, path, MAX_SIZE)
+    if '"queuelag_baseline"' not in text:
+        raise UsageError(f"{argument} must be a baseline from --queuelag-save-baseline, and {path} is not")
+    try:
+        version = msgspec.json.decode(text, type=_Signature).queuelag_baseline
+        if version != FORMAT_VERSION:
+            raise UsageError(
+                f"{path} has format {version}, and this release reads format {FORMAT_VERSION}: upgrade pytest-queuelag"
+            )
+        return msgspec.json.decode(text, type=Baseline)
+    except msgspec.DecodeError as error:
+        raise UsageError(f"the baseline {path} is damaged: {error}. Restore it, or remove it and save anew") from None
+
+
+def existing(argument: str, path: Path) -> Baseline:
+    """What saving to a path would add to. It refuses a file that is not a baseline, and a place it cannot write."""
+    folder = next(parent for parent in path.resolve().parents if os.path.exists(parent))
+    if not folder.is_dir() or not os.access(folder, os.W_OK | os.X_OK):
+        raise UsageError(f"{argument} cannot write {path}: {folder} is not a folder that can be written to")
+    if not path.exists() or (path.is_file() and not path.stat().st_size):
+        return Baseline(tests={})
+    try:
+        if not path.is_file():
+            raise UsageError(f"{path} is not a file")
+        return load("the file", path)
+    except UsageError as error:
+        raise UsageError(f"{argument} will not overwrite {path}: {error}") from None
+
+
+def save(argument: str, path: Path, tests: Mapping[str, Entry]) -> None:
+    """Add these tests to the file, or replace them in it. It is written whole or not at all."""
+    before = existing(argument, path)
+    after = Baseline(tolerance=before.tolerance, tests=dict(sorted({**before.tests, **tests}.items())))
+    target = path.resolve()
+    partial = target.with_name(f".{target.name}.{os.getpid()}.partial")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        partial.write_bytes(msgspec.json.format(msgspec.json.encode(after), indent=2) + b"\n")
+        partial.replace(target)
+    except OSError as error:
+        raise UsageError(f"{argument} cannot write {path}: {error.strerror}") from None
+    finally:
+        partial.unlink(missing_ok=True)

@@ -1,0 +1,135 @@
+"""The figures that a baseline keeps of a run and of a capacity search."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
+
+from ...recording.entries import PhaseSpan, Setup
+from .. import wording as say
+from ..capacity.result import Capacity
+from ..checks.judging import let_nothing_in
+from ..evidence import flaws as evidence
+from ..measures.curves import Curves
+from ..measures.drain import drain_of
+from ..measures.time_lag import may_be_too_low, time_lag
+from ..recording import Recording
+from ..windows import Window, named, whole_run
+from .file import Entry, Measure
+
+# Seconds by which one hiccup of a busy machine moves each figure.
+LAG_NOISE = {50: 0.25, 99: 1.0}
+DRAIN_NOISE = 0.6
+
+Measures = dict[str, Measure]
+
+
+def load_of(phases: Sequence[PhaseSpan], producer: str = "harness") -> str:
+    if producer == "locustfile":
+        return f"a locustfile for {phases[-1].end:g} s"
+    return ", then ".join(
+        f"{p.messages} in {p.end - p.start:g} s" if p.end > p.start else f"{p.messages} at once" for p in phases
+    )
+
+
+def of_run(recording: Recording, load: str = "") -> Measures:
+    """`load` is the one that was planned, which stays the same when a test ends it early."""
+    found, several = {}, len(recording.queues) > 1
+    for name, queue in recording.queues.items():
+        curves = Curves(queue.history)
+        its_load = load or load_of(curves.setup.phases, curves.setup.producer)
+        for label, measure in (*_drains(curves, its_load), *_lags(curves, its_load)):
+            found[f"{label} of {name}" if several else label] = measure
+    return found
+
+
+def of_capacity(capacity: Capacity) -> Measure:
+    return Measure(
+        value=_short(capacity.rate) or None,
+        unit="msg/s",
+        load=f"a search by {' and '.join(sorted(capacity.checks))}",
+        bound=None if capacity.high is None else _short(capacity.high),
+        remark="" if capacity.converged else capacity.note,
+    )
+
+
+def entry_of(results: Iterable[Measures], setups: Iterable[Setup]) -> Entry:
+    """A name that comes again is numbered, so that a run added at the end of a test renames nothing."""
+    measures: Measures = {}
+    for result in results:
+        for label, measure in result.items():
+            names = (label if n == 1 else f"{label} #{n}" for n in range(1, len(measures) + 2))
+            measures[next(name for name in names if name not in measures)] = measure
+    environment: dict[str, object] = {}
+    for setup in setups:
+        environment |= {**setup.machine, **setup.versions}
+        environment |= {"broker": setup.broker, f"{setup.broker} nodes": setup.settings.get("nodes")}
+    return Entry(measures=measures, environment={k: str(v) for k, v in sorted(environment.items()) if v is not None})
+
+
+def _drains(curves: Curves, load: str) -> Iterator[tuple[str, Measure]]:
+    """After the load, and after each phase that is followed by a lighter one."""
+    phases = curves.setup.phases
+    bursts = [p.name for p, following in pairwise(phases) if _rate(p) > _rate(following) > 0]
+    for name in (*bursts, None) if _waits_for_drain(curves) else bursts:
+        drain = drain_of(curves, None if name is None else named(curves.history, "after", name))
+        watched = Window(drain.since, drain.since + (drain.above if drain.back is None else drain.back))
+        flaw = _flaw(curves) or evidence.uncounted_drops(curves)
+        flaw = flaw or (evidence.missing_samples(curves, watched) if watched.duration > 1 else None)
+        value, bound = None if flaw else drain.seconds, None
+        if not flaw and drain.dropped:
+            flaw = f"{say.counted(drain.dropped, 'message')} left the queue without being processed"
+        elif not flaw and value is None:
+            flaw = f"{say.counted(round(drain.left), 'message')} had not drained after {say.span(drain.above)}"
+            bound = _short(drain.above)
+        noise = _short(_noise(DRAIN_NOISE, value) + curves.blur)
+        measure = Measure(
+            value=value and _short(value), unit="s", load=load, noise=noise, bound=bound, remark=flaw or ""
+        )
+        yield "drain time" + (f" after {name}" if name else ""), measure
+
+
+def _lags(curves: Curves, load: str) -> Iterator[tuple[str, Measure]]:
+    lags = time_lag(curves)
+    unread = evidence.missing_samples(curves, whole_run(curves.history)) if lags.resolution else None
+    for percentile, noise in LAG_NOISE.items():
+        value, bound = lags.percentile(percentile), None
+        flaw = _flaw(curves) or unread or may_be_too_low(curves) or ("no message was timed" if value is None else "")
+        cut_off = value is not None and not lags.surely_within(value + noise, percentile)
+        if not flaw and value is not None and cut_off and _waits_for_drain(curves):
+            flaw, bound = f"{say.counted(lags.open, 'message')} never reached a consumer", _short(value)
+        measure = Measure(
+            value=None if flaw or value is None else _short(value),
+            unit="s",
+            load=load,
+            noise=_short(_noise(noise, value) + lags.resolution),
+            bound=bound,
+            remark=flaw,
+        )
+        yield f"p{percentile} time lag", measure
+
+
+def _noise(usual: float, value: float | None) -> float:
+    """Under a second there was no backlog to speak of, and the figure is mostly the machine's."""
+    return 2 * usual if value is not None and value < 1 else usual
+
+
+def _waits_for_drain(curves: Curves) -> bool:
+    """Otherwise it is chance whether the last messages were finished, and those that wait count with their age."""
+    drain = curves.setup.settings.get("drain")
+    return not isinstance(drain, int | float) or drain > DRAIN_NOISE
+
+
+def _flaw(curves: Curves) -> str | None:
+    run = whole_run(curves.history)
+    exited = next((event.detail for event in curves.events("consumer_exited")), None)
+    flaw = evidence.broken_load(curves, run) or evidence.starved_workers(curves, run) or exited
+    if not flaw and (shut_out := let_nothing_in(curves, run, "whether the load arrived")) is not None:
+        flaw = shut_out.message
+    return flaw and flaw.partition("\n")[0]
+
+
+def _rate(phase: PhaseSpan) -> float:
+    return phase.messages / (phase.end - phase.start) if phase.end > phase.start else float("inf")
+
+
+def _short(value: float) -> float:
+    return float(f"{value:.4g}")

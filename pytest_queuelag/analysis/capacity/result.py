@@ -1,0 +1,150 @@
+"""What a search for the highest sustainable rate found, trial by trial."""
+
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Literal
+
+from ... import arguments
+from ...errors import ChecksFailed, Inconclusive
+from .. import wording as say
+from ..recording import Row
+from ..verdict import Status
+
+Limit = Literal["consumers", "broker", "generator", "max_rate", "unknown"]
+
+_LIMITS: dict[Limit, str] = {
+    "consumers": "the consumers",
+    "broker": "the broker",
+    "generator": "the harness itself, so the figure is only a lower bound",
+    "max_rate": "the highest rate allowed, so the figure is only a lower bound",
+    "unknown": "not found",
+}
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One run at a steady rate. Rates are per second, times in seconds, and None is unknown."""
+
+    rate: float
+    status: Status
+    duration: float
+    reason: str = ""  # why it did not pass
+    limit: Limit = "unknown"  # and what was to blame
+    finish_rate: float | None = None
+    saturated: bool = False  # whether messages were always waiting, so that `finish_rate` is all there is to have
+    ceiling: float | None = None  # the most that the consumers could finish, measured or from their busy share
+    peak_backlog: int | None = None
+    time_lag_p99: float | None = None
+    kept_up: float = 1.0  # the share of the rate that left no growth in the backlog
+    error: float = 0.0  # the share by which `finish_rate` may be off
+    needs: float = 0.0  # how long a trial must be for these consumers' commits and handling time
+    too_short: bool = False  # whether a longer trial would tell
+
+    @property
+    def proved(self) -> float:
+        """A slight overload can pass the checks of a short trial, so only what was kept up with counts."""
+        return self.rate * self.kept_up if self.status == "pass" else 0.0
+
+    def row(self, number: int) -> Row:
+        figures = [
+            "" if self.finish_rate is None else f"finished {say.rate(self.finish_rate)}",
+            f"counts as {say.rate(self.proved)}" if 0 < self.proved < 0.99 * self.rate else "",
+            "" if self.peak_backlog is None else f"peak backlog {self.peak_backlog:,}",
+            "" if self.time_lag_p99 is None else f"p99 time lag {say.span(self.time_lag_p99)}",
+        ]
+        parts = [f"{say.rate(self.rate)} for {say.span(self.duration)}: {self.status}", *filter(None, figures)]
+        return f"trial {number}", ", ".join(parts) + (f"\n{self.reason}" if self.reason else "")
+
+
+@dataclass(frozen=True)
+class Capacity:
+    """The checks held at `low`, and cannot hold above `high`. `high` is None if no such rate was found."""
+
+    low: float
+    high: float | None
+    limit: Limit
+    trials: tuple[Trial, ...]
+    converged: bool = True
+    note: str = ""  # why the search ended, if it did not converge
+    needed: float | None = None  # the rate that the search was asked to prove
+    broker: str = ""
+    queue: str = ""
+    consumers: int | None = None
+    checks: tuple[str, ...] = ()
+
+    def __repr__(self) -> str:
+        return f"<{self._figures()}>"
+
+    @property
+    def rate(self) -> float:
+        """The highest rate at which the checks were seen to hold; 0 if there was none."""
+        return self.low
+
+    @property
+    def status(self) -> Status:
+        if self.needed is not None:
+            return self.status_at(self.needed)
+        if not self.low:
+            return "inconclusive" if self.high is None else "fail"
+        return "pass" if self.converged or self.limit in ("generator", "max_rate") else "inconclusive"
+
+    @property
+    def message(self) -> str:
+        if self.needed is None:
+            return self._figures()
+        words = {
+            "pass": "there is room for",
+            "fail": "there is no room for",
+            "inconclusive": "cannot tell if there is room for",
+        }
+        return f"{words[self.status]} {say.rate(self.needed)}: {self._figures()}"
+
+    def status_at(self, rate: float) -> Status:
+        """Whether the checks hold at a rate. Inside the bracket, nothing shows that."""
+        if self.low >= rate:
+            return "pass"
+        return "fail" if self.high is not None and self.high <= rate else "inconclusive"
+
+    def expect_headroom(self, factor: float, *, peak: float) -> None:
+        """Raise an AssertionError unless the checks were seen to hold at `factor` times the peak."""
+        __tracebackhide__ = True
+        replace(self, needed=needed_rate(peak, factor)).require()
+
+    def require(self) -> None:
+        """Raise an AssertionError that shows every trial, unless the status is pass."""
+        __tracebackhide__ = True
+        require(self.status, self.rows())
+
+    def rows(self) -> list[Row]:
+        return [
+            (self.status.upper(), self.message),
+            *([] if self.needed and self.limit == "unknown" else [("limit", _LIMITS[self.limit])]),
+            *([("note", self.note)] if self.note else []),
+            *(trial.row(number) for number, trial in enumerate(self.trials, 1)),
+        ]
+
+    def as_json(self) -> dict[str, Any]:
+        return {"kind": "capacity", "status": self.status, "message": self.message, "rate": self.rate, **asdict(self)}
+
+    def _figures(self) -> str:
+        crew = "" if self.consumers is None else say.counted(self.consumers, "consumer")
+        where = ", ".join(filter(None, [self.broker, self.queue, crew]))
+        if self.high is None:
+            figure = f"at least {say.rate(self.low)}" if self.low else "unknown"
+        elif self.low:
+            figure = f"{say.rate(self.low)}, and at most {say.amount(self.high)}"
+        else:
+            figure = f"at most {say.rate(self.high)}" + (", and no rate passed" if self.needed is None else "")
+        trials = say.counted(len(self.trials), "trial")
+        return f"capacity is {figure} ({where}), by {' and '.join(self.checks)} in {trials}"
+
+
+def needed_rate(peak: float, factor: float) -> float:
+    return round(arguments.number("peak", peak, low=0.05) * arguments.number("factor", factor, low=1), 6)
+
+
+def require(status: Status, rows: list[Row]) -> None:
+    __tracebackhide__ = True
+    if status != "pass":
+        width = max(len(label) for label, _ in rows) + 2
+        text = "\n".join(label.ljust(width) + message.replace("\n", "\n" + " " * width) for label, message in rows)
+        raise (ChecksFailed if status == "fail" else Inconclusive)("\n" + text)

@@ -1,0 +1,233 @@
+"""Reads one trial of a capacity search off its recording, and holds its verdicts against the finish rate."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+
+from ...recording.entries import Sent, Worked
+from .. import wording as say
+from ..evidence import flaws as evidence
+from ..measures.curves import Curves, Series
+from ..measures.drain import IN_FLIGHT
+from ..measures.pace import BUSY, pace_in
+from ..recording import Recording
+from ..verdict import Check, Verdict
+from ..windows import Window, under_load, whole_run
+from .result import Limit, Trial
+
+WARM_UP = 0.2  # the share of a trial that the rates leave out
+COMMITS = 4.5  # intervals between commits or statistics that a trial needs
+HANDLINGS = 8  # and handling times
+PATIENCE = 45.0  # seconds after which consumers that have finished nothing are taken not to be merely slow
+NEVER_RESTS = 0.99
+NEGLIGIBLE = 0.002  # growth of this share of the arrivals is the jitter of readings
+CLEAR = 0.03  # and a shortfall of this share is an overload
+FEW = 500  # with fewer messages, the low points of the backlog are too coarse to show a slight overload
+
+
+def trial_of(recording: Recording, checks: Sequence[Check]) -> Trial:
+    """The recording is of one steady phase on one queue, and the first check is lag_bounded."""
+    curves, verdicts = Curves(recording.history), recording.judge(*checks)
+    trial = _measured(recording, curves)
+    load = under_load(curves.history)
+    if flaw := evidence.broken_load(curves, load):
+        ours = "generator" in flaw and not curves.events("generator_died")
+        return replace(trial, reason=flaw, limit="generator" if ours else "unknown", saturated=False, ceiling=None)
+    if flaw := evidence.missing_samples(curves, load):
+        trial = replace(trial, saturated=False, ceiling=None)
+        if all(verdict.status != "fail" for verdict in verdicts):
+            return replace(trial, reason=flaw)
+    trial = _judged(trial, curves, verdicts)
+    if trial.status != "pass" and (flaw := evidence.starved_workers(curves, load) or _unsent(curves, trial)):
+        return replace(trial, status="inconclusive", reason=flaw, limit="generator", saturated=False, too_short=False)
+    if trial.status == "fail":
+        return replace(trial, limit=_limit(recording, curves, trial, verdicts))
+    return trial
+
+
+def duration_needed(blur: float, handling_time: float | None) -> float:
+    """`blur` is how late progress shows, through commits or stale statistics."""
+    return max(COMMITS * blur, HANDLINGS * (handling_time or 0))
+
+
+def usual_backlog(recording: Recording) -> float:
+    """What others' traffic keeps in hand and uncommitted when nothing waits, from a run without load."""
+    curves = Curves(recording.history)
+    pace = pace_in(curves, whole_run(curves.history).later_half)
+    return pace.count + pace.finish * (IN_FLIGHT + curves.commit_interval) if pace else 0.0
+
+
+def _measured(recording: Recording, curves: Curves) -> Trial:
+    (phase,) = curves.setup.phases
+    rate, window = phase.messages / phase.end, Window(WARM_UP * phase.end, phase.end)
+    finish, busy = _finish_rate(curves, window), _busy(curves, window)
+    handling = curves.setup.consumers.work or recording.handling_time.percentile(50) or _first_finish(curves)
+    error = 0.4 / max(1.0, (finish or 0) * window.duration)
+    if not curves.setup.consumers.observed:
+        error += curves.setup.sample_interval / 4 / window.duration
+    # Consumers that speed up during the trial have not shown all that they can do.
+    latest = max(finish or 0, _finish_rate(curves, window.later_half) or 0) if not curves.commit_interval else finish
+    margin = error if busy is not None and busy >= NEVER_RESTS else error + CLEAR
+    kept_up = _kept_up(curves, window, rate, finish, busy)  # a pause at the very end lowers the rate, but not this
+    saturated = finish is not None and latest is not None and latest * (1 + margin) < rate and kept_up < 1
+    ceiling = finish if saturated else finish / min(1.0, busy) if finish and busy else None
+    if saturated and finish and latest:
+        error += latest / finish - 1
+    return Trial(
+        rate=round(rate, 6),
+        status="inconclusive",
+        duration=phase.end,
+        finish_rate=finish,
+        saturated=saturated,
+        ceiling=ceiling,
+        peak_backlog=recording.backlog.peak,
+        time_lag_p99=recording.time_lag.percentile(99),
+        kept_up=kept_up,
+        error=error,
+        needs=duration_needed(0 if curves.setup.consumers.observed else curves.blur, handling),
+    )
+
+
+def _judged(trial: Trial, curves: Curves, verdicts: Sequence[Verdict]) -> Trial:
+    trend, *others = verdicts
+    failures = [verdict for verdict in verdicts if verdict.status == "fail"]
+    load = under_load(curves.history)
+    crashed = bool(curves.events("consumer_exited"))
+    attached = bool(np.nan_to_num(curves.sampled("consumers")).any())
+    if crashed or (failures and not attached and not trial.finish_rate):
+        return replace(trial, status="fail", reason=failures[0].message, saturated=False)
+    idle = trial.finish_rate is not None and trial.finish_rate * trial.duration < 0.5
+    if idle and curves.gain(Sent, "confirmed", load) and not curves.gain(Worked, "failed", load):
+        trial = replace(trial, finish_rate=0.0, needs=max(trial.needs, PATIENCE))
+    if trial.duration < 0.85 * trial.needs:
+        why = "the consumers finished nothing so far" if idle else "their commits or handling time need a longer trial"
+        return replace(trial, reason=why, too_short=True)
+    if trial.saturated and trend.status != "fail":
+        short = f"only {say.rate(trial.finish_rate or 0)} were finished"
+        if not failures and (_busy(curves, _steady(trial)) or 1) < BUSY:
+            return replace(trial, reason=f"{short}, but the workers had time to spare", too_short=True)
+        return replace(trial, status="fail", reason=f"{short}, so the backlog must grow")
+    if trend.status == "fail" and not trial.saturated and all(others) and _catching_up(curves, trial):
+        return replace(trial, reason="the backlog rose, but the consumers were catching up", too_short=True)
+    if failures:
+        return replace(trial, status="fail", reason=_headline(failures[0]))
+    if doubts := [verdict for verdict in verdicts if not verdict]:
+        return replace(trial, reason=_headline(doubts[0]), too_short=not trend)
+    return replace(trial, status="pass")
+
+
+def _steady(trial: Trial) -> Window:
+    return Window(WARM_UP * trial.duration, trial.duration)
+
+
+def _headline(verdict: Verdict) -> str:
+    return verdict.message.partition("\n")[0]
+
+
+def _catching_up(curves: Curves, trial: Trial) -> bool:
+    """Close to capacity, one hiccup takes longer to work off than a trial lasts, and looks like growth."""
+    steps = np.linspace(WARM_UP * trial.duration, trial.duration, 6)
+    paces = [curves.finish_rate(Window(start, end)) or 0 for start, end in pairwise(steps)]
+    return not curves.commit_interval and float(np.median(paces)) > trial.rate
+
+
+def _finish_rate(curves: Curves, window: Window) -> float | None:
+    """A line through all the counts is far more exact than the two at the ends, above all with slow handlers."""
+    if curves.commit_interval:
+        return curves.finish_rate(window)
+    if curves.setup.consumers.observed:
+        at, counts = curves.column(Worked, "at"), curves.column(Worked, "processed")
+        inside = (at >= window.start) & (at <= window.end)
+        at, counts = at[inside], counts[inside]
+    else:
+        at, counts = curves.known(curves.finished, window)
+    return max(0.0, round(float(np.polyfit(at, counts, 1)[0]), 4)) if len(at) > 2 else None
+
+
+def _first_finish(curves: Curves) -> float:
+    """From outside, the wait for the first finished message is all that shows of the handling time."""
+    at, finished = curves.known(curves.finished, Window(0, np.inf))
+    for_good = np.minimum.accumulate(finished[::-1])[::-1] >= 0.99
+    if curves.setup.consumers.observed or not for_good.any():
+        return 0.0
+    return max(0.0, float(at[np.argmax(for_good)]) - curves.blur - curves.setup.sample_interval)
+
+
+def _unsent(curves: Curves, trial: Trial) -> str | None:
+    """A generator that is only a little too slow is not yet late by the end of a short trial."""
+    window = _steady(trial)
+    waited = (
+        curves.gain(Sent, "held", window) + curves.gain(Sent, "yielded", window) + curves.gain(Sent, "shed", window)
+    )
+    if waited or (growth := _growth(*_owed(curves, window, "sent"))) <= trial.rate * CLEAR / 3:
+        return None
+    return f"the load generator fell behind by {say.rate(growth)}, although the broker had room"
+
+
+def _owed(curves: Curves, window: Window, stage: str) -> tuple[Series, Series]:
+    """Messages that were due and not yet sent, or not yet confirmed."""
+    at = curves.column(Sent, "at")
+    inside = (at >= window.start) & (at <= window.end)
+    return at[inside], (curves.column(Sent, "due") - curves.column(Sent, stage))[inside]
+
+
+def _busy(curves: Curves, window: Window) -> float | None:
+    pace = pace_in(curves, window)
+    return pace.busy if pace else None
+
+
+def _kept_up(curves: Curves, window: Window, rate: float, finish: float | None, busy: float | None) -> float:
+    """The worst partition counts: the others' spare time is of no use to it."""
+    in_all = _growth(*curves.known(curves.unserved, window))
+    growths = [in_all / rate, _growth(*_owed(curves, window, "confirmed")) / rate]
+    at, ends, positions = curves.partition_offsets
+    if (inside := (at >= window.start) & (at <= window.end)).sum() > 2:
+        at, ends, lags = at[inside], ends[inside], (ends - positions)[inside]
+        arrivals = (ends[-1] - ends[0]) / (at[-1] - at[0])
+        growths += [min(in_all, _growth(at, lags[:, n])) / arrivals[n] for n in np.flatnonzero(arrivals)]
+    if finish is not None and (rate * window.duration < FEW if busy is None else busy >= NEVER_RESTS):
+        growths.append(1 - finish / rate)
+    worst = float(max(growths))
+    return 1.0 if worst <= NEGLIGIBLE and (busy or 0) < NEVER_RESTS else float(np.clip(1 - worst - NEGLIGIBLE, 0, 1))
+
+
+def _growth(at: Series, backlog: Series) -> float:
+    """From the lowest reading of the first half to that of the second, which commits and hiccups do not lift."""
+    half = len(at) // 2
+    if not half:
+        return 0.0
+    return float((backlog[half:].min() - backlog[:half].min()) / (at[half] - at[0]))
+
+
+def _limit(recording: Recording, curves: Curves, trial: Trial, verdicts: Sequence[Verdict]) -> Limit:
+    window = _steady(trial)
+    busy, limits = _busy(curves, window), curves.setup.limits
+    if curves.events("consumer_exited"):
+        return "consumers"
+    if not trial.saturated and verdicts[0].status != "fail":
+        if any(verdict.check == "publish_latency_below" and verdict.status == "fail" for verdict in verdicts):
+            return "broker"
+        confirming = recording.publish_latency.percentile(99) or 0
+        about_lag = any(verdict.check == "time_lag_below" and verdict.status == "fail" for verdict in verdicts)
+        return "broker" if about_lag and confirming > (trial.time_lag_p99 or np.inf) / 2 else "consumers"
+    if busy is not None and busy >= NEVER_RESTS:
+        return "consumers"
+    # A queue with a limit refuses because its consumers are slow. Otherwise, what never got in is the broker's.
+    shut_out = _growth(*_owed(curves, window, "confirmed")) > max(0.0, _growth(*curves.known(curves.backlog, window)))
+    if shut_out and curves.refused.any() and (limits.max_length or limits.max_bytes):
+        return "consumers"
+    starved = busy is not None and busy < BUSY and bool(trial.finish_rate) and _evenly_shared(curves)
+    return "broker" if shut_out or starved else "consumers"
+
+
+def _evenly_shared(curves: Curves) -> bool:
+    """Otherwise one worker can be overloaded while they have time to spare on average."""
+    if not (partitions := curves.setup.partitions):
+        return True
+    _, ends, _ = curves.partition_offsets
+    if not len(ends):
+        return False
+    arrived, serving = ends[-1] - ends[0], min(partitions, curves.setup.consumers.count or 1)
+    return partitions % serving == 0 and bool(BUSY * arrived.max() <= arrived.mean())

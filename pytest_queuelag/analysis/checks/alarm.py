@@ -1,0 +1,170 @@
+"""Checks on broker alarms, and on publishers being blocked and let go."""
+
+import numpy as np
+
+from ... import arguments
+from ...arguments import Duration
+from ...recording.entries import ALARMS, DISK_ALARMS, Health, Sent
+from .. import wording as say
+from ..evidence import flaws as evidence
+from ..measures.curves import Curves
+from ..measures.flow import STALL, AlarmSpan, Blockage, alarm_spans, blockages, episodes, window_of
+from ..verdict import Check, Verdict, failed, inconclusive, passed, worst_of
+from ..windows import Stretch, Window, whole_run
+from .judging import let_nothing_in, windowed
+
+
+def alarm_raised(resource: str | None = None, *, node: object = None, during: Stretch | None = None) -> Check:
+    """The broker raises an alarm. `resource` is "memory" or "disk", and `node` a node or its name."""
+    if resource is not None:
+        arguments.choice("resource", resource, ("memory", "disk"))
+    where = None if node is None else arguments.text("node", getattr(node, "name", node))
+    wanted = f"{resource or 'resource'} alarm{f' on {where}' if where else ''}"
+    question = f"whether there was a {wanted}"
+
+    def judge(curves: Curves, window: Window) -> Verdict:
+        alarms = _alarms(curves, window)
+        for alarm in alarms:
+            if resource in (None, alarm.resource) and where in (None, alarm.node):
+                return passed(_described(curves, alarm))
+        if flaw := _alarms_unwatched(curves, window):
+            return inconclusive(curves, question, flaw)
+        others = "; ".join(_described(curves, alarm) for alarm in alarms)
+        return failed(curves, f"no {wanted} was raised{window.during}", others or "no node had any alarm")
+
+    return windowed(
+        "alarm_raised", question, during, whole_run, judge, needs=DISK_ALARMS if resource == "disk" else ALARMS
+    )
+
+
+def no_alarms(*, during: Stretch | None = None) -> Check:
+    """No node has a memory or disk alarm."""
+    question = "whether there were alarms"
+
+    def judge(curves: Curves, window: Window) -> Verdict:
+        seen = [_described(curves, alarm) for alarm in _alarms(curves, window)]
+        # An alarm may come and go between two readings, but not without a word to the publishers.
+        seen = seen or [b.reason for b in blockages(curves) if b.announced and window.overlaps(window_of(curves, b))]
+        if seen:
+            return failed(curves, f"the broker raised an alarm{window.during}", "; ".join(seen))
+        if flaw := _alarms_unwatched(curves, window):
+            return inconclusive(curves, question, flaw)
+        return passed(f"no alarms{window.during}")
+
+    return windowed("no_alarms", question, during, whole_run, judge, needs=ALARMS)
+
+
+def publishers_blocked(within: Duration | None = None, *, during: Stretch | None = None) -> Check:
+    """Each alarm blocks publishers, `within` this long. Without alarms: each fault; without faults: anything."""
+    budget = None if within is None else arguments.seconds("within", within)
+    question = "whether publishers were blocked"
+
+    def judge(curves: Curves, window: Window) -> Verdict:
+        all_blockages, lines = blockages(curves), []
+        for cause in _causes(curves, window) or [window]:
+            since = cause.in_effect.start
+            hits = [b for b in all_blockages if cause.overlaps(window_of(curves, b))]
+            if not hits and not curves.arrival_rate(cause.in_effect):
+                return inconclusive(curves, question, f"nothing was due to be published{cause.during}")
+            if not hits:
+                confirmed = say.counted(round(curves.gain(Sent, "confirmed", cause.in_effect)), "message")
+                if cause.in_effect.duration < STALL:
+                    return inconclusive(curves, question, f"{say.span(cause.in_effect.duration)} is too short to tell")
+                return failed(curves, f"publishers were not blocked{cause.during}", f"{confirmed} confirmed")
+            delay = max(0.0, hits[0].start - since)
+            line = f"{say.span(delay)} into {cause.name or 'the run'}, {_lasting(curves, hits[0])}"
+            if budget is not None and delay > budget:
+                return failed(curves, f"publishers were not blocked within {say.span(budget)}", f"only {line}")
+            lines.append(line)
+        return passed(f"publishers were blocked {'; '.join(lines)}")
+
+    return windowed("publishers_blocked", question, during, whole_run, judge)
+
+
+def publishers_resume(within: Duration, *, during: Stretch | None = None) -> Check:
+    """Publishes are confirmed again this soon after each alarm or fault has ended."""
+    budget = arguments.seconds("within", within)
+    question = "whether publishers resume"
+
+    def judge(curves: Curves, window: Window) -> Verdict:
+        causes = [window] if window.effect is not None else [e for e in episodes(curves) if e.overlaps(window)]
+        if not causes:
+            return inconclusive(curves, question, f"there was no alarm or fault{window.during} to resume from")
+        return worst_of([_resumes(curves, cause, budget, question) for cause in causes])
+
+    return windowed("publishers_resume", question, during, whole_run, judge)
+
+
+def never_blocked(*, during: Stretch | None = None) -> Check:
+    """The broker never blocks publishers, nor leaves them without confirms or at their in-flight cap for 1.5 s."""
+    question = "whether publishers were blocked"
+
+    def judge(curves: Curves, window: Window) -> Verdict:
+        for blockage in blockages(curves):
+            if window.overlaps(window_of(curves, blockage)):
+                figures = f"at {say.span(blockage.start)}, {_lasting(curves, blockage)}"
+                return failed(curves, f"publishers were blocked{window.during}", figures)
+        if not curves.gain(Sent, "due", window):
+            return inconclusive(curves, question, f"nothing was due to be published{window.during}")
+        shut_out = let_nothing_in(curves, window, question)
+        return passed(f"publishers were never blocked{window.during}") if shut_out is None else shut_out
+
+    return windowed("never_blocked", question, during, whole_run, judge)
+
+
+def _resumes(curves: Curves, cause: Window, budget: float, question: str) -> Verdict:
+    end, run_end = cause.end, curves.history.end
+    if end >= run_end:
+        return inconclusive(curves, question, f"{cause.name} lasted until the end of the run")
+    times, confirmed = curves.column(Sent, "at"), curves.column(Sent, "confirmed")
+    rises = times[1:][np.diff(confirmed) > 0]
+    what = f"publishers do not resume within {say.span(budget)} of the end of {cause.name}"
+    all_blockages = blockages(curves)
+    stuck = [b for b in all_blockages if b.start <= end and window_of(curves, b).end > end]
+    # What was owed may all be confirmed in the moment between the broker's return and our seeing it.
+    just_freed = any(cause.overlaps(window_of(curves, b)) for b in all_blockages) and not stuck
+    nothing_owed = curves.total(Sent, "due", run_end) <= curves.total(Sent, "confirmed", end + 0.5)
+    later = rises[rises >= end]
+    if len(later) or (just_freed and nothing_owed):
+        delay = (
+            max([float(later[0]) if len(later) else end, *(window_of(curves, b).end for b in stuck if b.announced)])
+            - end
+        )
+        if delay <= budget:
+            return passed(f"publishers resumed {say.span(delay)} after the end of {cause.name}")
+        if curves.arrival_rate(Window(end, end + budget)) or stuck:
+            return failed(curves, what, f"it took {say.span(delay)}")
+    if not stuck and not curves.arrival_rate(Window(end, end + budget)):
+        return inconclusive(curves, question, f"nothing was due to be published after {cause.name}; lengthen the load")
+    if run_end - end < budget:
+        return inconclusive(curves, question, f"the run ended {say.span(run_end - end)} after {cause.name}")
+    return failed(curves, what, f"nothing was confirmed in the {say.span(run_end - end)} after it")
+
+
+def _causes(curves: Curves, window: Window) -> list[Window]:
+    if window.effect is not None:
+        return [window]
+    found = [episode for episode in episodes(curves) if episode.overlaps(window)]
+    alarms = [window_of(curves, alarm) for alarm in alarm_spans(curves)]
+    return [episode for episode in found if any(map(episode.overlaps, alarms))] or found
+
+
+def _alarms(curves: Curves, window: Window) -> list[AlarmSpan]:
+    return [alarm for alarm in alarm_spans(curves) if window.overlaps(window_of(curves, alarm))]
+
+
+def _alarms_unwatched(curves: Curves, window: Window) -> str | None:
+    times = np.array([health.at for health in curves.history.all(Health) if health.alarms is not None])
+    gap = evidence.gaps(times, window, curves.history.end)[0]
+    if gap.duration > evidence.allowed_gap(curves) or not ((times >= window.start) & (times <= window.end)).any():
+        return f"alarms were not read for {say.span(gap.duration)}, from {say.span(gap.start)} on"
+    return None
+
+
+def _described(curves: Curves, alarm: AlarmSpan) -> str:
+    duration = say.span(window_of(curves, alarm).duration)
+    return f"a {alarm.resource} alarm on {alarm.node} at {say.span(alarm.start)}, for {duration}"
+
+
+def _lasting(curves: Curves, blockage: Blockage) -> str:
+    return f"for {say.span(window_of(curves, blockage).duration)} ({blockage.reason})"

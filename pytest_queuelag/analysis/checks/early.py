@@ -1,0 +1,61 @@
+"""Whether a run that is still going has failed already, whatever the rest of it brings."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from ...errors import UsageError
+from ...recording.entries import Budget, PhaseSpan
+from ..measures.curves import Curves
+from ..measures.durations import durations
+from ..measures.time_lag import time_lag
+from ..verdict import Check, Verdict
+from ..windows import Window
+from .judging import judge_all
+
+FOR_GOOD = ("no_alarms", "never_blocked")
+# Growth is never certain to last. It is taken to be after this many seconds: more for consumers that may scale.
+GROWTH_LASTS = {True: 20.0, False: 120.0}
+
+
+def certain_failure(so_far: Curves, checks: Sequence[Check], planned: Sequence[PhaseSpan]) -> Verdict | None:
+    """`so_far` has the phases up to now, and `planned` those of the whole load."""
+    for check in checks:
+        with suppress(UsageError):  # it names a phase that has not begun
+            verdict = judge_all(check, [so_far])
+            if verdict.status == "fail" and _is_final(so_far, check, verdict, planned):
+                return verdict
+    return None
+
+
+def _is_final(so_far: Curves, check: Check, verdict: Verdict, planned: Sequence[PhaseSpan]) -> bool:
+    if check.name == "lag_bounded":
+        return _will_keep_growing(so_far, planned)
+    total = sum(phase.messages for phase in planned) if so_far.setup.producer != "locustfile" else None
+    return check.name in FOR_GOOD or any(_spent(so_far, budget, total) for budget in verdict.budgets)
+
+
+def _spent(so_far: Curves, budget: Budget, planned: int | None) -> bool:
+    window = Window(budget.start, budget.end)
+    if budget.kind == "backlog":
+        return bool(so_far.known(so_far.waiting, window)[1].max(initial=0) >= budget.limit)
+    if budget.kind == "drain":
+        return budget.end < so_far.history.end
+    if budget.kind == "throughput" or budget.percentile is None or planned is None:
+        return False
+    times = time_lag(so_far, window) if budget.kind == "time_lag" else durations(so_far.history, budget.kind, window)
+    return times.above(budget.limit + times.resolution) > planned * (1 - budget.percentile / 100)
+
+
+def _will_keep_growing(so_far: Curves, planned: Sequence[PhaseSpan]) -> bool:
+    """The same consumers have fallen behind for long, and no lighter load is to come."""
+    now = so_far.history.end
+    lately = Window(0, now).later_half
+    finish = so_far.finish_rate(lately)
+    _, attached = so_far.known(so_far.sampled("consumers"), lately)
+    if now < GROWTH_LASTS[so_far.setup.consumers.observed] or finish is None or len(set(attached)) > 1:
+        return False
+    if so_far.setup.producer == "locustfile":
+        return so_far.arrival_rate(lately) > finish
+    sent = {phase.name: phase.messages for phase in so_far.setup.phases}
+    to_come = [phase for phase in planned if phase.end > now]
+    return all(p.messages - sent.get(p.name, 0) > finish * (p.end - max(now, p.start)) for p in to_come)

@@ -1,0 +1,224 @@
+"""Findings about the consumers."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from ...recording.entries import LOGGED_FAILURES, Timings, Worked
+from .. import wording as say
+from ..measures.curves import Curves
+from ..measures.durations import Durations, durations
+from ..measures.flow import episodes, longest_standstill, runs, standstill_allowed
+from ..windows import Window, whole_run
+from .finding import Finding
+
+POISON_ATTEMPTS = 5
+OUTLIER_RATIO, OUTLIER_SECONDS = 10, 0.2
+STORM_REPEATS, STORM_AMPLIFICATION = 3, 1.1
+FAILING_SHARE = 0.1  # of all that is unserved
+HOT_SHARE = 0.7
+LAGGING = 1.0  # seconds of its own arrivals that a partition must be behind, besides those between commits
+
+
+def no_consumers(curves: Curves) -> Finding | None:
+    """Messages wait, and nobody is attached or finishes any."""
+    attached = curves.sampled("consumers")
+    uncounted = np.isnan(attached).all()  # then a message in flight is the only sign of one
+    alone = ((np.nan_to_num(curves.sampled("in_flight")) if uncounted else attached) == 0) & (curves.backlog > 0)
+    if alone.all() and not curves.finish_rate(whole_run(curves.history)):
+        spells = [whole_run(curves.history)]
+    elif uncounted and alone[curves.backlog > 0].all() and _all_still_there(curves):
+        spells = list(runs(curves.times, alone[:-1] & alone[1:]))
+    else:
+        spells = [w for w in runs(curves.times, alone[:-1] & alone[1:]) if w.duration >= 2 and _unprovoked(curves, w)]
+        spells = [spell for spell in spells if (curves.finish_rate(spell) or 0) * spell.duration < 1]
+    if not spells:
+        return None
+    spell = max(spells, key=lambda window: window.duration)
+    waiting = round(curves.known(curves.backlog, spell)[1].max(initial=0))
+    return Finding(
+        "no_consumers",
+        f"{say.counted(waiting, 'message')} waited for {say.span(spell.duration)} "
+        + ("and no consumer took any." if uncounted else "with no consumer attached."),
+        "Start one, or check the queue and the group that it uses.",
+        {"backlog": waiting, "seconds": spell.duration},
+    )
+
+
+def poison_loop(curves: Curves) -> Finding | None:
+    """The same messages come back again and again."""
+    ledger, everything = curves.ledger, Window(0, np.inf)
+    remedy = "Limit the attempts and dead-letter what is left, or mend the consumer."
+    failures = round(curves.gain(Worked, "failed", everything))
+    if ledger.failing and failures >= POISON_ATTEMPTS * ledger.failing:
+        why = "".join(f" ({event.detail})" for event in curves.events("attempt_failed")[:1])
+        cause = f"{say.counted(ledger.failing, 'message')} failed {failures:,} times in all{why}."
+        return Finding("poison_loop", cause, remedy, {"messages": ledger.failing, "failures": failures})
+    held = np.nan_to_num(curves.sampled("in_flight")).max(initial=1)
+    again = ledger.tally.redelivered if ledger.tally and not episodes(curves) else 0
+    if again >= max(20, POISON_ATTEMPTS * held):  # more than consumers that reconnect would hand back
+        return Finding("poison_loop", f"The broker redelivered {again:,} times.", remedy, {"redelivered": again})
+    return None
+
+
+def redelivery_storm(curves: Curves) -> Finding | None:
+    """Messages outlast their visibility timeout, and are worked on again while someone still has them."""
+    ledger, timeout = curves.ledger, curves.setup.limits.visibility_timeout
+    if timeout is None or not ledger.processed or ledger.duplicated < STORM_REPEATS:
+        return None
+    amplification = 1 + ledger.duplicated / ledger.processed
+    slowest = durations(curves.history, "handling").percentile(99)
+    too_slow = slowest is not None and slowest > timeout
+    if amplification < STORM_AMPLIFICATION or not (too_slow or _unprovoked(curves, whole_run(curves.history))):
+        return None
+    why = f"Handling takes up to {say.span(slowest)}, and the" if slowest and too_slow else "The"
+    return Finding(
+        "redelivery_storm",
+        f"{say.counted(ledger.processed, 'message')} were processed {ledger.processed + ledger.duplicated:,} times: "
+        f"an amplification of {amplification:.1f}. {why} visibility timeout is {say.span(timeout)}.",
+        "Set it above the longest time from receiving a batch to deleting it, or extend it while working. "
+        "More consumers will only take more copies.",
+        {"amplification": amplification, "duplicated": ledger.duplicated, "visibility_timeout": timeout},
+    )
+
+
+def jobs_failing(curves: Curves) -> Finding | None:
+    """The queue looks short because jobs fail, and are set aside for a retry or for good."""
+    ledger, retries = curves.ledger, round(curves.sampled("retries").max(initial=0))
+    dead = sum((ledger.dead_lettered or {}).values()) if curves.sampled("removed").any() else 0
+    ended = 0 if curves.setup.consumers.observed else dead + ledger.removed.get(LOGGED_FAILURES, 0)
+    if not retries + ended or retries + ended < FAILING_SHARE * np.nan_to_num(curves.unserved).max():
+        return None
+    parts = [f"up to {retries:,} waited for a retry"] * bool(retries) + [f"{ended:,} were given up"] * bool(ended)
+    return Finding(
+        "jobs_failing",
+        f"Jobs failed, and count as waiting: {' and '.join(parts)}.",
+        "See the consumer's log for why. A job whose name no worker knows fails too.",
+        {"retries": retries, "given_up": ended},
+    )
+
+
+def consumers_hung(curves: Curves) -> Finding | None:
+    """Consumers are attached and messages wait, but acknowledgements or commits have stopped."""
+    still, allowed, where = longest_standstill(curves, whole_run(curves.history)), standstill_allowed(curves), ""
+    if still.duration <= allowed and curves.setup.partitions:
+        times, ends, positions = curves.partition_offsets
+        stalled = (np.diff(positions, axis=0) == 0) & (ends > positions)[:-1]
+        spells = [(spell, n) for n in range(ends.shape[1]) for spell in runs(times, stalled[:, n])]
+        # A consumer of several partitions may serve one for a long time, so only a stall to the end counts.
+        spells = [(spell, n) for spell, n in spells if spell.end == times[-1] and _one_each(curves, spell)]
+        if spells:
+            still, number = max(spells, key=lambda found: found[0].duration)
+            where = f" of partition {number}"
+    _, attached = curves.known(curves.sampled("consumers"), still)
+    retrying = curves.gain(Worked, "failed", still) >= POISON_ATTEMPTS or curves.gain(Worked, "repeated", still)
+    if still.duration <= allowed or not len(attached) or not attached[-1] or retrying or not _unprovoked(curves, still):
+        return None
+    _, in_flight = curves.known(curves.sampled("in_flight"), still)
+    what = f"commits{where} stalled" if curves.setup.partitions else "nothing was finished"
+    if len(in_flight) and in_flight[-1]:
+        what = f"{round(in_flight[-1]):,} stayed unacknowledged"
+    return Finding(
+        "consumers_hung",
+        f"With {say.counted(attached[-1], 'consumer')} attached, {what} for {say.span(still.duration)}, "
+        f"from {say.span(still.start)} on.",
+        "Look for a call without a timeout, a deadlock or a missing acknowledgement."
+        + " Or handling outlasts the visibility timeout." * bool(curves.setup.limits.visibility_timeout),
+        {"seconds": still.duration, "since": still.start, "in_flight": in_flight[-1] if len(in_flight) else None},
+    )
+
+
+def hot_partition(curves: Curves) -> Finding | None:
+    """One partition gets the load and holds the lag, or there is lag while consumers have no partition."""
+    times, ends, positions = curves.partition_offsets
+    if len(times) < 2:
+        return None
+    lags, arrived = ends - positions, ends[-1] - positions[0]
+    top, count = int(np.argmax(lags.sum(axis=1))), ends.shape[1]
+    hot, total = int(np.argmax(lags[top])), lags[top].sum()
+    load_time = max(curves.setup.phases[-1].end, 1)
+    if lags[top, hot] < max(20, (LAGGING + curves.commit_interval) * arrived[hot] / load_time):
+        return None
+    share = arrived[hot] / arrived.sum()
+    if count > 1 and lags[top, hot] >= HOT_SHARE * total and share >= min(HOT_SHARE, 1.5 / count):
+        return Finding(
+            "hot_partition",
+            f"Partition {hot} got {say.percent(share)} of the messages and holds {round(lags[top, hot]):,} of the "
+            f"{round(total):,} that wait.",
+            "More consumers will not help: one alone reads it. Choose a key that spreads better.",
+            {"partition": hot, "share": share, "backlog": lags[top, hot]},
+        )
+    consumers = np.nan_to_num(curves.sampled("consumers")).max()
+    if consumers > count:
+        return Finding(
+            "hot_partition",
+            f"{round(total):,} messages wait, while {round(consumers - count)} of {round(consumers)} consumers are "
+            f"idle: the topic has only {say.counted(count, 'partition')}.",
+            "Add partitions.",
+            {"consumers": consumers, "partitions": count},
+        )
+    return None
+
+
+def downstream_limit(curves: Curves) -> Finding | None:
+    """With work waiting throughout, more consumers brought next to no more throughput."""
+    serving = np.minimum(curves.sampled("consumers"), curves.setup.partitions or np.inf)
+    fed = curves.backlog >= 5 * serving
+    if curves.setup.partitions:
+        fed &= (
+            np.array([sum(e > p for e, p in zip(s.ends, s.positions, strict=True)) for s in curves.samples]) >= serving
+        )
+    else:
+        fed &= curves.sampled("ready") > 0
+    paces = []
+    for count in np.unique(serving[serving > 0]):
+        at_count = fed & (serving == count)
+        spell = max(runs(curves.times, at_count[:-1] & at_count[1:]), key=lambda w: w.duration, default=Window(0, 0))
+        if spell.duration >= max(1.5, 2 * curves.commit_interval) and _unprovoked(curves, spell):
+            paces.append((int(count), curves.finish_rate(Window(spell.start + 0.5, spell.end)) or 0.0))
+    for (few, before), (many, after) in pairwise(paces):
+        if many >= 1.5 * few and before and after / before - 1 < (many / few - 1) / 4:
+            return Finding(
+                "downstream_limit",
+                f"Going from {few} to {many} consumers took throughput from {say.rate(before)} to {say.rate(after)}.",
+                "They share a limit, such as a database, a lock or an API. Raise that; more consumers will not help.",
+                {"limit": after, "consumers_before": few, "consumers_after": many},
+            )
+    return None
+
+
+def slow_outliers(curves: Curves) -> Finding | None:
+    """The median handling time is normal, and the 99th percentile is huge."""
+    handling = durations(curves.history, "handling")
+    median, tail = handling.percentile(50), handling.percentile(99)
+    if median is None or tail is None or tail < max(OUTLIER_SECONDS, OUTLIER_RATIO * median):
+        return None
+    parts = [part for part in curves.history.all(Timings) if part.kind == "handling"]
+    slow = {
+        name: Durations(part for part in parts if part.type == name).above(tail / 2)
+        for name in {part.type for part in parts}
+    }
+    worst = max(slow, key=lambda name: slow[name])
+    named = f" {say.percent(slow[worst] / sum(slow.values()))} of the slow ones are of type {worst!r}." if worst else ""
+    return Finding(
+        "slow_outliers",
+        f"The median message takes {say.span(median)}, but p99 is {say.span(tail)}.{named}",
+        "Give the slow ones a queue of their own, or a timeout."
+        + ("" if worst else " Give messages a type= to find them."),
+        {"median": median, "p99": tail, "type": worst},
+    )
+
+
+def _unprovoked(curves: Curves, window: Window) -> bool:
+    """What a fault of the test's own making causes is no finding."""
+    return not any(window.overlaps(episode) for episode in episodes(curves) if "alarm" not in (episode.name or ""))
+
+
+def _all_still_there(curves: Curves) -> bool:
+    ledger = curves.ledger
+    return curves.setup.fed and ledger.final_backlog == (curves.setup.initial_backlog or 0) + ledger.confirmed
+
+
+def _one_each(curves: Curves, window: Window) -> bool:
+    _, attached = curves.known(curves.sampled("consumers"), window)
+    return bool(len(attached) and attached.min() >= (curves.setup.partitions or 0))

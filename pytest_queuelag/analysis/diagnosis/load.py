@@ -1,0 +1,104 @@
+"""Findings about how the load compares with what the consumers finish."""
+
+import numpy as np
+
+from ...recording.entries import Sent, Timings, Worked
+from .. import wording as say
+from ..measures.backlog import trend_of
+from ..measures.curves import Curves
+from ..measures.drain import forecast
+from ..measures.durations import Durations
+from ..measures.flow import blockages, episodes
+from ..measures.pace import BUSY, growing_part, pace_in
+from ..windows import Window, under_load
+from .finding import Finding
+
+BURST_SECONDS = 1.5  # a rise of less work than this is a hiccup
+STARVED_SECONDS, STARVED_RATIO = 1.0, 10
+
+
+def under_capacity(curves: Curves) -> Finding | None:
+    """The backlog grows, because more arrives than consumers that never rest can finish."""
+    window = under_load(curves.history)
+    part = growing_part(curves, window)
+    pace = pace_in(curves, part)
+    if trend_of(curves, window).kind != "growing" or pace is None or pace.needed is None:
+        return None
+    if (pace.busy is not None and pace.busy < BUSY) or curves.gain(Sent, "held", part) > 0.2 * part.duration:
+        return None
+    return Finding(
+        "under_capacity",
+        f"One {pace.noun} finishes {say.rate(pace.finish / pace.serving)}, and {say.rate(pace.arrival)} arrive.",
+        f"That takes {pace.remedy}, or {say.percent(1 - pace.finish / pace.arrival)} less time for each message.",
+        {"arrival": pace.arrival, "finish": pace.finish, "consumers": pace.count, "needed": pace.needed},
+    )
+
+
+def transient_burst(curves: Curves) -> Finding | None:
+    """The backlog rose while the load was high, and fell unaided once the load did."""
+    times, backlog = curves.known(curves.backlog, Window(0, curves.setup.phases[-1].end))
+    if len(times) < 5:
+        return None
+    top = int(np.argmax(backlog))
+    rise = backlog[top] - backlog[: top + 1].min()
+    if not top or not rise or times[-1] - times[top] < 1:
+        return None
+    foot = np.flatnonzero(backlog[:top] <= backlog[top] - 0.9 * rise)[-1]
+    cleared = np.flatnonzero(backlog[top:] <= backlog[top] - 0.9 * rise)
+    climb, fall = Window(times[foot], times[top]), Window(times[top], times[top + cleared[0] if len(cleared) else -1])
+    up, down = pace_in(curves, climb), pace_in(curves, fall)
+    if up is None or down is None or rise < max(20, (BURST_SECONDS + 2 * curves.commit_interval) * down.finish):
+        return None
+    provoked = any(climb.overlaps(episode) for episode in episodes(curves)) or down.count > up.count
+    if provoked or up.arrival < 1.2 * down.arrival or down.finish < 1.05 * down.arrival or not down.finish:
+        return None
+    in_all = forecast(rise, down.arrival, down.finish) or 0.0
+    left = 0.0 if len(cleared) else forecast(backlog[-1], down.arrival, down.finish) or 0.0
+    outlook = f"The rest would take another {say.span(left)}." if left else "It has cleared."
+    return Finding(
+        "transient_burst",
+        f"{say.rate(up.arrival)} took the backlog to {round(backlog[top]):,} at {say.span(times[top])}. "
+        f"It then fell by {say.rate(down.finish - down.arrival)}, which clears it in {say.span(in_all)}. " + outlook,
+        "Nothing needs mending unless that is too long; then add consumers.",
+        {"peak": backlog[top], "drain_seconds": in_all, "forecast_seconds": left},
+    )
+
+
+def priority_starvation(curves: Curves) -> Finding | None:
+    """Messages of low priority wait, while those of high priority flow."""
+    parts = [part for part in curves.history.all(Timings) if part.kind == "time_lag"]
+    levels = sorted({part.priority or 0 for part in parts})
+    if len(levels) < 2:
+        return None
+    low, high = (
+        Durations(part for part in parts if (part.priority or 0) == level) for level in (levels[0], levels[-1])
+    )
+    slow, quick = low.percentile(90) or 0, high.percentile(90) or 0
+    if slow < max(STARVED_SECONDS, STARVED_RATIO * quick):
+        return None
+    return Finding(
+        "priority_starvation",
+        f"At p90, priority {levels[0]} waits {say.span(slow)}, and priority {levels[-1]} waits {say.span(quick)}.",
+        "Give low priority a queue and consumers of its own, or add capacity.",
+        {"low_priority": levels[0], "low_p90": slow, "high_p90": quick},
+    )
+
+
+def producer_slowdown(curves: Curves) -> Finding | None:
+    """Throughput fell by half or more, with no lag and no errors: less was sent."""
+    window = under_load(curves.history)
+    first, last = Window(0, window.end / 3), Window(window.end * 2 / 3, window.end)
+    before, after = curves.finish_rate(first), curves.finish_rate(last)
+    _, waiting = curves.known(curves.waiting, window)
+    if before is None or after is None or not len(waiting) or first.duration < max(1, 2 * curves.commit_interval):
+        return None
+    errors = curves.gain(Worked, "failed", window) + curves.refused[-1] + curves.gain(Sent, "unknown", window)
+    lagged = waiting.max() > (1 + curves.commit_interval) * before
+    if after > before / 2 or before * first.duration < 30 or lagged or errors or blockages(curves):
+        return None
+    return Finding(
+        "producer_slowdown",
+        f"Throughput fell from {say.rate(before)} to {say.rate(after)}, with no lag and no errors.",
+        "The consumers are fine: less was sent. Look at the producer.",
+        {"before": before, "after": after},
+    )

@@ -1,0 +1,65 @@
+"""Percentiles of time lag, publish latency and handling time."""
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+
+from ... import arguments
+from ...recording.buckets import bucket_of, upper_edge
+from ...recording.entries import TimingKind, Timings
+from ...recording.history import History
+from ..windows import Window
+
+
+class Durations:
+    """A distribution in seconds. Figures are rounded up by at most 0.5%, and may be off by `resolution`."""
+
+    def __init__(self, parts: Iterable[Timings], resolution: float = 0.0) -> None:
+        self.resolution = resolution
+        self.parts = list(parts)
+        buckets = np.array([bucket for part in self.parts for bucket in part.buckets], dtype=np.int64)
+        counts = np.array([count for part in self.parts for count in part.counts], dtype=np.int64)
+        self._running = np.cumsum(np.bincount(buckets, counts))
+        self.count = int(counts.sum())
+        self.open = sum(sum(part.counts) for part in self.parts if part.open)  # counted with their age so far
+
+    def __repr__(self) -> str:
+        return f"<{self.count:,} durations, p50 {self.percentile(50)}, p99 {self.percentile(99)}, max {self.max}>"
+
+    @property
+    def max(self) -> float | None:
+        return self.percentile(100)
+
+    def percentile(self, p: float) -> float | None:
+        """The duration that p% of the messages stayed within; None without messages."""
+        p = arguments.number("the percentile", p, high=100)
+        if not self.count:
+            return None
+        return float(upper_edge(np.searchsorted(self._running, self._rank(p))))
+
+    def above(self, seconds: float) -> int:
+        bucket = int(bucket_of(seconds))
+        return self.count - int(self._running[bucket]) if bucket < len(self._running) else 0
+
+    def surely_within(self, limit: float, p: float) -> bool:
+        """Whether the percentile stays within the limit, however long the open ones go on to take."""
+        ended = Durations(part for part in self.parts if not part.open)
+        rank = self._rank(p)
+        return ended.count >= rank and bool(upper_edge(np.searchsorted(ended._running, rank)) <= limit)
+
+    def _rank(self, p: float) -> int:
+        return max(1, math.ceil(round(self.count * p / 100, 6)))
+
+
+def durations(history: History, kind: TimingKind, window: Window | None = None) -> Durations:
+    """Over the messages that were due in the window."""
+    return Durations(part for part in history.all(Timings) if part.kind == kind and due_in(part, window))
+
+
+def due_in(part: Timings, window: Window | None) -> bool:
+    if window is None:
+        return True
+    if window.phase is not None:
+        return part.phase == window.phase
+    return part.due < window.end and part.due + part.width > window.start

@@ -1,0 +1,140 @@
+"""Time lag for a consumer that the harness cannot see into, from when messages were due and the broker's progress.
+
+A queue or partition is taken to be first in, first out. Its nth message then waits from when the nth arrived
+until the nth was taken, and before that for as long as its publish was delayed.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...recording.buckets import bucket_of
+from ...recording.entries import Sent, Timings
+from .curves import Curves, Series
+
+MOST_POINTS = 20_000  # for each partition; beyond that, evenly spaced messages stand for their neighbours
+MOST_SLOTS = 200
+
+
+def resolution(curves: Curves) -> float:
+    """Without a buffer, what has left the ready messages is taken, and their count is fresh."""
+    setup = curves.setup
+    return max(setup.sample_interval, setup.staleness if setup.prefetches else 0) + curves.commit_interval
+
+
+def oldest_age(curves: Curves) -> float | None:
+    """The highest age that the oldest message reached: the broker's own figure, or else from when messages arrived."""
+    if not np.isnan(shown := curves.sampled("oldest")).all():
+        return float(np.nanmax(shown))
+    ages = []
+    for times, arrived, gone in _lanes(curves, until_finished=True):
+        if len(times) > 1:
+            ages.append(
+                float((times - _when(times, arrived, np.maximum(gone, 0) + 0.5))[arrived - gone >= 0.5].max(initial=0))
+            )
+    return max(ages, default=None)
+
+
+def inferred_timings(curves: Curves) -> dict[int, list[Timings]]:
+    """By partition. A queue without partitions is number 0."""
+    found = {}
+    for number, (times, arrived, taken) in enumerate(_lanes(curves)):
+        if len(times) < 2 or (count := int(arrived[-1] - (first := _first_of_ours(curves, arrived)))) < 1:
+            continue
+        edges = np.linspace(0, count, min(count, MOST_POINTS) + 1).round()
+        places = first + (edges[:-1] + edges[1:]) / 2
+        arrival = _when(times, arrived, places)
+        take = np.maximum(arrival, _when(*_smoothed(curves, times, arrived, taken), places))
+        still_waiting = places > taken[-1]
+        due = arrival - _publish_delay(curves, arrival)
+        lag = np.where(still_waiting, curves.history.end, take) - due
+        found[number] = list(_timings(curves, due, lag, np.diff(edges).astype(np.int64), still_waiting))
+    if found and (owed := round(curves.held_back[-1])):
+        due = _due_time(curves, curves.column(Sent, "due")[-1] - np.linspace(0, owed, 100))
+        weights = np.diff(np.linspace(0, owed, 101).round()).astype(np.int64)
+        found[min(found)] += _timings(curves, due, curves.history.end - due, weights, np.ones(100, dtype=bool))
+    return found
+
+
+def _lanes(curves: Curves, until_finished: bool = False) -> Iterator[tuple[Series, Series, Series]]:
+    """Times, with how many messages had arrived and how many had been taken, or else finished."""
+    if curves.setup.partitions:
+        times, ends, positions = curves.partition_offsets
+        for number in range(ends.shape[1]):
+            yield times, ends[:, number], np.maximum.accumulate(positions[:, number])
+    elif curves.setup.fed:
+        good = ~np.isnan(curves.backlog)
+        in_hand = curves.sampled("in_flight") * (not until_finished)
+        if curves.setup.prefetches:  # the rest of them sit in a consumer's buffer, and are still waiting
+            in_hand = np.minimum(in_hand, curves.sampled("consumers"))
+        taken = (curves.accepted - curves.backlog - curves.sampled("delayed") + np.nan_to_num(in_hand))[good]
+        yield curves.times[good], curves.accepted[good], np.minimum.accumulate(taken[::-1])[::-1]
+
+
+def _first_of_ours(curves: Curves, arrived: Series) -> float:
+    preloaded = sum(phase.messages for phase in curves.setup.phases if not phase.end) if curves.setup.fed else 0
+    if not curves.setup.partitions:
+        return float(curves.setup.initial_backlog or 0)
+    _, ends, _ = curves.partition_offsets
+    return float(arrived[0] - round(preloaded * arrived[0] / max(1, ends[0].sum())))
+
+
+def _smoothed(curves: Curves, times: Series, arrived: Series, taken: Series) -> tuple[Series, Series]:
+    """Commits are steps, but the work between two of them was spread over that time."""
+    interval = curves.commit_interval
+    if not interval:
+        return times, taken
+    points, pace = [(times[0], taken[0])], 0.0
+    for index in np.flatnonzero(np.diff(taken) > 0) + 1:
+        end, step = (times[index - 1] + times[index]) / 2, taken[index] - taken[index - 1]
+        start = max(points[-1][0], end - 1.1 * interval)
+        if pace and taken[index] >= arrived[index]:  # it had caught up, and may have done so well before it said so
+            end = min(end, start + step / pace)
+        else:
+            pace = step / (end - start)
+        points += [(start, taken[index - 1]), (end, taken[index])]
+    moments, counts = np.array([*points, (times[-1], taken[-1])]).T
+    return moments, counts
+
+
+def _when(times: Series, counts: Series, places: Series) -> Series:
+    """When a count that never falls first reached each place."""
+    after = np.clip(np.searchsorted(counts, places), 1, len(counts) - 1)
+    step = counts[after] - counts[after - 1]
+    share = np.clip((places - counts[after - 1]) / np.where(step > 0, step, np.inf), 0, 1)
+    moments: Series = times[after - 1] + share * (times[after] - times[after - 1])
+    return moments
+
+
+def _due_time(curves: Curves, places: Series) -> Series:
+    return _when(curves.column(Sent, "at"), curves.column(Sent, "due"), places)
+
+
+def _publish_delay(curves: Curves, arrival: Series) -> Series:
+    if not curves.setup.fed or len(curves.column(Sent, "at")) < 2:
+        return np.zeros_like(arrival)
+    return np.clip(arrival - _due_time(curves, curves.settled(arrival)), 0, arrival) * (
+        np.interp(arrival, curves.times, curves.held_back) > 0
+    )
+
+
+def _timings(
+    curves: Curves, due: Series, lag: Series, weights: NDArray[np.int64], open: NDArray[np.bool_]
+) -> Iterator[Timings]:
+    phases = curves.setup.phases
+    width = max(0.1, phases[-1].end / MOST_SLOTS)
+    phase = np.minimum(np.searchsorted([span.end for span in phases], due), len(phases) - 1)
+    cells = np.stack([phase, due // width, open], axis=1).astype(np.int64)
+    distinct, owner = np.unique(cells, axis=0, return_inverse=True)
+    for index, (number, slot, is_open) in enumerate(distinct.tolist()):
+        chosen = owner.ravel() == index
+        yield Timings(
+            kind="time_lag",
+            phase=number,
+            due=slot * width,
+            width=width,
+            buckets=tuple(bucket_of(lag[chosen]).tolist()),
+            counts=tuple(weights[chosen].tolist()),
+            open=bool(is_open),
+        )

@@ -1,0 +1,62 @@
+"""What arrived and what was finished in a stretch of a run, and by how many consumers."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...recording.entries import Worked
+from .. import wording as say
+from ..windows import Window
+from .curves import Curves
+
+BUSY = 0.9
+
+
+@dataclass(frozen=True)
+class Pace:
+    arrival: float
+    finish: float
+    count: int  # consumers attached
+    partitions: int | None
+    busy: float | None  # the share of their time, where the harness saw it
+
+    @property
+    def noun(self) -> str:
+        return "consumer" if self.busy is None else "worker"
+
+    @property
+    def serving(self) -> int:
+        return min(self.count, self.partitions or self.count)
+
+    @property
+    def needed(self) -> int | None:
+        """How many would have time to spare. None if these have, or if they finish nothing."""
+        if not self.serving or not 0 < self.finish <= self.arrival:
+            return None
+        return math.floor(self.arrival / (self.finish / self.serving) * 1.005) + 1
+
+    @property
+    def remedy(self) -> str:
+        needed = self.needed or self.count
+        return say.counted(needed, self.noun) + (
+            f" on {needed} partitions" if needed > (self.partitions or needed) else ""
+        )
+
+
+def pace_in(curves: Curves, window: Window) -> Pace | None:
+    finish = curves.finish_rate(window)
+    if finish is None:
+        return None
+    _, attached = curves.known(curves.sampled("consumers"), window)
+    count, partitions, busy = round(float(np.median(attached))) if len(attached) else 0, curves.setup.partitions, None
+    if curves.setup.consumers.observed and count:
+        busy = curves.gain(Worked, "busy", window) / (min(count, partitions or count) * window.duration)
+    return Pace(curves.arrival_rate(window), finish, count, partitions, busy)
+
+
+def growing_part(curves: Curves, window: Window) -> Window:
+    """The later half, or less of it where the load only then passes what the consumers can do."""
+    half = window.later_half
+    pace = pace_in(curves, half)
+    return half if pace is None or pace.arrival > pace.finish else half.later_half
