@@ -48,13 +48,13 @@ class Recording:
     def load(cls, path: str | os.PathLike[str]) -> "Recording":
         histories, judgements = file.load(Path(path))
         loaded = cls(*histories)
-        loaded._verdicts = [Verdict(j.status, j.message, j.check, j.budgets) for j in judgements]
+        loaded._verdicts = [Verdict(j.status, j.message, j.check, j.budgets, j.evidence) for j in judgements]
         return loaded
 
     def save(self, path: str | os.PathLike[str], verdicts: Iterable[Verdict] | None = None) -> None:
         """With these verdicts, by default its own."""
         judgements = [
-            Judgement(status=v.status, message=v.message, check=v.check, budgets=v.budgets)
+            Judgement(status=v.status, message=v.message, check=v.check, budgets=v.budgets, evidence=v.evidence)
             for v in (self._verdicts if verdicts is None else verdicts)
         ]
         file.save(self._histories, Path(path), judgements)

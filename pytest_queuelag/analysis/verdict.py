@@ -20,6 +20,7 @@ class Verdict:
     message: str
     check: str = ""
     budgets: tuple[Budget, ...] = field(default=(), repr=False)  # for a report to draw
+    evidence: str = field(default="", repr=False)  # what it rests on: outcomes, counters, depth, or nothing of these
 
     def __bool__(self) -> bool:
         """So that `assert verdict` cannot pass on a failure."""

@@ -91,7 +91,21 @@ class Backlog:
     written: bool | None = field(default=None, repr=False)  # whether this probe has seen any message arrive
     peril: str | None = field(default=None, repr=False)  # what may have removed messages since the last reading
     vanished: int = field(default=0, repr=False)  # the fewest that it has
+    arrived: int | None = field(default=None, repr=False)  # these three are as in a Sample
+    takes_counted: bool = field(default=False, repr=False)
+    unordered: bool = field(default=False, repr=False)
     error: str | None = None
+
+
+@dataclass(frozen=True)
+class JobCounts:
+    """What a job framework has reported since its reader was made."""
+
+    succeeded: int
+    failed: int  # attempts, whether or not the job is tried again
+    discarded: int = 0  # jobs that failed for good, and that Backlog.dead does not count
+    shared: bool = False  # whether these counts may include other jobs than those that the run sent to this queue
+    errors: tuple[str, ...] = ()  # the first few different reasons for a failure
 
 
 class Outcomes(Protocol):
@@ -155,6 +169,21 @@ class Probe(Protocol):
 
     def read_exact(self) -> Backlog:
         """A reading of which no part is older than the call. Never raises."""
+
+    def close(self) -> None: ...
+
+
+class JobReader(Protocol):
+    """Reads the outcomes of jobs from their framework."""
+
+    def consumers_attached(self) -> None:
+        """Called whenever consumers that the run started have attached. Never raises."""
+
+    def read(self, *, final: bool = False) -> JobCounts | None:
+        """None while the framework shows no outcomes, and for good once some may have been missed. Never raises.
+
+        `final` is the last reading, after the run's consumers have stopped. It waits for reports on their way.
+        """
 
     def close(self) -> None: ...
 

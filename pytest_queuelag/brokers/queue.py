@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from ..errors import UsageError
 from ..recording.entries import Limits, Tally
-from .clients import Backlog, Endpoint, Inlet, Route, every_message
+from .clients import Backlog, Endpoint, Inlet, JobReader, Route, every_message
 from .traits import Traits
 
 if TYPE_CHECKING:
@@ -46,7 +46,6 @@ class Queue(Target):
     staleness: float = 0.0  # how old a part of a quick reading may be, in seconds
     count_age: float = 0.0  # and all of it
     visibility_timeout: float | None = None
-    discard_mark: str | None = None  # a pattern for the line that a consumer logs when it throws a message away
     counting_delay: float = 0.0  # how long `tally` may take to catch up
     borrowed = False  # not ours, but Workers may take from it what the harness sends
     dead_letter: "Queue | None" = None
@@ -82,6 +81,10 @@ class Queue(Target):
 
         A broker that shows no counts may not be keeping any, or the queue may be new. That gives `unused`.
         """
+        return None
+
+    def job_reader(self, run: str) -> JobReader | None:
+        """A reader of the outcomes that the consumers' job framework reports. None where there can be none."""
         return None
 
     def environment(self, *, in_container: bool) -> dict[str, str]:

@@ -31,10 +31,6 @@ class Crew(Protocol):
     count: int
 
     @property
-    def discards(self) -> int:
-        """Messages that the user's programs have logged as thrown away."""
-
-    @property
     def obeyed(self) -> bool:
         """Whether all orders so far have taken effect."""
 

@@ -30,8 +30,6 @@ class _InThisProcess:
 
 
 class WorkerCrew:
-    discards = 0
-
     def __init__(self, job: PoolJob, on_report: Callable[[PoolReport], None], *, in_this_process: bool) -> None:
         self.count = job.count
         self._on_report = on_report

@@ -39,7 +39,6 @@ class _Programs(Consumers):
             queue.cluster.redact,
             self._ready,
             self._stop_timeout,
-            queue.discard_mark,
         )
 
     def _environment(self, ours: Mapping[str, str]) -> dict[str, str]:

@@ -1,6 +1,5 @@
 """Runs copies of a user's program, keeps their logs, and notices when one ends."""
 
-import re
 import threading
 import time
 from collections import deque
@@ -15,12 +14,8 @@ LAST_LINES = 15
 
 
 class _Copy:
-    def __init__(
-        self, program: Program, log: Path, redact: Callable[[str], str], ready: str | None, discard_mark: str | None
-    ) -> None:
+    def __init__(self, program: Program, log: Path, redact: Callable[[str], str], ready: str | None) -> None:
         self.program = program
-        self.discards = 0
-        self._discard_mark = discard_mark
         self.said_ready = False
         self.frozen = False
         self._log = log
@@ -40,7 +35,6 @@ class _Copy:
             for raw in _lines(self.program.output()):
                 text = raw.decode(errors="replace").rstrip()
                 self.said_ready |= ready is not None and ready in text
-                self.discards += bool(self._discard_mark and re.search(self._discard_mark, text))
                 line = redact(text)
                 self._tail.append(line[:500])
                 print(line, file=file)
@@ -67,7 +61,6 @@ class Supervisor:
         redact: Callable[[str], str],
         ready: str | None,
         stop_timeout: float,
-        discard_mark: str | None,
     ) -> None:
         self.count = 0
         self._launch = launch
@@ -76,18 +69,13 @@ class Supervisor:
         self._ready = ready
         self._stop_timeout = stop_timeout
         self._copies: list[_Copy] = []
-        self._launched: list[_Copy] = []
-        self._discard_mark = discard_mark
+        self._launched = 0
         log_stem.parent.mkdir(parents=True, exist_ok=True)
         try:
             self.scale(count)
         except BaseException:
             self.stop()
             raise
-
-    @property
-    def discards(self) -> int:
-        return sum(copy.discards for copy in self._launched)
 
     def attached(self, seen_by_broker: Callable[[], bool]) -> bool:
         return seen_by_broker() if self._ready is None else all(copy.said_ready for copy in self._copies)
@@ -113,9 +101,9 @@ class Supervisor:
     def scale(self, count: int) -> None:
         self._wind_down(self._copies[count:])
         while len(self._copies) < count:
-            log = self._log_stem.with_name(f"{self._log_stem.name}-{len(self._launched) + 1}.log")
-            self._copies.append(_Copy(self._launch(), log, self._redact, self._ready, self._discard_mark))
-            self._launched.append(self._copies[-1])
+            self._launched += 1
+            log = self._log_stem.with_name(f"{self._log_stem.name}-{self._launched}.log")
+            self._copies.append(_Copy(self._launch(), log, self._redact, self._ready))
         self.count = count
 
     def kill(self, count: int) -> None:

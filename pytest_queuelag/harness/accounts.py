@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from ..analysis.evidence.known import Evidence
 from ..consumers.work import Outcome
 from ..consumers.worker import FOREIGN, Attempt, Row
 from ..load.job import Progress
@@ -25,6 +26,7 @@ class Accounts:
         self.timings = TimingBook(schedule)
         self.finished = 0  # attempts that succeeded, duplicates and foreign messages included
         self.failed = self.duplicated = 0
+        self.witnessed_count = 0  # different messages, without those that the broker did not confirm
         self._schedule = schedule
         self._state = np.zeros(schedule.total, dtype=np.uint16)
         self._foreign = self._out_of_order = self._witnessed_again = 0
@@ -42,6 +44,7 @@ class Accounts:
         self._state[confirmed] |= CONFIRMED
         self._state[_ids(progress.rejected)] |= REJECTED
         self._state[_ids(progress.unknown)] |= UNKNOWN
+        self.witnessed_count -= int((self._state[_ids(progress.rejected + progress.unknown)] & WITNESSED > 0).sum())
         self._state[_ids(progress.shed)] |= SHED
         self._state[_ids(progress.abandoned)] |= ABANDONED
         self._state[_ids(elsewhere)] |= ELSEWHERE
@@ -92,13 +95,18 @@ class Accounts:
                 self._witnessed_again += 1
             else:
                 self._tapped.append((id, at))
+                self.witnessed_count += not self._state[id] & (UNKNOWN | REJECTED)
             self._state[id] |= WITNESSED
 
-    def witnessed_all(self, ids: Sequence[int]) -> None:
+    def witnessed_all(self, ids: Ids, at: float) -> None:
         """All that have been processed so far, each as often as it was."""
-        known = _ids([id for id in ids if 0 <= id < len(self._state)])
-        self._state[known] |= WITNESSED
-        self._witnessed_again = len(known) - len(np.unique(known))
+        known = ids[(ids >= 0) & (ids < len(self._state))]
+        distinct = np.unique(known)
+        new = distinct[self._state[distinct] & WITNESSED == 0]
+        self._state[new] |= WITNESSED | TAPPED
+        self.timings.since_due("end_to_end", new, at)
+        self._witnessed_again = len(known) - len(distinct)
+        self.witnessed_count += int((self._state[new] & (UNKNOWN | REJECTED) == 0).sum())
 
     def unwitnessed(self) -> int:
         return sum(int((state & (CONFIRMED | WITNESSED | DEAD) == CONFIRMED).sum()) for _, state in self._chunks())
@@ -124,12 +132,15 @@ class Accounts:
             states = np.arange(2**_FLAGS)
             return int(tally[(states & having == having) & (states & lacking == 0)].sum())
 
-        # The user's own producer need not pass our headers on. Then messages can be counted, but not told apart.
-        anonymous = setup.producer != "harness" and not count(TAKEN) and not witnessed
+        # The user's own producer or an earlier stage need not pass our headers on. Then messages can be counted,
+        # but not told apart.
+        known = Evidence.planned(setup)
+        passed_on = setup.producer != "harness" or not known.arrivals_known
+        anonymous = passed_on and not count(TAKEN) and not witnessed
         by_count = max(0, self._foreign - (setup.initial_backlog or 0)) if anonymous else 0
-        nameless = self._nameless_deaths if setup.producer != "harness" else Counter()
+        nameless = self._nameless_deaths if passed_on else Counter()
         thrown_away = max(0, self._nameless_discards - nameless["rejected"]) if anonymous else 0
-        self._time_the_rest(at, time_lag=setup.consumers.observed and setup.fed and not anonymous)
+        self._time_the_rest(at, time_lag=known.workers and known.arrivals_known and not anonymous)
         done = WITNESSED if witnessed else PROCESSED
         ended = done | PROCESSED | DISCARDED | DEAD
         given_up = min(counted_dead, count(CONFIRMED | DISCARDED | FAILED, lacking=done))

@@ -19,10 +19,12 @@ from ..arguments import Duration
 from ..brokers.clients import Delivery
 from ..brokers.queue import Queue
 from ..consumers.base import MAX_COUNT, Consumers
+from ..consumers.workers import Workers
 from ..errors import UsageError
 from ..load.messages import Messages
 from ..load.phases import MAX_RATE, Phase, idle, steady
 from ..load.refusals import RefusalPolicy
+from ..recording.causes import EventKind
 from .drain import LONGEST
 from .live import LiveRun, Observer
 from .plan import Plan
@@ -117,7 +119,7 @@ class Searcher:
             self.last = self._run(consumers, steady(step.rate, step.duration), self._drain(step))
             trials.append(trial_of(self.last, self._checks))
             self._on_trial(trials[-1])
-            if any(event.kind == "consumer_exited" for event in self.last.events):
+            if any(event.kind == EventKind.CONSUMER_EXITED for event in self.last.events):
                 step = obstacle = "a consumer exited"
                 break
         found = conclude(search, trials, step)
@@ -143,7 +145,7 @@ class Searcher:
             start = self._search.start
         elif expected:
             start = expected * OVERLOAD
-        stale = 0 if consumers and consumers.setup.observed else self._queue.staleness
+        stale = 0 if isinstance(consumers, Workers) else self._queue.staleness
         duration = max(self._search.duration, duration_needed(stale, work))
         return replace(self._search, start=min(start, needed or start), duration=duration, needed=needed)
 

@@ -8,11 +8,13 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from ..brokers.clients import JobCounts
 from ..brokers.faults import Fault
 from ..consumers.pool import PoolReport
 from ..load.job import Progress
-from ..load.schedule import AnySchedule
-from ..recording.entries import End, Entry, Event, FaultSpan, Health, Sample, Sent, Setup, Worked
+from ..load.schedule import AnySchedule, Ids
+from ..recording.causes import EventKind
+from ..recording.entries import End, Entry, Event, FaultSpan, Health, Jobs, Sample, Sent, Setup, Witnessed, Worked
 from ..recording.history import History
 from .accounts import Accounts
 from .share import Share
@@ -21,7 +23,8 @@ MAX_PROBLEMS = 10  # different reasons for a failed attempt that are kept
 
 
 class Journal:
-    def __init__(self, schedule: AnySchedule, index: int, redact: Callable[[str], str]) -> None:
+    def __init__(self, schedule: AnySchedule, index: int, interval: float, redact: Callable[[str], str]) -> None:
+        self.interval = interval  # seconds between readings
         self.origin: float | None = None  # when the load began, on the monotonic clock
         self.sample: Sample | None = None  # the latest of each
         self.sent: Sent | None = None
@@ -51,7 +54,7 @@ class Journal:
             return self._entries[count:]
 
     def event(self, kind: str, detail: str = "", at: float | None = None) -> None:
-        self.add(Event(at=self.now if at is None else at, kind=kind, detail=self._redact(detail)))
+        self.add(Event(at=self.now if at is None else at, kind=str(kind), detail=self._redact(detail)))
 
     def read(self, sample: Sample) -> None:
         self.add(sample)
@@ -73,10 +76,7 @@ class Journal:
         self.workers = report
         if self.origin is None:
             return
-        for problem in report.problems:
-            if problem not in self._problems and len(self._problems) < MAX_PROBLEMS:
-                self._problems.add(problem)
-                self.event("attempt_failed", problem)
+        self._note_problems(report.problems)
         with self._lock:
             self._accounts.handled(report.attempts, self.origin)
             self._entries.append(
@@ -99,9 +99,19 @@ class Journal:
         with self._lock:
             self._accounts.witnessed(id, self.now)
 
-    def witnessed_all(self, ids: Sequence[int]) -> None:
+    def witnessed_all(self, ids: Ids, asked_at: float) -> None:
+        """Keep the answer of a function witness that was called at `asked_at`."""
         with self._lock:
-            self._accounts.witnessed_all(ids)
+            self._accounts.witnessed_all(ids, self.now)
+            self._entries.append(Witnessed(at=asked_at, processed=self._accounts.witnessed_count, polled=True))
+
+    def note_witnessed(self) -> None:
+        """Keep the count that an output queue has reached."""
+        self.add(Witnessed(at=self.now, processed=self._accounts.witnessed_count))
+
+    def jobs(self, counts: JobCounts, at: float) -> None:
+        self._note_problems(counts.errors)
+        self.add(Jobs(at=at, succeeded=counts.succeeded, failed=counts.failed, shared=counts.shared))
 
     def unwitnessed(self) -> int:
         with self._lock:
@@ -143,3 +153,9 @@ class Journal:
             )
             ledger = replace(ledger, **balance)
             return History([setup, *self._entries, *self._accounts.timings.drain(), ledger, End(at=end)])
+
+    def _note_problems(self, problems: Sequence[str]) -> None:
+        for problem in problems:
+            if problem not in self._problems and len(self._problems) < MAX_PROBLEMS:
+                self._problems.add(problem)
+                self.event(EventKind.ATTEMPT_FAILED, problem)

@@ -20,14 +20,16 @@ from ..errors import UsageError
 from ..load.generator import Generator, Launch, in_a_child
 from ..load.job import Progress
 from ..load.locustfile import LearnedSchedule
+from ..recording.causes import EventKind, FaultKind
 from ..recording.entries import Sample, Sent
 from ..recording.feed import Feed
 from ..recording.history import spool
-from .drain import DrainWatch
+from .drain import LONGEST, DrainWatch
 from .lookout import Lookout
 from .plan import Plan
 from .sampler import Sampler
 from .watch import Watch
+from .witness import FunctionWitness, OutputWitness, start_witness
 
 IN_TRANSIT = 0.5
 SPOOL_INTERVAL = 2.0
@@ -57,6 +59,7 @@ class LiveRun:
         self._observer = observer
         self._parts = ExitStack()
         self._watches: list[Watch] = []
+        self._witnesses: list[OutputWitness | FunctionWitness] = []
         self._monitors: list[Sampler] = []
         self._faults = FaultLog()  # those of the consumers; each cluster keeps its own
         self._recording: Recording | None = None
@@ -68,6 +71,10 @@ class LiveRun:
         if self._recording is None:
             raise UsageError("the recording is ready after the `with` block, not before or inside it")
         return self._recording
+
+    @property
+    def entered(self) -> bool:
+        return self._entered
 
     @property
     def ended(self) -> bool:
@@ -113,7 +120,7 @@ class LiveRun:
         """Change the number of consumers, and return when they are attached."""
         count = checked_count(count)
         watch, crew = self._crew("scale", queue)
-        watch.journal.event("scaled", str(count))
+        watch.journal.event(EventKind.SCALED, str(count))
         _scale(watch, crew, count)
 
     def consumers_killed(self, count: int | None = None, queue: Queue | None = None) -> Fault:
@@ -121,14 +128,17 @@ class LiveRun:
         watch, crew = self._crew("consumers_killed", queue)
         victims = _some(crew, count)
         return self._fault(
-            "consumers_killed", crew, lambda: crew.kill(victims), lambda: _scale(watch, crew, crew.count + victims)
+            FaultKind.CONSUMERS_KILLED.value,
+            crew,
+            lambda: crew.kill(victims),
+            lambda: _scale(watch, crew, crew.count + victims),
         )
 
     def consumers_paused(self, count: int | None = None, queue: Queue | None = None) -> Fault:
         """This many consumers, by default all, stay attached and finish nothing."""
         _, crew = self._crew("consumers_paused", queue)
         victims = _some(crew, count)
-        return self._fault("consumers_paused", crew, lambda: crew.pause(victims), lambda: crew.pause(0))
+        return self._fault(FaultKind.CONSUMERS_PAUSED.value, crew, lambda: crew.pause(victims), lambda: crew.pause(0))
 
     def __enter__(self) -> Self:
         __tracebackhide__ = True
@@ -172,6 +182,7 @@ class LiveRun:
         readers = [self._monitor(cluster) for cluster in dict.fromkeys(watch.queue.cluster for watch in watches)]
         for watch in watches:
             watch.prepare()
+        self._start_witnesses(run)
         if self._metrics:
             from ..reporting.prometheus.exporter import serve  # few runs need its library
 
@@ -180,6 +191,8 @@ class LiveRun:
         for step in (Watch.launch, Watch.await_consumers):
             for watch in watches:
                 step(watch)
+        for witness in self._witnesses:
+            witness.start()
         for read in (*readers, *(watch.first_sample for watch in watches), self._on_sample):
             read()
         origin = time.monotonic()
@@ -192,6 +205,16 @@ class LiveRun:
         for monitor in self._monitors:
             monitor.start()
 
+    def _start_witnesses(self, run: str) -> None:
+        """Queues that were given the same witness share it, since an output queue can be consumed only once."""
+        for plan, first in zip(self._plan.queues, self._watches, strict=True):
+            if plan.witness is None or first.witness:
+                continue
+            sharing = [w for w, p in zip(self._watches, self._plan.queues, strict=True) if p.witness == plan.witness]
+            self._witnesses.append(start_witness(plan.witness, run, [w.journal for w in sharing], self._parts))
+            for watch in sharing:
+                watch.witness = self._witnesses[-1]
+
     def _monitor(self, cluster: Cluster) -> Callable[[], None]:
         monitor = cluster.monitor()
         self._parts.callback(monitor.close)
@@ -202,7 +225,9 @@ class LiveRun:
             for journal in journals:
                 journal.health(health)
 
-        self._monitors.append(Sampler(self._plan.interval, read, lambda e: journals[0].event("monitor_failed", e)))
+        self._monitors.append(
+            Sampler(self._plan.interval, read, lambda e: journals[0].event(EventKind.MONITOR_FAILED, e))
+        )
         self._parts.callback(self._monitors[-1].stop)
         return read
 
@@ -214,9 +239,9 @@ class LiveRun:
         def load_over() -> bool:
             nonlocal failure
             if lookout and failure is None and (failure := lookout.failure(self._now)) is not None:
-                self._tell_all("stopped_early", failure.check)
+                self._tell_all(EventKind.STOPPED_EARLY, failure.check)
                 self.end_load()
-            return not self.under_load or bool(self._broken & {"generator_died", "workers_died"})
+            return not self.under_load or bool(self._broken & {EventKind.GENERATOR_DIED, EventKind.WORKERS_DIED})
 
         self._wait_until(load_over)
         drain = plan.drain if failure is None else 0
@@ -235,15 +260,15 @@ class LiveRun:
             return all([drain.over(now, w.outstanding, w.journal.sent, finished) for w, drain in drains.items()])  # noqa: C419
 
         self._wait_until(over)
-        for watch in self._watches:
-            watch.await_witness()
+        deadline = self._now + LONGEST
+        self._wait_until(lambda: all([w.witness_is_done() for w in self._watches]) or self._now >= deadline)  # noqa: C419
 
     def _stop(self, complete: bool) -> None:
         watches = self._watches
         with self._parts:
             self._notice_deaths()
             if not complete:
-                self._tell_all("interrupted")
+                self._tell_all(EventKind.INTERRUPTED)
             for watch in watches:
                 watch.stop_sampling()
             end = self._now
@@ -276,20 +301,22 @@ class LiveRun:
         while not done():
             time.sleep(0.01)
             self._notice_deaths()
+            for witness in self._witnesses:
+                witness.poll()
 
     def _notice_deaths(self) -> None:
         crews = {watch: watch.crew for watch in self._watches if watch.crew}
-        parts: list[tuple[str, Generator | Crew]] = [("generator_died", self._generator)]
-        for kind, part in (*parts, *(("workers_died", crew) for crew in crews.values())):
+        parts: list[tuple[str, Generator | Crew]] = [(EventKind.GENERATOR_DIED, self._generator)]
+        for kind, part in (*parts, *((EventKind.WORKERS_DIED, crew) for crew in crews.values())):
             if kind not in self._broken and (failure := part.failure()):
                 self._broken.add(kind)
                 last_report = self.sent.at if self.sent else 0.0  # a lost worker is noticed seconds after it
                 self._tell_all(kind, failure, last_report if part is self._generator else None)
         for watch, crew in crews.items():
             for report in crew.exits():
-                watch.journal.event("consumer_exited", report)
+                watch.journal.event(EventKind.CONSUMER_EXITED, report)
                 if not crew.count:
-                    self._broken.add("consumers_exited")
+                    self._broken.add(EventKind.CONSUMER_EXITED)
 
     def _tell_all(self, kind: str, detail: str = "", at: float | None = None) -> None:
         for watch in self._watches:

@@ -18,6 +18,7 @@ from ..arguments import Duration
 from ..brokers.clients import Delivery, Route, every_message
 from ..brokers.queue import Queue, Target
 from ..consumers.base import Consumers
+from ..consumers.workers import Workers
 from ..errors import UsageError
 from ..load.function import DEFAULT_CALLS_IN_FLIGHT, FunctionInlet
 from ..load.job import DEFAULT_MAX_IN_FLIGHT, Job, LoadJob, LocustfileJob
@@ -48,6 +49,10 @@ class QueuePlan:
     route: Route | None  # None if the harness cannot tell what arrives there
     witness: Output | Callable[[], Iterable[int | str]] | None
 
+    @property
+    def has_workers(self) -> bool:
+        return isinstance(self.consumers, Workers)
+
 
 class Plan:
     def __init__(
@@ -58,7 +63,7 @@ class Plan:
         messages: Messages | None = None,
         drain: Duration | None = None,
         *,
-        expect: Check | Sequence[Check] = (),
+        expect: Check | Sequence[Check] | None = None,
         seed: int = 0,
         max_in_flight: int | None = None,
         on_refusal: RefusalPolicy | None = None,
@@ -91,7 +96,11 @@ class Plan:
         self.max_in_flight = arguments.whole("max_in_flight", max_in_flight, low=1, high=1_000_000)
         self.drain = None if drain is None else arguments.seconds("drain", drain, zero=True)
         self.interval = max(SAMPLE_INTERVAL, self.schedule.duration / MAX_SAMPLES)
-        self.checks = as_checks([expect] if isinstance(expect, Check) else expect)
+        self.checks = () if expect is None else as_checks([expect] if isinstance(expect, Check) else expect)
+        if expect is not None and not self.checks:
+            raise UsageError(
+                "expect= is empty, so nothing would be judged: give it checks, such as checks.lag_bounded()"
+            )
         if stop_early and not self.checks:
             raise UsageError("stop_early= needs the checks as expect=")
         for check in self.checks:
@@ -136,7 +145,6 @@ class Plan:
             initial_backlog=initial_backlog,
             sample_interval=self.interval,
             limits=queue.limits(),
-            hides_failures=bool(queue.discard_mark) and plan.consumers is None and plan.witness is None,
             started=datetime.now(UTC).isoformat(timespec="seconds"),
             settings={
                 "seed": self.schedule.seed,
@@ -165,7 +173,7 @@ class Plan:
         names, plans = Counter(queue.name for queue in consumers), []
         for queue, those in consumers.items():
             those = those and those.suited_to(queue)
-            if those and those.setup.observed and queue.cluster.shape.url and not (queue.ours or queue.borrowed):
+            if isinstance(those, Workers) and queue.cluster.shape.url and not (queue.ours or queue.borrowed):
                 raise UsageError(
                     f"Workers would take the messages of {queue.name!r}, which belongs to an existing broker. "
                     "Leave consumers= out to watch its own, or use a queue from queue()."

@@ -17,6 +17,7 @@ class Tap:
     def __init__(self, queue: Queue, on_delivery: Callable[[Delivery], None]) -> None:
         self._queue = queue
         self._on_delivery = on_delivery
+        self.attached = False
         self._stopped = False
         self._thread = threading.Thread(target=self._run, name="queuelag-tap", daemon=True)
         self._thread.start()
@@ -26,6 +27,11 @@ class Tap:
             return wait_for("the tap to catch up", lambda: self._queue.backlog().total == 0, timeout=CATCH_UP_TIMEOUT)
         return False
 
+    def await_attached(self) -> None:
+        """Otherwise the first messages would seem to come late. One that never attaches will not catch up either."""
+        with suppress(BrokerError):
+            wait_for("the tap to attach", lambda: self.attached, timeout=CATCH_UP_TIMEOUT, interval=0.01)
+
     def stop(self) -> None:
         self._stopped = True
         self._thread.join(5)
@@ -33,6 +39,9 @@ class Tap:
     def _run(self) -> None:
         with closing(self._queue.endpoint.receiver(PREFETCH)) as receiver:
             while not self._stopped:
+                if not receiver.attached:
+                    receiver.idle(0.01)
                 if delivery := receiver.take(0.05):
                     self._on_delivery(delivery)
                     receiver.ack(delivery)
+                self.attached = receiver.attached

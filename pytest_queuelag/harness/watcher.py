@@ -19,7 +19,8 @@ from ..analysis.trend import Trend, assess
 from ..analysis.windows import Window
 from ..brokers.clients import Backlog
 from ..brokers.queue import Queue
-from ..recording.entries import DELIVERY_LIMIT, End, Health, Sample, Setup, Tally, Worked
+from ..recording.causes import DropCause
+from ..recording.entries import End, Health, Sample, Setup, Tally, Worked
 from ..recording.history import History
 from ..reporting.prometheus.metrics import QueueMetrics, Reading
 from .readings import Readings, described
@@ -142,7 +143,7 @@ def _false_calm(curves: Curves, window: Window, finish: float | None) -> str | N
     if finish == 0 or (finish is None and (np.diff(backlog) >= 0).all()):
         return f"nothing was seen to be finished, with {say.counted(backlog[-1], 'message')} waiting"
     limits = curves.setup.limits
-    ways = [rule for rule in limits.drop_rules if rule != DELIVERY_LIMIT]
+    ways = [rule for rule in limits.drop_rules if rule != DropCause.DELIVERY_LIMIT]
     if limits.max_bytes or (limits.max_length and backlog.max() >= limits.max_length):
         ways = ways or ["its length limit"]
     if ways and curves.known(curves.sampled("ready"), window)[1].all():

@@ -72,7 +72,7 @@ class Request:
         options = self._options
         common: dict[str, Any] = {
             "drain": self._drain,
-            "expect": self.checks,
+            "expect": self.checks or None,
             "processes": Processes(generators),
             "stop_early": options.stop_early,
         }

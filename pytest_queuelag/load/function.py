@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..brokers.clients import DUE_HEADER, ID_HEADER, RUN_HEADER, Delivery, Outcomes, Outgoing
+from ..recording.causes import EventKind, http_reason
 
 DEFAULT_CALLS_IN_FLIGHT = 200
 # After one of these the message may well be in the queue.
@@ -32,7 +33,7 @@ def classify(result: object) -> tuple[str, str]:
     for source in (response, result):
         status = next((s for s in (getattr(source, "status_code", None), getattr(source, "status", None)) if s), source)
         if isinstance(status, int) and 400 <= status < 600:
-            return "unknown" if status in _AMBIGUOUS else "rejected", f"HTTP {int(status)}"
+            return "unknown" if status in _AMBIGUOUS else "rejected", http_reason(int(status))
     if isinstance(result, Exception):
         return "unknown", type(result).__name__
     return ("rejected", "False") if result is False else ("confirmed", "")
@@ -90,4 +91,4 @@ class FunctionPublisher:
         getattr(self._outcomes, outcome)([id], reason)
         if isinstance(result, Exception) and type(result) not in self._raised:
             self._raised.add(type(result))
-            self._outcomes.note("publish_raised", f"{type(result).__name__}: {str(result)[:300]}")
+            self._outcomes.note(EventKind.PUBLISH_RAISED.value, f"{type(result).__name__}: {str(result)[:300]}")

@@ -31,9 +31,6 @@ class ConsumerSetup(_Record, frozen=True, kw_only=True):
     prefetch: int | None = None
 
 
-DELIVERY_LIMIT = "a delivery limit"  # one of Limits.drop_rules
-UNROUTABLE = "unroutable"  # how the reason for such a refusal begins
-LOGGED_FAILURES = "failures in the consumer's log"  # a cause in Ledger.removed
 # What a check may need of a broker:
 ALARMS, DISK_ALARMS, DEAD_LETTERS, OVERFLOW = "alarms", "disk alarms", "dead letters", "queues that overflow"
 
@@ -43,6 +40,7 @@ class Tally(_Record, frozen=True, kw_only=True):
 
     finished: int
     redelivered: int = 0
+    auto_acked: int = 0  # of the finished, those that counted as acknowledged the moment that they were sent
 
 
 class Limits(_Record, frozen=True, kw_only=True):
@@ -71,7 +69,7 @@ class Setup(_Entry, frozen=True, kw_only=True):
     count_age: float = 0.0  # how old all of it may be
     prefetches: bool = True  # whether messages in flight may be waiting in a consumer's buffer
     loses_taken: bool = False  # whether a message can go down with the consumer that has it
-    hides_failures: bool = False  # whether nothing in this run would show a message that a consumer failed on
+    hides_failures: bool = False  # only in recordings of 0.2.0: a failed job would have looked finished
     limits: Limits = Limits()
     has_alarms: bool = False  # whether the broker has such a thing
     lacks: tuple[str, ...] = ()  # other features that checks need
@@ -94,6 +92,9 @@ class Sample(_Entry, frozen=True, kw_only=True):
     positions: tuple[int, ...] = ()  # per partition: the next offset to be finished
     oldest: float | None = None  # the age of the first ready message, where the broker shows it
     written: bool | None = None  # whether any message has been seen to arrive, where nothing else would show that
+    arrived: int | None = None  # the most that can have been added since the first reading, where the broker shows it
+    takes_counted: bool = False  # whether the broker tells what consumers took from what was removed otherwise
+    unordered: bool = False  # whether consumers were seen to take messages other than first in, first out
     # Apart from the total, and beyond what there was before the run:
     retries: int = 0  # failed, and set aside for another attempt
     delayed: int = 0  # published, and not yet deliverable
@@ -141,6 +142,23 @@ class Worked(_Entry, frozen=True, kw_only=True):
     failed: int = 0  # attempts
     busy: float = 0.0  # worker-seconds spent on messages
     slip: float = 0.0  # worker-seconds that simulated workers lost for want of CPU
+
+
+class Witnessed(_Entry, frozen=True, kw_only=True):
+    """One reading of a witness."""
+
+    at: float
+    processed: int  # different messages of the load
+    polled: bool = False  # whether the witness is asked now and then, so that a result is seen only at a reading
+
+
+class Jobs(_Entry, frozen=True, kw_only=True):
+    """What a job framework has reported since the run began."""
+
+    at: float
+    succeeded: int
+    failed: int = 0  # attempts
+    shared: bool = False  # whether the counts may include other jobs than those of the load
 
 
 TimingKind = Literal["time_lag", "publish_latency", "handling", "end_to_end"]
@@ -254,6 +272,7 @@ class Judgement(_Entry, frozen=True, kw_only=True):
     message: str
     check: str = ""
     budgets: tuple[Budget, ...] = ()
+    evidence: str = ""
 
 
-Entry = Setup | Sample | Sent | Worked | Timings | Event | Health | FaultSpan | Ledger | End
+Entry = Setup | Sample | Sent | Worked | Witnessed | Jobs | Timings | Event | Health | FaultSpan | Ledger | End

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import msgspec
 
+from .causes import EventKind
 from .entries import End, Entry, Event, Ledger, Sent, Worked
 from .feed import Feed
 
@@ -64,4 +65,4 @@ def _ending(entries: Sequence[Entry]) -> list[Entry]:
         unfinished=sent.confirmed,
         anonymous=True,
     )
-    return [Event(at=end, kind="interrupted", detail="the run never ended in order"), ledger, End(at=end)]
+    return [Event(at=end, kind=EventKind.INTERRUPTED.value, detail="the run never ended in order"), ledger, End(at=end)]

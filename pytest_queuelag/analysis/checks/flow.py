@@ -7,7 +7,8 @@ import numpy as np
 from ... import arguments
 from ...arguments import Duration
 from ...errors import UsageError
-from ...recording.entries import OVERFLOW, UNROUTABLE, Budget, Health, Sent
+from ...recording.causes import UNROUTABLE
+from ...recording.entries import OVERFLOW, Budget, Health, Sent
 from .. import wording as say
 from ..evidence import flaws as evidence
 from ..evidence import old_counts

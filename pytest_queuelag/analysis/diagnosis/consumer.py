@@ -4,7 +4,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from ...recording.entries import LOGGED_FAILURES, Timings, Worked
+from ...recording.causes import DropCause
+from ...recording.entries import Timings, Worked
 from .. import wording as say
 from ..measures.curves import Curves
 from ..measures.durations import Durations, durations
@@ -86,7 +87,7 @@ def jobs_failing(curves: Curves) -> Finding | None:
     """The queue looks short because jobs fail, and are set aside for a retry or for good."""
     ledger, retries = curves.ledger, round(curves.sampled("retries").max(initial=0))
     dead = sum((ledger.dead_lettered or {}).values()) if curves.sampled("removed").any() else 0
-    ended = 0 if curves.setup.consumers.observed else dead + ledger.removed.get(LOGGED_FAILURES, 0)
+    ended = 0 if curves.setup.consumers.observed else dead + ledger.removed.get(DropCause.LOGGED_FAILURES, 0)
     if not retries + ended or retries + ended < FAILING_SHARE * np.nan_to_num(curves.unserved).max():
         return None
     parts = [f"up to {retries:,} waited for a retry"] * bool(retries) + [f"{ended:,} were given up"] * bool(ended)

@@ -5,7 +5,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ...recording.entries import DELIVERY_LIMIT, OUTCOMES, Event, FaultSpan, Ledger, Sample, Sent, Worked
+from ...recording.causes import DropCause
+from ...recording.entries import OUTCOMES, Event, FaultSpan, Ledger, Sample, Sent, Worked
 from ...recording.history import History
 from ..windows import Window
 
@@ -174,7 +175,7 @@ class Curves:
         # With no count, nothing is known of a queue that is set to drop. A delivery limit alone, which every
         # quorum queue has, drops only what keeps failing.
         seen = tally is not None or setup.consumers.observed
-        return None if any(rule != DELIVERY_LIMIT or not seen for rule in setup.limits.drop_rules) else dead
+        return None if any(rule != DropCause.DELIVERY_LIMIT or not seen for rule in setup.limits.drop_rules) else dead
 
     @property
     def drops_are_counted(self) -> bool:
@@ -190,7 +191,9 @@ class Curves:
     def _seen_through(self) -> bool:
         """Whether each message is accounted for. A witness serves where the broker cannot count what it drops."""
         ledger, setup = self.ledger, self.setup
-        uncounted = ledger.tally is None and (ledger.removed or set(setup.limits.drop_rules) - {DELIVERY_LIMIT})
+        uncounted = ledger.tally is None and (
+            ledger.removed or set(setup.limits.drop_rules) - {DropCause.DELIVERY_LIMIT}
+        )
         seen = setup.consumers.observed or (ledger.witnessed and (uncounted or setup.loses_taken))
         return bool(seen and setup.fed and ledger.final_backlog is not None)
 

@@ -5,7 +5,8 @@ from typing import Any
 
 from ... import arguments as check
 from ...errors import UsageError
-from ...recording.entries import DELIVERY_LIMIT, Limits
+from ...recording.causes import DropCause
+from ...recording.entries import Limits
 
 Series = tuple[int, ...]
 
@@ -72,8 +73,10 @@ def limits_of(type: str, arguments: Mapping[str, Any], policy: Mapping[str, Any]
     if delivery_limit is None:
         delivery_limit = 20 if series >= (4, 0) else -1
     dropping = {
-        "a TTL": lowest("message-ttl") is not None,
-        "drop-head": overflow == "drop-head" and (max_length, max_bytes) != (None, None),
-        DELIVERY_LIMIT: type == "quorum" and delivery_limit >= 0,
+        DropCause.TTL: lowest("message-ttl") is not None,
+        DropCause.DROP_HEAD: overflow == "drop-head" and (max_length, max_bytes) != (None, None),
+        DropCause.DELIVERY_LIMIT: type == "quorum" and delivery_limit >= 0,
     }
-    return Limits(max_length=max_length, max_bytes=max_bytes, drop_rules=tuple(k for k, on in dropping.items() if on))
+    return Limits(
+        max_length=max_length, max_bytes=max_bytes, drop_rules=tuple(k.value for k, on in dropping.items() if on)
+    )

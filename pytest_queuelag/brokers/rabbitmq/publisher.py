@@ -7,7 +7,7 @@ from typing import Any
 
 import pika.spec
 
-from ...recording.entries import UNROUTABLE
+from ...recording.causes import UNROUTABLE
 from ..clients import ID_HEADER, Outcomes, Outgoing
 from .frames import Encoder
 from .link import Link, RoamingLink
@@ -88,7 +88,7 @@ class RabbitPublisher:
             self._outcomes.note("unblocked")
 
     def _on_return(self, _channel: object, method: Any, properties: Any, _body: bytes) -> None:
-        self._returned[properties.headers[ID_HEADER]] = f"{UNROUTABLE} ({method.reply_text})"
+        self._returned[properties.headers[ID_HEADER]] = UNROUTABLE
 
     def _on_confirm(self, frame: Any) -> None:
         method = frame.method

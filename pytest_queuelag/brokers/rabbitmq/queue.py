@@ -92,8 +92,9 @@ class RabbitQueue(Queue):
             return None
         if not (counts := row.get("message_stats")):
             return unused
-        finished = sum(counts.get(key, 0) for key in ("ack", "deliver_no_ack", "get_no_ack"))
-        return Tally(finished=finished, redelivered=counts.get("redeliver", 0))
+        pushed = counts.get("deliver_no_ack", 0)
+        finished = counts.get("ack", 0) + counts.get("get_no_ack", 0) + pushed
+        return Tally(finished=finished, redelivered=counts.get("redeliver", 0), auto_acked=pushed)
 
     def tap(self) -> "RabbitQueue":
         self.require_ours("a witness would take the messages of")

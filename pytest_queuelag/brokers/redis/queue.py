@@ -51,7 +51,6 @@ class RedisQueue(Queue):
         self.kind = spec.kind
         self.group = spec.group or None
         self.staleness = KINDS[spec.kind].staleness
-        self.discard_mark = kind_of(spec).discard_mark
 
     @property
     def endpoint(self) -> RedisEndpoint:

@@ -63,10 +63,6 @@ class Kind(ABC):
         return self.spec.name
 
     @property
-    def discard_mark(self) -> str | None:
-        return None
-
-    @property
     def drop_rules(self) -> tuple[str, ...]:
         """Options by which a job that fails leaves no trace."""
         return ()

@@ -53,13 +53,6 @@ class Celery(Kind):
     def keys(self) -> list[str]:
         return [f"{self._prefix}{self.spec.name}{f'{SEPARATOR}{step}' if step else ''}" for step in STEPS]
 
-    @property
-    def discard_mark(self) -> str | None:
-        """A worker acknowledges a task that fails or that it does not know, and Redis shows no trace of either."""
-        task = re.escape(self.spec.task) or r"[^'\s]+"
-        unknown, raised = f"Received unregistered task of type '{task}'", rf"Task {task}\[\S+\] raised unexpected"
-        return rf"{unknown}|{raised}|Task handler raised error: (WorkerLostError|TimeLimitExceeded)\("
-
     def encode(self, outgoing: Outgoing, run: str) -> Command:
         """Celery's message protocol 2, in kombu's envelope."""
         data, id, priority = content(outgoing.message.body), str(uuid.uuid4()), outgoing.message.priority or 0

@@ -1,0 +1,69 @@
+"""The kinds of event, fault, drop and refusal that code acts on. Their values are what a recording holds."""
+
+from enum import Enum, StrEnum, auto
+
+
+class EventKind(StrEnum):
+    GENERATOR_DIED = "generator_died"
+    WORKERS_DIED = "workers_died"
+    CONSUMER_EXITED = "consumer_exited"
+    INTERRUPTED = "interrupted"
+    STOPPED_EARLY = "stopped_early"
+    SCALED = "scaled"
+    MONITOR_FAILED = "monitor_failed"
+    ATTEMPT_FAILED = "attempt_failed"
+    PUBLISH_RAISED = "publish_raised"
+    REFUSED = "refused"
+    UNKNOWN = "unknown"
+    BLOCKED = "blocked"
+    UNBLOCKED = "unblocked"
+
+
+class FaultKind(StrEnum):
+    MEMORY_ALARM = "memory_alarm"
+    DISK_ALARM = "disk_alarm"
+    QUOTA = "quota"
+    KILLED = "killed"
+    STOPPED = "stopped"
+    FROZEN = "frozen"
+    ISOLATED = "isolated"
+    ROLLING_RESTART = "rolling_restart"
+    CONSUMERS_KILLED = "consumers_killed"
+    CONSUMERS_PAUSED = "consumers_paused"
+
+
+ALARM_FAULTS = (FaultKind.MEMORY_ALARM, FaultKind.DISK_ALARM)
+OUTAGES = (FaultKind.KILLED, FaultKind.STOPPED, FaultKind.FROZEN, FaultKind.ISOLATED, FaultKind.ROLLING_RESTART)
+
+
+class DropCause(StrEnum):
+    """Ways in which messages leave a queue unprocessed. A broker may name others, which are only shown."""
+
+    TTL = "a TTL"
+    DROP_HEAD = "drop-head"
+    DELIVERY_LIMIT = "a delivery limit"
+    CONSUMER_KILLED = "the killing of a consumer"
+    FAILED_JOBS = "failures that the job framework reported"
+    LOGGED_FAILURES = "failures in the consumer's log"  # only in recordings of 0.2.0
+
+
+UNROUTABLE = "unroutable (NO_ROUTE)"
+
+
+def http_reason(status: int) -> str:
+    """The reason that is recorded when the user's own producer answers with this status."""
+    return f"HTTP {status}"
+
+
+class Refusal(Enum):
+    """What the recorded reason for a refused publish says about the queue."""
+
+    BACK_PRESSURE = auto()  # the broker or the producer takes no more for now
+    BAD_REQUEST = auto()  # the message would have been refused by an empty queue too
+
+    @classmethod
+    def of(cls, reason: str) -> "Refusal":
+        return cls.BAD_REQUEST if reason in _BAD_REQUESTS else cls.BACK_PRESSURE
+
+
+_BAD_REQUESTS = {UNROUTABLE, *(http_reason(status) for status in range(400, 600) if status not in (429, 503, 507))}
