@@ -11,10 +11,10 @@ from ..errors import ChecksFailed, Inconclusive, UsageError
 from ..recording import history as file
 from ..recording.entries import Event, FaultSpan, Judgement, PhaseSpan, Setup
 from ..recording.history import History
-from .checks.judging import judge_all
+from .checks.gate import judge_all
 from .diagnosis.finding import Finding
 from .diagnosis.rules import diagnose
-from .evidence import flaws as evidence
+from .evidence.summary import summary
 from .measures.backlog import BacklogSummary, backlog_of
 from .measures.counts import Counts, counts_of
 from .measures.curves import Curves
@@ -39,8 +39,15 @@ class Recording:
     With several queues, checks and findings cover each on its own, and measures are asked of one: `run[queue]`.
     """
 
-    def __init__(self, *histories: History, on_judged: Callable[["Recording", list[Verdict]], str] | None = None):
+    def __init__(
+        self,
+        *histories: History,
+        on_judged: Callable[["Recording", list[Verdict]], str] | None = None,
+        run: Sequence[History] = (),
+    ):
+        """`run` has the histories of all the run's queues, where this recording is the part for one of them."""
         self._histories = histories
+        self._run = tuple(run) or histories
         self._on_judged = on_judged
         self._verdicts: list[Verdict] = []
 
@@ -98,9 +105,9 @@ class Recording:
             *((verdict.status.upper(), verdict.message) for verdict in worst_first(verdicts)),
             *(("why", f"{f.code}{f' ({f.queue})' if several else ''}: {f.message}") for f in findings),
             *(
-                ("load", f"{c.setup.queue}: " * several + evidence.summary(c))
+                ("load", f"{c.setup.queue}: " * several + summary(c))
                 for c in self._all_curves
-                if c.setup.fed or not several
+                if c.evidence.arrivals_known or not several
             ),
         ]
 
@@ -108,7 +115,7 @@ class Recording:
     def queues(self) -> "dict[str, Recording]":
         if len(self._histories) == 1:
             return {self.setup.queue: self}
-        return {history.setup.queue: Recording(history, on_judged=self._keep) for history in self._histories}
+        return {h.setup.queue: Recording(h, on_judged=self._keep, run=self._run) for h in self._histories}
 
     @property
     def verdicts(self) -> list[Verdict]:
@@ -213,7 +220,7 @@ class Recording:
 
     @cached_property
     def _curves(self) -> Curves:
-        return Curves(self.history)
+        return Curves(self.history, self._run)
 
     @property
     def _all_curves(self) -> list[Curves]:

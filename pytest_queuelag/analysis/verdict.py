@@ -40,6 +40,9 @@ class Check:
     def __repr__(self) -> str:
         return f"<check {self.name}>"
 
+    def __bool__(self) -> bool:
+        raise UsageError(f"{self.name}() is a check that has not been judged: pass it to run.expect(...)")
+
     def validate(self, phases: Sequence[PhaseSpan]) -> None:
         for argument, name in self.stretches.items():
             if name is not None:

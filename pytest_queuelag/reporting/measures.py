@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import to_builtins
 
 from ..analysis import wording as say
-from ..analysis.evidence import flaws as evidence
+from ..analysis.evidence.summary import summary
 from ..analysis.measures.durations import Durations
 from ..analysis.recording import Recording
 from ..recording.entries import Sent
@@ -49,7 +49,7 @@ class Measures:
             "throughput": run.throughput(),
             "drain_time": run.drain_time(),
             **{kind: _percentiles(durations) for kind, durations in self.timings.items()},
-            "evidence": evidence.summary(run.curves),
+            "evidence": summary(run.curves),
             "phases": setup["phases"],
             "faults": [
                 {"name": name, "node": fault.node, "start": fault.start, "effect": fault.effect, "end": fault.end}

@@ -10,7 +10,7 @@ from ..measures.durations import durations
 from ..measures.time_lag import time_lag
 from ..verdict import Check, Verdict
 from ..windows import Window
-from .judging import judge_all
+from .gate import judge_all
 
 FOR_GOOD = ("no_alarms", "never_blocked")
 # Growth is never certain to last. It is taken to be after this many seconds: more for consumers that may scale.

@@ -128,28 +128,3 @@ def starved_workers(curves: Curves, window: Window) -> str | None:
     if slip > MOST_SLIP * busy > 0:
         return f"the simulated workers could not keep their pace: they lost {say.percent(slip / busy)} of their time"
     return None
-
-
-def summary(curves: Curves) -> str:
-    """The quality of the evidence, in one line."""
-    planned = sum(phase.messages for phase in curves.setup.phases)
-    run = Window(0, np.inf)
-    sent, late, held = (curves.gain(Sent, field, run) for field in ("sent", "late", "held"))
-    parts = [f"{say.amount(sent - late)} of {say.amount(planned)} sent on schedule"]
-    if curves.setup.producer == "locustfile":
-        parts = [f"{say.counted(sent, 'request')}, at the locustfile's own pace: a slow answer lowers the load"]
-    if held >= 0.5:
-        parts = [f"{say.amount(sent)} of {say.amount(planned)} sent, held back by the broker for {say.span(held)}"]
-    if (yielded := curves.gain(Sent, "yielded", run)) >= 0.5:
-        parts = [f"{say.amount(sent)} of {say.amount(planned)} sent, throttled by the backlog for {say.span(yielded)}"]
-    if shed := curves.gain(Sent, "shed", run):
-        parts.append(f"{say.amount(shed)} shed")
-    if late:
-        parts.append(f"{say.amount(late)} sent late")
-    gap = gaps(curves.known(curves.backlog, run)[0], run, curves.history.end)[0].duration
-    if curves.setup.hides_failures:
-        parts.append("jobs that fail or are unknown to the worker would look finished")
-    parts.append(f"longest gap between samples {gap:.1f} s")
-    if requests := sum(curves.ledger.requests.values()):
-        parts.append(say.counted(requests, "API request"))
-    return "; ".join(parts)

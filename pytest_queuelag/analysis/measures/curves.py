@@ -1,5 +1,6 @@
 """A recording's entries as series over time."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from ...recording.causes import DropCause
 from ...recording.entries import OUTCOMES, Event, FaultSpan, Ledger, Sample, Sent, Worked
 from ...recording.history import History
+from ..evidence.known import Evidence
 from ..windows import Window
 
 Series = NDArray[np.float64]
@@ -17,8 +19,10 @@ USUAL_COMMIT_INTERVAL = 5.0  # Kafka clients' default
 
 
 class Curves:
-    def __init__(self, history: History) -> None:
+    def __init__(self, history: History, run: Sequence[History] = ()) -> None:
         self.history = history
+        self.run = run
+        self.evidence = Evidence.of(history)
         self.setup = history.setup
         self.samples = history.all(Sample)
         self._columns: dict[tuple[type, str], Series] = {}
