@@ -14,12 +14,14 @@ from celery import Celery
 from examples.test_bullmq import test_bullmq_keeps_up  # noqa: F401
 from examples.test_celery import test_celery_keeps_up  # noqa: F401
 from examples.test_sidekiq import test_sidekiq_keeps_up  # noqa: F401
-from pytest_queuelag import Command, Message, checks, preload, steady
+from pytest_queuelag import Command, Message, checks, idle, preload, steady
 from pytest_queuelag.harness.standalone import cluster_at
+from pytest_queuelag.recording.causes import DropCause
 from pytest_queuelag.waiting import wait_for
 
 from . import witness
-from .judging import fails, statuses
+from .job_outcomes import outcomes
+from .judging import fails
 
 JOBS = Path(__file__).parents[2] / "examples/jobs"
 CELERY = "celery -A celery_app worker --without-mingle --without-gossip -Q orders"
@@ -99,7 +101,8 @@ def test_celery_runs_our_tasks_by_priority_and_those_that_fail_did_not_drain(red
 
     assert [int(id) % 4 for id in stored.read_text().split()] == [3] * 5 + [2] * 5 + [1] * 5 + [0] * 4
     fails(run, checks.drains_within("20s"), "1 message left the queue without being processed")
-    fails(run, checks.nothing_lost(), "At least 1 went through failures in the consumer's log")
+    fails(run, checks.nothing_lost(), "At least 1 went through failures that the job framework reported")
+    assert outcomes(run) == (19, 1, False)
 
 
 def test_a_task_that_celery_does_not_know_is_no_drain(redis_broker, queuelag, stored):
@@ -107,7 +110,7 @@ def test_a_task_that_celery_does_not_know_is_no_drain(redis_broker, queuelag, st
     run = queuelag.run(orders, preload(10), worker(f"{CELERY} -P solo", stored))
 
     assert run.backlog.final == 0
-    fails(run, checks.error_rate_below("1%"), "10 of 10 jobs failed")
+    assert outcomes(run) == (0, 10, False)
     fails(run, checks.drains_within("20s"), "10 messages left the queue without being processed")
 
 
@@ -149,6 +152,7 @@ def test_jobs_that_sidekiq_puts_off_for_a_retry_did_not_drain(redis_broker, queu
     assert (run.backlog.final, run.counts.queued, orders.backlog().retries) == (0, 100, 100)
     fails(run, checks.lag_bounded(), "failed, and count as waiting")
     assert [finding.code for finding in run.findings] == ["jobs_failing"]
+    assert (outcomes(run), run.curves.ledger.removed) == ((0, 100, False), {})
     run.expect(checks.nothing_lost())
 
 
@@ -172,12 +176,14 @@ def test_sidekiqs_earlier_retries_are_not_the_runs_and_a_dead_process_is_a_peril
     probe.close()
 
 
-def test_options_that_hide_failures_allow_no_pass_without_a_witness(redis_broker, queuelag, stored):
-    orders = redis_broker.queue("orders", kind="bullmq", job_options={"removeOnFail": True})
-    how = {"consumers": worker(BULLMQ, stored), "messages": lambda _: {"order": -1}}
+def test_bullmq_reports_the_failures_of_jobs_that_it_removes(redis_broker, queuelag, stored):
+    options = {"removeOnFail": 2, "removeOnComplete": True, "attempts": 2}
+    orders = redis_broker.queue("orders", kind="bullmq", job_options=options)
+    run = queuelag.run(orders, preload(20), worker(BULLMQ, stored), lambda id: {"order": id if id % 4 else -1})
 
-    assert statuses(queuelag.run(orders, preload(5), **how), checks.drains_within("10s")) == ["inconclusive"]
-    fails(queuelag.run(orders, preload(5), **how, witness=list), checks.drains_within("10s"), "5 messages left")
+    assert outcomes(run) == (15, 5 * 2, False)
+    assert (run.curves.ledger.removed, run.counts.dead_lettered) == ({DropCause.FAILED_JOBS: 5 - 2}, 2)
+    fails(run, checks.drains_within("10s"), "5 messages left")
 
 
 def test_bullmq_is_counted_as_its_own_api_counts(redis_broker, queuelag):
@@ -210,8 +216,22 @@ def test_bullmqs_failed_jobs_are_dead_letters_after_their_retries(redis_broker, 
     )
 
     assert run.curves.sampled("retries").max() == 5
+    assert outcomes(run) == (15, 5 * 2, False)
     run.expect(checks.dead_lettered(5), checks.nothing_lost())
     fails(run, checks.drains_within("10s"), "5 messages left the queue without being processed")
+
+
+def test_bullmqs_own_drain_is_a_purge(redis_broker, queuelag):
+    orders = redis_broker.queue("orders", kind="bullmq")
+    script = """
+        const queue = new (require("bullmq").Queue)("orders", { connection: { url: process.env.QUEUELAG_URL } });
+        queue.drain().then(() => console.log(0)).then(() => queue.close());"""
+    with queuelag.start(orders, [preload(30), idle("1m")], messages=lambda id: Message({}, priority=id % 2)) as live:
+        asked(orders, "node", "-e", script)
+        live.end_load()
+
+    assert sum(live.recording.curves.ledger.removed.values()) == 30
+    fails(live.recording, checks.drains_within("10s"), "30 messages left")
 
 
 def test_removal_takes_the_queues_own_keys_and_no_others(redis_broker, client, queuelag):

@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING, Any
 from ...errors import BrokerError
 from ...recording.entries import Limits, Tally
 from ...waiting import wait_for
-from ..clients import Outcomes
+from ..celery_events import WORKER_ENVIRONMENT, CeleryReader, TaskTally
+from ..clients import JobReader, Outcomes
 from ..node import Node
 from ..queue import Queue
 from .address import NodeAddress
+from .celery_transport import RabbitTransport
 from .management import short_name
 from .options import limits_of, quorum_priority_levels
 from .probe import Leadership, RabbitProbe
@@ -95,6 +97,15 @@ class RabbitQueue(Queue):
         pushed = counts.get("deliver_no_ack", 0)
         finished = counts.get("ack", 0) + counts.get("get_no_ack", 0) + pushed
         return Tally(finished=finished, redelivered=counts.get("redeliver", 0), auto_acked=pushed)
+
+    def job_reader(self, run: str) -> JobReader:
+        """Any consumer may be a Celery worker. With others, the reader gives no outcomes."""
+        tally = TaskTally(run, self.name, ours=self.ours, dead_letters=self.dead_letter_copies is not None)
+        private = not self.cluster.shape.url
+        return CeleryReader(lambda: RabbitTransport(self.cluster), self.name, tally, private_broker=private)
+
+    def environment(self, *, in_container: bool) -> dict[str, str]:
+        return {**super().environment(in_container=in_container), **WORKER_ENVIRONMENT}
 
     def tap(self) -> "RabbitQueue":
         self.require_ours("a witness would take the messages of")

@@ -49,15 +49,16 @@ class GroupLag:
         removed, deleted = added - stream["length"], stream["max-deleted-entry-id"]
         reached = last is not None and removed > max(last.passed, last.removed)  # into what was unread last time
         trimmed = last is not None and reached and deleted == last.deleted
+        deleted_unread = last is not None and deleted != last.deleted and _order(deleted) > _order(position)
         reset = last is None or read is None or last.read is None or read < last.read
         ready = self._ready(link, stream, group, suspect=reset or trimmed)
         self._last = _Mark(added - ready, read, removed, deleted)
-        if last and last.read is not None and reached and not reset:
+        if last and last.read is not None and (reached or deleted_unread) and not reset:
             skipped = (added - ready - last.passed) - (read - last.read)
             self.lost += max(0, min(skipped, removed - last.removed))
         total = ready + group["pending"]
         # A newer server forgets what a group has skipped as soon as that reads on, so `lost` is only a floor.
-        peril = "trimming" if trimmed else None
+        peril = "trimming" if trimmed else "XDEL of unread entries" if deleted_unread else None
         return Backlog(total, ready, group["pending"], lost=self.lost, finished=added - total - self.lost, peril=peril)
 
     def _ready(self, link: Link, stream: Mapping[str, Any], group: Mapping[str, Any], *, suspect: bool) -> int:

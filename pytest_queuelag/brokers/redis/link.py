@@ -1,7 +1,7 @@
 """One connection, with replies as the server gives them. It never repeats a command by itself."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import redis
@@ -54,21 +54,30 @@ class Link:
 
     def all(self, commands: Sequence[Command], *, refusals: bool = False) -> list[Any]:
         """In one write, which the server takes in one go. With `refusals`, an error is a reply like any other."""
+        if not commands:
+            return []
         try:
             self._connection.connect()
         except (redis.RedisError, OSError) as error:
             self.close()
             raise NotSent(str(error)) from None
-        try:
+        with self._closed_on_error():
             self._connection.send_packed_command(self._connection.pack_commands(commands))
             replies = [self._reply() for _ in commands]
-        except (redis.RedisError, OSError) as error:
-            self.close()
-            raise BrokerError(str(error)) from None
         for reply in replies:
             if isinstance(reply, Refused) and not refusals:
                 raise reply
         return replies
+
+    def has_input(self) -> bool:
+        """Whether a message of a subscription has arrived."""
+        with self._closed_on_error():
+            return bool(self._connection.can_read())
+
+    def receive(self) -> Any:
+        """Waits for a message of a subscription."""
+        with self._closed_on_error():
+            return self._connection.read_response()
 
     def introduce(self) -> None:
         """So that a consumer of the harness is not taken for one of the user's."""
@@ -93,6 +102,14 @@ class Link:
 
     def close(self) -> None:
         self._connection.disconnect()
+
+    @contextmanager
+    def _closed_on_error(self) -> Iterator[None]:
+        try:
+            yield
+        except (redis.RedisError, OSError) as error:
+            self.close()
+            raise BrokerError(str(error)) from None
 
     def _reply(self) -> Any:
         try:

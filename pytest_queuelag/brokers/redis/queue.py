@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING
 from ...errors import UsageError
 from ...recording.entries import Limits
 from ..batching import BatchPublisher
-from ..clients import Outcomes, Receiver
+from ..clients import JobReader, Outcomes, Receiver
 from ..node import Node
 from ..queue import Queue
 from .courier import BATCHING, RedisCourier
 from .kinds import KINDS, Spec, kind_of
+from .outcomes import reader_of
 from .probe import RedisProbe
 
 if TYPE_CHECKING:
@@ -69,6 +70,9 @@ class RedisQueue(Queue):
         """A run passes no check on a queue that nothing was seen to reach, so its readings need not be doubted."""
         self.spec, self.doubted = replace(self.spec, for_workers=workers), False
 
+    def job_reader(self, run: str) -> JobReader | None:
+        return reader_of(self.url, self.spec, run, private_broker=not self.cluster.shape.url)
+
     def listeners(self) -> int | None:
         with closing(self.cluster.link()) as link:
             return kind_of(self.spec).listeners(link)
@@ -80,7 +84,7 @@ class RedisQueue(Queue):
             name: getattr(self.spec, name) for name in ("kind", "group", "task", "prefix", "max_length", "job_options")
         }
         own = dict.fromkeys(KINDS[self.kind].url_variables, variables["QUEUELAG_URL"])
-        return {**variables, "QUEUELAG_OPTIONS": json.dumps(options), **own}
+        return {**variables, "QUEUELAG_OPTIONS": json.dumps(options), **own, **KINDS[self.kind].environment}
 
     def discard_backlog(self) -> None:
         if self.ours:

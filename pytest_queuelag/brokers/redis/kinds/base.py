@@ -14,6 +14,7 @@ from ....errors import UsageError
 from ...clients import Backlog, Outgoing, Receiver
 from ...traits import Traits
 from ..link import OURS, Command, Link
+from ..list_audit import Lists
 
 T = TypeVar("T")
 
@@ -42,8 +43,10 @@ class Kind(ABC):
     options: ClassVar[tuple[str, ...]] = ()
     needs_task: ClassVar[str] = ""  # what task= is, if nothing can be published without it
     url_variables: ClassVar[tuple[str, ...]] = ()  # from which its framework takes the server's address
+    environment: ClassVar[Mapping[str, str]] = {}  # other variables for its workers
     staleness: ClassVar[float] = 0.0
     taken_by: ClassVar[tuple[str, ...]] = ()  # the commands with which a consumer takes jobs
+    also_consuming: ClassVar[tuple[str, ...]] = ()  # other commands that may be the last that a consumer has sent
     # Lua, with KEYS from `keys`: a function body that returns the number of ready jobs, and statements that add
     # `job`, a table of what `encode` gave. Both may use `argument`.
     READY: ClassVar[str]
@@ -91,16 +94,13 @@ class Kind(ABC):
     def remove(self, link: Link) -> None:
         self.purge(link)
 
-    def evicted(self, link: Link, before: Backlog, after: Backlog, taken: int) -> int:
-        """The fewest jobs that went between two readings, in which all consumers of the server asked for `taken`."""
-        return max(0, (before.ready or 0) - (after.ready or 0) - taken)
-
     def listeners(self, link: Link) -> int | None:
         """Redis shows what each client did last, but not to which key."""
         clients = link.clients()
         if clients is None:
             return None
-        return sum(client["cmd"] in self.taken_by and client["name"] != OURS for client in clients)
+        commands = (*self.taken_by, *self.also_consuming)
+        return sum(client["cmd"] in commands and client["name"] != OURS for client in clients)
 
     def new_among(self, retries: set[bytes]) -> int:
         """How many of these jobs were not waiting for a retry at the first reading."""
@@ -109,6 +109,26 @@ class Kind(ABC):
 
     def receiver(self, url: str, prefetch: int) -> Receiver:
         raise UsageError(f"the harness cannot consume a {self.spec.kind} queue")
+
+
+class ListKind(Kind):
+    """A kind whose ready jobs are in lists, from which consumers pop them."""
+
+    batches: ClassVar[bool] = False  # whether a consumer may take several jobs with one command
+
+    @property
+    def list_commands(self) -> list[Command]:
+        """The commands from whose replies `lists` makes a reading."""
+        first = self.keys[0]
+        return [("LINDEX", first, 0), ("LINDEX", first, -1), *(("LLEN", key) for key in self.keys)]
+
+    def lists(self, replies: Sequence[Any]) -> Lists:
+        left, right, *lengths = replies
+        return Lists(tuple(lengths), left, right)
+
+    def evicted(self, link: Link, missing: int) -> int:
+        """The fewest jobs that an eviction has taken, when `missing` have gone from the lists."""
+        return missing
 
 
 class Dear(Generic[T]):

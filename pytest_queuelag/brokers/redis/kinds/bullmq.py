@@ -3,7 +3,9 @@
 import base64
 import math
 import time
+from collections.abc import Sequence
 from itertools import chain
+from typing import Any
 
 import msgspec
 
@@ -11,26 +13,32 @@ from ....recording.entries import DISK_ALARMS
 from ...clients import Backlog, Outgoing
 from ...traits import Traits
 from ..link import Command, Link, literal
-from .base import UNCOUNTED, Dear, Kind, Spec, content, signs_of
+from ..list_audit import Lists
+from .base import UNCOUNTED, Dear, ListKind, Spec, content, signs_of
 
 MOST_READ = 10_000  # of the delayed or waiting jobs, the first are looked into
 CLIENTS_INTERVAL = 0.5
 
 
-class BullMQ(Kind):
+class BullMQ(ListKind):
     traits = Traits("wait + prioritized + active; delayed apart", (DISK_ALARMS,), workers=False, prefetches=False)
     options = ("task", "prefix", "job_options")
     taken_by = ("rpoplpush", "zpopmin")
-    READY = "return redis.call('LLEN', KEYS[1]) + redis.call('ZCARD', KEYS[2])"
+    READY = "return redis.call('LLEN', KEYS[1]) + redis.call('ZCARD', KEYS[2]) + redis.call('LLEN', KEYS[3])"
     # A score holds the priority above a count of arrivals. Idle workers block on the marker.
+    # Version 5 keeps the jobs of a paused queue in `paused`, and resumes by renaming that over `wait`. Version 6 keeps
+    # them in `wait` and merges the two lists, so `paused` is safe where the version is unknown.
     PUSH = """local id, priority = string.format('%d', redis.call('INCR', argument .. 'id')), tonumber(job[1])
+        local paused, version = unpack(redis.call('HMGET', argument .. 'meta', 'paused', 'version'))
         redis.call('HSET', argument .. id, 'priority', priority, 'delay', 0, unpack(job, 2))
         if priority == 0 then
-            redis.call('LPUSH', KEYS[1], id)
+            local major = tonumber(string.match(version or '', '^bullmq:(%d+)')) or 5
+            local apart = paused and (major < 6 or redis.call('EXISTS', KEYS[3]) == 1)
+            redis.call('LPUSH', KEYS[apart and 3 or 1], id)
         else
             redis.call('ZADD', KEYS[2], priority * 2^32 + redis.call('INCR', argument .. 'pc') % 2^32, id)
         end
-        if redis.call('HEXISTS', argument .. 'meta', 'paused') == 0 then
+        if not paused then
             redis.call('ZADD', argument .. 'marker', 0, '0')
         end"""
 
@@ -44,15 +52,21 @@ class BullMQ(Kind):
 
     @property
     def keys(self) -> list[str]:
-        return self._keys("wait", "prioritized")
+        return self._keys("wait", "prioritized", "paused")
 
     @property
     def argument(self) -> str:
         return f"{self._prefix}:{self.spec.name}:"
 
     @property
-    def drop_rules(self) -> tuple[str, ...]:
-        return ("removeOnFail",) if self.spec.job_options.get("removeOnFail", False) is not False else ()
+    def list_commands(self) -> list[Command]:
+        wait, prioritized, paused, id = self._keys("wait", "prioritized", "paused", "id")
+        ends: list[Command] = [("LINDEX", wait, 0), ("LINDEX", wait, -1)]
+        return [*ends, ("LLEN", wait), ("LLEN", paused), ("ZCARD", prioritized), ("GET", id)]
+
+    def lists(self, replies: Sequence[Any]) -> Lists:
+        left, right, waiting, paused, prioritized, added = replies
+        return Lists((waiting + paused, prioritized), left, right, int(added or 0))
 
     def encode(self, outgoing: Outgoing, run: str) -> Command:
         priority = outgoing.message.priority or 0
@@ -90,14 +104,14 @@ class BullMQ(Kind):
             finished=int(added or 0) - ready - working - replies[7] - dead,
         )
 
-    def evicted(self, link: Link, before: Backlog, after: Backlog, taken: int) -> int:
+    def evicted(self, link: Link, missing: int) -> int:
         """A job's hash can go while its id stays in the queue. A worker then runs it without its data."""
         ids = list(self._next_ids(link) - self._hollow)
         kept = link.all([("EXISTS", self.argument.encode() + id) for id in ids])
         # One that has been finished and removed meanwhile has no hash either.
         gone = {id for id, there in zip(ids, kept, strict=True) if not there} & self._next_ids(link)
         self._hollow |= gone
-        return len(gone) + max(0, super().evicted(link, before, after, taken) - len(self._hollow))
+        return len(gone) + max(0, missing - len(self._hollow))
 
     def purge(self, link: Link) -> None:
         for key in self._keys("wait", "paused", "prioritized", "delayed"):
@@ -115,7 +129,7 @@ class BullMQ(Kind):
         return [self.argument + ending for ending in endings]
 
     def _next_ids(self, link: Link) -> set[bytes]:
-        wait, prioritized = self.keys
+        wait, prioritized = self._keys("wait", "prioritized")
         return set(chain(*link.all([("LRANGE", wait, -MOST_READ, -1), ("ZRANGE", prioritized, 0, MOST_READ - 1)])))
 
     def _find_retries(self, link: Link) -> set[bytes]:

@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 import msgspec
 
 from ....recording.entries import DEAD_LETTERS, DISK_ALARMS
+from ...celery_events import WORKER_ENVIRONMENT, task_id_prefix
 from ...clients import Backlog, Outgoing
 from ...traits import Traits
 from ..link import Command, Link, literal
-from .base import Kind, Spec, content, decoded
+from .base import ListKind, Spec, content, decoded
 
 SEPARATOR = "\x06\x16"
 STEPS = (0, 3, 6, 9)  # a priority is rounded down to one of these, and the lowest is served first
@@ -25,7 +26,24 @@ class _Reserved(NamedTuple):
     routing_key: str | None
 
 
-class Celery(Kind):
+def envelope(
+    body: bytes, headers: dict[str, Any], id: str, *, exchange: str = "", routing_key: str = "", priority: int = 0
+) -> bytes:
+    """A JSON message, as kombu writes it to Redis."""
+    properties = {
+        "correlation_id": id,
+        "delivery_mode": 2,
+        "delivery_info": {"exchange": exchange, "routing_key": routing_key},
+        "priority": priority,
+        "body_encoding": "base64",
+        "delivery_tag": id,
+    }
+    content_fields = {"content-type": "application/json", "content-encoding": "utf-8"}
+    text = base64.b64encode(body).decode()
+    return msgspec.json.encode({"body": text, **content_fields, "headers": headers, "properties": properties})
+
+
+class Celery(ListKind):
     traits = Traits(
         "all priority lists + its share of the unacked hash",
         (DISK_ALARMS, DEAD_LETTERS),
@@ -36,6 +54,7 @@ class Celery(Kind):
     )
     options = ("task", "prefix", "job_options")
     needs_task = "the name of a Celery task, such as 'shop.tasks.store'"
+    environment = WORKER_ENVIRONMENT
     url_variables = ("CELERY_BROKER_URL",)
     taken_by = ("brpop",)
     READY = """local ready = 0
@@ -55,24 +74,13 @@ class Celery(Kind):
 
     def encode(self, outgoing: Outgoing, run: str) -> Command:
         """Celery's message protocol 2, in kombu's envelope."""
-        data, id, priority = content(outgoing.message.body), str(uuid.uuid4()), outgoing.message.priority or 0
+        data, priority = content(outgoing.message.body), outgoing.message.priority or 0
+        id = task_id_prefix(run, self.spec.name) + str(uuid.uuid4()).partition("-")[2]
         args, kwargs = ([], data) if isinstance(data, dict) else (data if isinstance(data, list) else [data], {})
         headers = {"lang": "py", "task": self.spec.task, "id": id, "root_id": id, "retries": 0}
-        envelope = {
-            "body": base64.b64encode(msgspec.json.encode([args, kwargs, {}])).decode(),
-            "content-type": "application/json",
-            "content-encoding": "utf-8",
-            "headers": {**headers, **self.spec.job_options, **outgoing.headers(run)},
-            "properties": {
-                "correlation_id": id,
-                "delivery_mode": 2,
-                "delivery_info": {"exchange": "", "routing_key": self.spec.name},
-                "priority": priority,
-                "body_encoding": "base64",
-                "delivery_tag": id,
-            },
-        }
-        return [bisect(STEPS, priority), msgspec.json.encode(envelope)]
+        headers |= {**self.spec.job_options, **outgoing.headers(run)}
+        body = msgspec.json.encode([args, kwargs, {}])
+        return [bisect(STEPS, priority), envelope(body, headers, id, routing_key=self.spec.name, priority=priority)]
 
     def exists(self, link: Link) -> bool:
         """An empty queue has no list. Producers and workers leave a binding when they declare it."""

@@ -4,17 +4,18 @@ from ....recording.entries import DEAD_LETTERS, DISK_ALARMS
 from ...clients import Backlog, Outgoing
 from ...traits import Traits
 from ..link import Command, Link
+from ..list_audit import POPS
 from ..list_receiver import ListReceiver, wrapped
-from .base import Kind
-
-POPS = ("rpop", "lpop", "brpop", "blpop", "lmove", "blmove", "rpoplpush", "brpoplpush", "lmpop", "blmpop")
+from .base import ListKind
 
 
-class PlainList(Kind):
+class PlainList(ListKind):
     traits = Traits(
         "its length", (DISK_ALARMS, DEAD_LETTERS), counts_consumers=False, shows_taken=False, loses_taken=True
     )
     taken_by = POPS
+    batches = True
+    also_consuming = ("lrange", "ltrim", "exec")
     READY = "return redis.call('LLEN', KEYS[1])"
     PUSH = "redis.call('LPUSH', KEYS[1], job[1])"
 

@@ -13,9 +13,10 @@ from ....recording.entries import DISK_ALARMS
 from ...clients import Backlog, Outgoing
 from ...traits import Traits
 from ..link import Command, Link
-from .base import UNCOUNTED, Dear, Kind, Spec, content, decoded, signs_of
+from .base import UNCOUNTED, Dear, ListKind, Spec, content, decoded, signs_of
 
 HEARTBEAT = 10.0
+OVERDUE = HEARTBEAT + 2
 RECORD_LASTS = 60.0  # after a heartbeat
 SILENCE = 25.0  # after which a process is taken to be dead, and its jobs to be gone
 SETS = ("retry", "schedule", "dead")  # each is shared by all queues
@@ -39,13 +40,14 @@ class _Info(msgspec.Struct):
     capsules: dict[str, _Capsule] = {}
 
 
-class _Process(NamedTuple):
+class Process(NamedTuple):
+    queues: set[str]
     beat: bytes
-    silent: float
-    busy: list[tuple[bytes, bytes]]  # the key and the field of each job of this queue
+    silent: float  # seconds since that heartbeat
+    busy: tuple[tuple[bytes, bytes], ...] = ()  # the key and the field of each job of one queue
 
 
-class Sidekiq(Kind):
+class Sidekiq(ListKind):
     traits = Traits(
         "the queue + busy; retries, scheduled and dead apart",
         (DISK_ALARMS,),
@@ -131,35 +133,23 @@ class Sidekiq(Kind):
         for key in SETS:
             self._remove_from(link, key)
 
-    def _processes(self, link: Link) -> dict[bytes, _Process]:
+    def _processes(self, link: Link) -> dict[bytes, Process]:
         """Those that serve this queue. Before Sidekiq 7, the key of their jobs ended in :workers."""
-        names = link.call("SMEMBERS", "processes")
-        commands: list[Command] = []
-        for name in names:
-            commands += [("HMGET", name, "info", "beat"), ("PTTL", name)]
-            commands += [("HGETALL", name + b":work"), ("HGETALL", name + b":workers")]
-        replies, found = link.all(commands), {}
-        for number, name in enumerate(names):
-            (text, beat), left, *work = replies[4 * number : 4 * number + 4]
-            info = decoded(text, _Info)
-            if info and self.spec.name in [*info.queues, *(q for c in info.capsules.values() for q in c.weights)]:
-                busy = [
-                    (name + ending, field)
-                    for ending, jobs in zip((b":work", b":workers"), work, strict=True)
-                    for field, job in zip(jobs[::2], jobs[1::2], strict=True)
-                    if self._is_ours(job)
-                ]
-                found[name] = _Process(beat, RECORD_LASTS - left / 1000, busy)
-        return found
+        serving = {name: process for name, process in processes(link).items() if self.spec.name in process.queues}
+        places = [(name, name + ending) for name in serving for ending in (b":work", b":workers")]
+        for (name, key), jobs in zip(places, link.all([("HGETALL", key) for _, key in places]), strict=True):
+            busy = [(key, field) for field, job in zip(jobs[::2], jobs[1::2], strict=True) if self._is_ours(job)]
+            serving[name] = serving[name]._replace(busy=(*serving[name].busy, *busy))
+        return serving
 
     def _await_heartbeats(self, link: Link) -> dict[bytes, bytes]:
         """Returns the processes whose heartbeat is overdue."""
-        first, deadline = self._processes(link), time.monotonic() + HEARTBEAT + 2
+        first, deadline = self._processes(link), time.monotonic() + OVERDUE
         while True:
             waiting = {
                 name: p for name, p in self._processes(link).items() if name in first and first[name].beat == p.beat
             }
-            if time.monotonic() >= deadline or all(process.silent > HEARTBEAT + 2 for process in waiting.values()):
+            if time.monotonic() >= deadline or all(process.silent > OVERDUE for process in waiting.values()):
                 return {name: process.beat for name, process in waiting.items()}
             time.sleep(0.1)
 
@@ -179,6 +169,20 @@ class Sidekiq(Kind):
 
     def _is_ours(self, text: bytes) -> bool:
         return (job := decoded(text, _Job)) is not None and job.queue == self.spec.name
+
+
+def processes(link: Link) -> dict[bytes, Process]:
+    """All processes that have a heartbeat on record, by name."""
+    names, found = link.call("SMEMBERS", "processes"), {}
+    commands: list[Command] = []
+    for name in names:
+        commands += [("HMGET", name, "info", "beat"), ("PTTL", name)]
+    replies = link.all(commands)
+    for name, (text, beat), left in zip(names, replies[::2], replies[1::2], strict=True):
+        if info := decoded(text, _Info):
+            queues = {*info.queues, *(queue for capsule in info.capsules.values() for queue in capsule.weights)}
+            found[name] = Process(queues, beat, RECORD_LASTS - left / 1000)
+    return found
 
 
 def _count(ids: set[bytes] | None) -> int | None:

@@ -1,5 +1,7 @@
 """A stream, with the consumer group whose lag counts."""
 
+from dataclasses import replace
+
 from ....errors import BrokerError, UsageError
 from ....recording.entries import DEAD_LETTERS, DISK_ALARMS
 from ...clients import KEY_HEADER, Backlog, Outgoing
@@ -28,6 +30,8 @@ class Stream(Kind):
     def __init__(self, spec: Spec) -> None:
         super().__init__(spec)
         self._seen = False
+        self._added: int | None = None  # the stream's own count, at the last reading
+        self._arrived: int | None = 0
         self._lag = GroupLag(spec.name)
 
     @property
@@ -65,18 +69,21 @@ class Stream(Kind):
         stream = None if isinstance(info, Refused) else pairs(info)
         found = [] if isinstance(groups, Refused) else [pairs(group) for group in groups]
         group = next((group for group in found if group["name"] == self.spec.group.encode()), None)
+        added = stream["entries-added"] if stream else 0
+        replaced = self._added is not None and added < self._added
         if stream and group:
+            if replaced:
+                self._lag.forget()
+            backlog = self._lag.read(link, stream, group)
             self._seen = True
-            return self._lag.read(link, stream, group)
+            return self._with_arrivals(replace(backlog, peril=REMOVED) if replaced else backlog, added)
         if not self._seen or not (stream or kind == b"none"):
             raise BrokerError(f"there is no stream {name!r} with the group {self.spec.group!r}")
         # It went while we watched, and the group with it. Whatever has been added since waits.
         self._lag.forget()
         length = stream["length"] if stream else 0
-        return Backlog(total=length, ready=length, in_flight=0, lost=self._lag.lost, finished=0, peril=REMOVED)
-
-    def evicted(self, link: Link, before: Backlog, after: Backlog, taken: int) -> int:
-        return (before.ready or 0) if after.peril == REMOVED != before.peril else 0
+        backlog = Backlog(total=length, ready=length, in_flight=0, lost=self._lag.lost, finished=0, peril=REMOVED)
+        return self._with_arrivals(backlog, added)
 
     def purge(self, link: Link) -> None:
         name, group = self.spec.name, self.spec.group
@@ -94,6 +101,13 @@ class Stream(Kind):
 
     def receiver(self, url: str, prefetch: int) -> StreamReceiver:
         return StreamReceiver(url, self.spec.name, self.spec.group, prefetch, owned=self.spec.owned)
+
+    def _with_arrivals(self, backlog: Backlog, added: int) -> Backlog:
+        """A stream's count of its entries goes when the stream does."""
+        if self._arrived is not None and self._added is not None:
+            self._arrived = None if backlog.peril == REMOVED else self._arrived + added - self._added
+        self._added = added
+        return replace(backlog, arrived=self._arrived, takes_counted=True)
 
     def _skip_to_end(self, link: Link) -> None:
         """Without ENTRIESREAD, Redis would not know the lag until the group has caught up once."""

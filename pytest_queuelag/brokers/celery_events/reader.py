@@ -1,0 +1,165 @@
+"""Follows Celery's workers: asks which queues they consume, turns their task events on, and reads those."""
+
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple, Protocol
+
+import msgspec
+
+from ...errors import BrokerError
+from ...waiting import wait_for
+from ..clients import JobCounts
+from .tally import Event, TaskTally
+
+EVENT_EXCHANGE, CONTROL_EXCHANGE = "celeryev", "celery.pidbox"
+# The `celery` command takes its options from the environment too. This one is -E, and so covers the first task.
+WORKER_ENVIRONMENT = {"CELERY_WORKER_TASK_EVENTS": "1"}
+REPLY_TIMEOUT = 2.0
+QUIET = 0.1  # seconds without an event, after which the last reading takes it that no more are on their way
+_EVENTS = msgspec.json.Decoder(Event | list[Event])
+
+
+class Received(NamedTuple):
+    body: bytes
+    ticket: str | None = None  # of the command that this is a reply to. An event has none
+
+
+class Transport(Protocol):
+    """Celery's events and remote control on one broker. Any method but `close` may raise BrokerError."""
+
+    reply_queue: str
+    late: bool  # whether it began to listen after the consumers may have started
+
+    def find_celery(self) -> bool:
+        """Whether the consumers may be Celery's. If they are not, it may stop listening until the next call."""
+
+    def broadcast(self, command: bytes) -> int:
+        """Sends a command to all workers, and returns how many are listening."""
+
+    def receive(self, *, replies: bool) -> Sequence[Received]:
+        """The messages that have arrived. Replies may be left waiting unless they are asked for."""
+
+    def close(self) -> None: ...
+
+
+class CeleryReader:
+    """Turns events on by remote control only on a `private_broker`, which is one that the fixtures started."""
+
+    def __init__(self, connect: Callable[[], Transport], queue: str, tally: TaskTally, *, private_broker: bool) -> None:
+        self._queue = queue
+        self._tally = tally
+        self._private_broker = private_broker
+        self._lock = threading.Lock()  # consumers can attach while the sampler reads
+        self._queues: dict[str, set[str]] = {}  # by worker. Workers with one name count as one
+        self._heard: set[str] = set()
+        self._awaited = 0  # replies
+        self._load_may_have_begun = False
+        self._searched = False
+        self._transport: Transport | None = None  # None for good once an event may have been missed
+        with suppress(BrokerError):
+            self._transport = connect()
+        self._find_workers(patience=0)
+        self._load_may_have_begun = True
+
+    def consumers_attached(self) -> None:
+        self._searched = True
+        if self._use(lambda transport: transport.find_celery()):
+            self._find_workers(patience=0.5)  # a worker may take from its queue just before it listens for commands
+
+    def read(self, *, final: bool = False) -> JobCounts | None:
+        if not self._searched:
+            self._searched = True
+            self._use(lambda transport: transport.find_celery())
+        if self._use(self._poll) is not None and final and self._heard:
+            self._await_quiet()
+        with self._lock:
+            if self._transport is None:
+                return None
+            return self._tally.counts(self._queues, private_broker=self._private_broker)
+
+    def close(self) -> None:
+        with self._lock:
+            self._give_up()
+
+    def _find_workers(self, patience: float) -> None:
+        def answered() -> bool:
+            return self._use(self._poll) is None or not self._awaited
+
+        with suppress(BrokerError):  # a reply that comes later is read with the events
+            wait_for("a worker", lambda: self._use(self._ask_for_queues) != 0, timeout=patience)
+            wait_for("the workers' replies", answered, timeout=REPLY_TIMEOUT, interval=0.01)
+
+    def _await_quiet(self) -> None:
+        def quiet() -> bool:
+            time.sleep(QUIET)
+            return not self._use(self._poll)
+
+        with suppress(BrokerError):  # workers of other queues may never fall silent
+            wait_for("the last events", quiet, timeout=REPLY_TIMEOUT, interval=0)
+
+    def _use(self, step: Callable[[Transport], int]) -> int | None:
+        with self._lock:
+            try:
+                return step(self._transport) if self._transport else None
+            except (BrokerError, msgspec.DecodeError, UnicodeDecodeError):  # only JSON is read, and never a pickle
+                self._give_up()
+                return None
+
+    def _give_up(self) -> None:
+        if self._transport:
+            self._transport.close()
+            self._transport = None
+
+    def _poll(self, transport: Transport) -> int:
+        """Returns the number of messages."""
+        messages, heard = transport.receive(replies=self._awaited > 0), len(self._heard)
+        for body, ticket in messages:
+            if ticket is not None:
+                self._awaited = max(0, self._awaited - 1)
+                for worker, reply in msgspec.json.decode(body, type=dict[str, Any]).items():
+                    self._on_reply(transport, ticket, worker, reply)
+                continue
+            decoded = _EVENTS.decode(body)
+            for event in decoded if isinstance(decoded, list) else [decoded]:
+                self._tally.add(event)
+                if event.type not in ("worker-online", "worker-offline", "task-sent"):  # or it takes no commands
+                    self._heard.add(event.hostname)
+        if len(self._heard) > heard and self._heard - self._queues.keys():
+            self._ask_for_queues(transport)
+        return len(messages)
+
+    def _ask_for_queues(self, transport: Transport) -> int:
+        listening = _send(transport, "active_queues")
+        self._awaited += listening
+        return listening
+
+    def _on_reply(self, transport: Transport, command: str, worker: str, reply: Any) -> None:
+        def ask(next_command: str) -> None:
+            self._awaited += min(1, _send(transport, next_command, worker))
+
+        if command == "active_queues" and isinstance(reply, list):
+            names = {str(queue.get("name")) for queue in reply if isinstance(queue, dict)}
+            new = self._queue not in self._queues.setdefault(worker, set())
+            self._queues[worker] |= names
+            if self._queue in names and new and transport.late:
+                ask("stats")
+            if self._queue in names and self._private_broker:
+                ask("enable_events")
+        elif command == "enable_events" and reply == {"ok": "task events enabled"} and self._load_may_have_begun:
+            ask("stats")
+        elif command == "stats" and (not isinstance(reply, dict) or reply.get("total") != {}):
+            raise BrokerError(f"{worker} ran tasks before its events were read")
+
+
+def _send(transport: Transport, command: str, worker: str | None = None) -> int:
+    """A reply through the nameless exchange needs no binding."""
+    message = {
+        "method": command,
+        "arguments": {},
+        "destination": worker and [worker],
+        "ticket": command,
+        "reply_to": {"exchange": "", "routing_key": transport.reply_queue},
+    }
+    return transport.broadcast(msgspec.json.encode(message))

@@ -1,0 +1,101 @@
+"""Celery's events and remote control on RabbitMQ, through an exclusive queue that goes with its connection."""
+
+import secrets
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+import pika
+
+from ...errors import BrokerError
+from ..celery_events import CONTROL_EXCHANGE, EVENT_EXCHANGE, Received
+from .link import Link
+from .management import NotFound
+
+if TYPE_CHECKING:
+    from .cluster import RabbitCluster
+
+TIMEOUT = 2.0
+MOST_PUMPS = 500  # in one reading
+NOT_FOUND = 404
+
+
+class RabbitTransport:
+    """Nothing says beforehand that a program is a Celery worker, so this listens until the consumers have attached."""
+
+    def __init__(self, cluster: "RabbitCluster") -> None:
+        self.reply_queue = ""
+        self.late = False
+        self._cluster = cluster
+        self._link: Link | None = None
+        self._inbox: list[Received] = []
+        self._any_message = False
+        self._listen()
+
+    def find_celery(self) -> bool:
+        if self._link:
+            self._link.call("basic_qos", TIMEOUT, prefetch_count=0)  # the reply comes after what was delivered so far
+        found = self._any_message or self._workers() > 0
+        if not found:
+            self.close()
+        elif not self._link:
+            self.late = True
+            self._listen()
+        return found
+
+    def broadcast(self, command: bytes) -> int:
+        if not self._link or not (workers := self._workers()):
+            return 0
+        self._pump(self._link)
+        properties = pika.BasicProperties(content_type="application/json", content_encoding="utf-8", headers={})
+        self._link.channel.basic_publish(CONTROL_EXCHANGE, "", command, properties)
+        self._pump(self._link)
+        return workers
+
+    def receive(self, *, replies: bool) -> Sequence[Received]:
+        if self._link:
+            self._pump(self._link)
+        messages, self._inbox = self._inbox, []
+        return messages
+
+    def close(self) -> None:
+        if self._link:
+            self._link.close()
+            self._link = None
+
+    def _listen(self) -> None:
+        """On an existing broker, it waits for a worker to declare the exchange."""
+        self.reply_queue = name = f"queuelag-celery-{secrets.token_hex(8)}"
+        self._link = link = Link(self._cluster.url, "celery events")
+        try:
+            passive = bool(self._cluster.shape.url)
+            exchange = {"exchange": EVENT_EXCHANGE, "exchange_type": "topic", "durable": True, "passive": passive}
+            link.call("exchange_declare", TIMEOUT, **exchange)
+            link.call("queue_declare", TIMEOUT, queue=name, exclusive=True, arguments={"x-queue-type": "classic"})
+            link.call("queue_bind", TIMEOUT, queue=name, exchange=EVENT_EXCHANGE, routing_key="#")
+            link.call("basic_consume", TIMEOUT, queue=name, on_message_callback=self._on_message, auto_ack=True)
+        except BrokerError:
+            self.close()
+            if link.reply_code != NOT_FOUND:
+                raise
+
+    def _workers(self) -> int:
+        """Each worker that takes commands has bound a queue of its own to the control exchange."""
+        path = ("exchanges", self._cluster.vhost, CONTROL_EXCHANGE, "bindings", "source")
+        with suppress(NotFound):
+            return len(self._cluster.ask(lambda api: api.get(*path)))
+        return 0
+
+    def _pump(self, link: Link) -> None:
+        for _ in range(MOST_PUMPS):
+            received = link.connection.bytes_received
+            link.pump(0)
+            if link.error:
+                raise BrokerError(link.error)
+            if link.connection.bytes_received == received:
+                return
+
+    def _on_message(self, _channel: Any, method: Any, properties: Any, body: bytes) -> None:
+        self._any_message = True
+        ticket = None if method.exchange else str((properties.headers or {}).get("ticket"))
+        self._inbox.append(Received(body, ticket))

@@ -1,0 +1,129 @@
+"""Reads the outcomes of BullMQ's jobs from the queue's event stream, which has them even when a job is removed."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+
+import msgspec
+
+from ....errors import BrokerError
+from ...clients import JobCounts
+from ...job_errors import JobErrors
+from ..kinds import BullMQ
+from ..link import Link
+
+TIMEOUT = 1.0
+PAGE, MOST_PAGES = 2000, 50
+# Returns the stream's counts, the size of the failed set, the id counter, and the next entries. It leaves out the
+# fields and the events that do not matter, which would take Python ten times as long to parse.
+_READ = """#!lua flags=no-writes
+local stream, last, count, events, previous = {}, ARGV[1], 0, {}, nil
+if redis.call('EXISTS', KEYS[1]) == 1 then
+    local info = redis.call('XINFO', 'STREAM', KEYS[1])
+    for n = 1, #info, 2 do stream[info[n]] = info[n + 1] end
+    if last == '$' then last = stream['last-generated-id'] end
+    for _, entry in ipairs(redis.call('XRANGE', KEYS[1], '(' .. last, '+', 'COUNT', ARGV[2])) do
+        local fields = {}
+        for n = 1, #entry[2], 2 do fields[entry[2][n]] = entry[2][n + 1] end
+        last, count = entry[1], count + 1
+        if fields.jobId and fields.event ~= 'active' and fields.event ~= 'progress' then
+            events[#events + 1] = {fields.event, fields.jobId, fields.prev or '', fields.failedReason or ''}
+        end
+    end
+end
+return {stream['entries-added'] or 0, stream.length or 0, redis.call('ZCARD', KEYS[2]),
+    tonumber(redis.call('GET', KEYS[3])) or 0, last == '$' and '0-0' or last, count,
+    #events > 0 and cjson.encode(events) or '[]'}"""
+Event = tuple[str, str, str, str]  # its name, the job's id, the job's previous state, and why it failed
+
+
+class EventTally:
+    def __init__(self) -> None:
+        self.completed = self.failed = self.added = 0
+        self.errors = JobErrors()
+        self._just_added: str | None = None
+
+    def add(self, events: Iterable[Event]) -> list[str]:
+        """Returns the id of each job that a worker handed back: for a retry, a rate limit or a delay of its own."""
+        handed_back = []
+        for name, id, previous, reason in events:
+            if name == "completed":
+                self.completed += 1
+            elif name == "failed":
+                self.failed += 1
+                self.errors.add(reason)
+            elif name == "added":
+                self.added += 1
+            elif (name, previous) == ("waiting", "active") or (name == "delayed" and id != self._just_added):
+                handed_back.append(id)
+            elif name == "stalled" and handed_back[-1:] == [id]:  # its worker has died, and its handler did not fail
+                handed_back.pop()
+            self._just_added = id if name == "added" else None
+        return handed_back
+
+
+class BullMQReader:
+    def __init__(self, url: str, kind: BullMQ) -> None:
+        self._link = Link(url, TIMEOUT)
+        self._kind = kind
+        self._tally = EventTally()
+        self._handed_back: list[str] = []
+        self._retried = self._kept = 0
+        self._position: bytes | None = None  # None for good once an event may have been missed
+        with suppress(BrokerError):
+            earlier = kind.read(self._link, exact=False)
+            self._earlier_jobs = bool(earlier.total or earlier.delayed)
+            self._passed, _, self._fewest_failed, self._first_id, self._position, _, _ = self._page(b"$")
+            self._last_id = self._first_id
+
+    def consumers_attached(self) -> None:
+        pass
+
+    def read(self, *, final: bool = False) -> JobCounts | None:
+        try:
+            caught_up = any(self._read_page() for _ in range(MOST_PAGES))
+            self._count_retries()
+        except BrokerError:  # the stream keeps the events for the next reading
+            return None
+        if self._position is None or not caught_up:
+            return None
+        tally = self._tally
+        # The harness's publisher adds a job without an event, so a mix shows that others have added jobs too.
+        others = tally.added > 0 and (tally.added < self._last_id - self._first_id or not self._kind.spec.owned)
+        return JobCounts(
+            succeeded=tally.completed,
+            failed=tally.failed + self._retried,
+            discarded=max(0, tally.failed - self._kept),
+            shared=self._earlier_jobs or others,
+            errors=tally.errors.reasons,
+        )
+
+    def close(self) -> None:
+        self._link.close()
+
+    def _page(self, after: bytes) -> tuple[int, int, int, int, bytes, int, bytes]:
+        keys = [self._kind.argument + ending for ending in ("events", "failed", "id")]
+        return tuple(self._link.call("EVAL", _READ, len(keys), *keys, after, PAGE))
+
+    def _read_page(self) -> bool:
+        """Returns whether there is no more to read."""
+        if self._position is None:
+            return True
+        added, length, failed, self._last_id, self._position, count, events = self._page(self._position)
+        trimmed_unread, self._passed = added - length > self._passed, self._passed + count
+        if trimmed_unread or added < self._passed or (count < PAGE and added != self._passed):
+            self._position = None
+            return True
+        self._fewest_failed = min(failed, self._fewest_failed)
+        self._kept = max(self._kept, failed - self._fewest_failed)
+        self._handed_back += self._tally.add(msgspec.json.decode(events.decode(errors="replace"), type=list[Event]))
+        return count < PAGE
+
+    def _count_retries(self) -> None:
+        """The event does not say why a job was handed back, but its hash does. A job that has gone counts as failed."""
+        if not self._handed_back:
+            return
+        keys = [self._kind.argument + id for id in self._handed_back]
+        for timestamp, reason in self._link.all([("HMGET", key, "timestamp", "failedReason") for key in keys]):
+            self._retried += timestamp is None or reason is not None
+            self._tally.errors.add((reason or b"").decode(errors="replace"))
+        self._handed_back = []

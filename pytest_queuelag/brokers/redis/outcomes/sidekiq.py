@@ -1,0 +1,92 @@
+"""Reads the outcomes of Sidekiq's jobs from its two counters, which all queues share.
+
+A process adds to them at each heartbeat and when it shuts down. One that is killed takes its last counts along.
+"""
+
+from contextlib import suppress
+
+import msgspec
+
+from ....errors import BrokerError
+from ...clients import JobCounts
+from ...job_errors import JobErrors
+from ..kinds import Sidekiq
+from ..kinds.base import decoded
+from ..kinds.sidekiq import OVERDUE, SILENCE, processes
+from ..link import Link
+from ..server_stats import INFO, ServerStats
+
+TIMEOUT = 1.0
+
+
+class _FailedJob(msgspec.Struct):
+    queue: str
+    error_class: str = ""
+    error_message: str = ""
+
+
+class SidekiqReader:
+    def __init__(self, url: str, kind: Sidekiq) -> None:
+        self._link = Link(url, TIMEOUT)
+        self._name = kind.spec.name
+        self._errors = JobErrors()
+        self._workers: set[bytes] = set()  # the processes of this queue that were seen alive
+        self._other_queues = False  # whether a process has served one
+        self._discarded = 0
+        self._missed = True
+        with suppress(BrokerError):
+            earlier = kind.read(self._link, exact=False)
+            # A process that runs already may have counted jobs that it has yet to report.
+            self._earlier_jobs = any((earlier.total, earlier.consumers, earlier.retries, earlier.scheduled))
+            self._earlier_jobs |= not kind.spec.owned
+            self._first, self._first_stats = self._counters()
+            self._latest, self._missed = self._first, False
+
+    def consumers_attached(self) -> None:
+        pass
+
+    def read(self, *, final: bool = False) -> JobCounts | None:
+        """The run's last reading of the backlog has waited for a heartbeat of each process that is left."""
+        if self._missed:
+            return None
+        try:
+            self._follow_processes(OVERDUE if final else SILENCE)
+            (processed, failed), stats = self._counters()
+            if failed > self._latest[1]:
+                self._read_errors()
+        except BrokerError:
+            return None
+        self._missed |= processed < self._latest[0] or failed < self._latest[1]
+        # A failure is counted a moment before its job is stored, so the newest ones wait for the next reading.
+        settled, self._latest = (failed if final else self._latest[1]) - self._first[1], (processed, failed)
+        if self._missed or not self._workers:
+            return None
+        shared = self._earlier_jobs or self._other_queues
+        # A failed job is kept by ZADD, as a retry or as dead. One that a shutdown interrupts goes back by RPUSH.
+        server = stats.activity_since(self._first_stats)
+        if server and not server.count("rpush") and not self._other_queues:
+            self._discarded = max(self._discarded, settled - server.count("zadd"))
+        attempts, failures = processed - self._first[0], failed - self._first[1]
+        return JobCounts(max(0, attempts - failures), failures, self._discarded, shared, self._errors.reasons)
+
+    def close(self) -> None:
+        self._link.close()
+
+    def _counters(self) -> tuple[tuple[int, int], ServerStats]:
+        (processed, failed), info = self._link.all([("MGET", "stat:processed", "stat:failed"), INFO])
+        return (int(processed or 0), int(failed or 0)), ServerStats(info)
+
+    def _follow_processes(self, longest_silence: float) -> None:
+        for name, process in processes(self._link).items():
+            if process.silent >= longest_silence:
+                self._missed |= name in self._workers
+                continue
+            self._other_queues |= bool(process.queues - {self._name})
+            if self._name in process.queues:
+                self._workers.add(name)
+
+    def _read_errors(self) -> None:
+        for newest in self._link.all([("ZRANGE", key, -5, -1) for key in ("retry", "dead")]):
+            for job in (decoded(text, _FailedJob) for text in newest):
+                if job and job.queue == self._name and job.error_class:
+                    self._errors.add(f"{job.error_class}: {job.error_message}")

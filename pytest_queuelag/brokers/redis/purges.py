@@ -1,0 +1,116 @@
+"""Watches a queue for jobs that leave it without a consumer having taken them."""
+
+from abc import ABC, abstractmethod
+from dataclasses import replace
+
+from ..clients import Backlog
+from .kinds import Kind, ListKind
+from .kinds.stream import REMOVED
+from .link import Link, Refused
+from .list_audit import ListAudit, Lists
+from .notifications import KeyEvent, Notifications, are_enabled
+from .server_stats import EVICTION, INFO, Activity, ServerStats
+
+MOST_CHANGES = 50_000  # with more between two readings, as in a large preload, notifications take too long to read
+SKIPPING = "a reset of the group's position"
+
+
+class PurgeDetector(ABC):
+    def __init__(self) -> None:
+        self._stats: ServerStats | None = None
+
+    @abstractmethod
+    def annotate(self, link: Link, backlog: Backlog) -> Backlog:
+        """Adds to a reading what has happened to the queue since the previous one."""
+
+    def close(self) -> None:  # noqa: B027
+        pass
+
+    def _advance(self, info: bytes) -> tuple[Activity | None, str | None]:
+        """What the server's clients have done since the last call, and how the server may have lost keys."""
+        earlier, self._stats = self._stats, ServerStats(info)
+        if earlier is None:
+            return None, None
+        return self._stats.activity_since(earlier), self._stats.loss_cause_since(earlier)
+
+
+class StreamPurges(PurgeDetector):
+    """A stream's own reading shows trimming and deletion. This counts what went with the stream or was skipped."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._previous = Backlog()
+
+    def annotate(self, link: Link, backlog: Backlog) -> Backlog:
+        server, loss_cause = self._advance(link.call(*INFO))
+        before, self._previous = self._previous, backlog
+        fall, peril = max(0, (before.ready or 0) - (backlog.ready or 0)), backlog.peril
+        skipped = bool(fall and server and server.count("xgroup|setid", "xgroup|destroy"))
+        gone = (before.ready or 0) if peril == REMOVED != before.peril else fall if skipped else 0
+        unread = loss_cause == EVICTION or (server is not None and not server.count("xreadgroup"))
+        return replace(backlog, peril=loss_cause or peril or (SKIPPING if skipped else None), vanished=gone * unread)
+
+
+class ListPurges(PurgeDetector):
+    def __init__(self, url: str, timeout: float, kind: ListKind) -> None:
+        super().__init__()
+        self._url, self._timeout, self._kind = url, timeout, kind
+        self._audit = ListAudit(kind.taken_by, batches=kind.batches)
+        self._previous: Lists | None = None
+        self._notifications: Notifications | None = None
+        # The harness's own workers report each job that they take.
+        self._notified: bool | None = False if kind.spec.for_workers else None
+
+    def annotate(self, link: Link, backlog: Backlog) -> Backlog:
+        notifications, self._notifications = self._notifications, None  # a reading that fails leaves it closed
+        unbroken = notifications is not None
+        notifications = notifications or self._subscribe(link)
+        try:
+            marker = [notifications.marker] if notifications else []
+            commands = self._kind.list_commands
+            info, *replies = link.all([INFO, *commands, *marker], refusals=True)
+            if refusal := next((r for r in (info, *replies[: len(commands)]) if isinstance(r, Refused)), None):
+                raise refusal
+            server, loss_cause = self._advance(info)
+            events: list[KeyEvent] | None = None
+            if notifications and isinstance(replies[-1], Refused):
+                self._notified = False
+            elif notifications and not (unbroken and server and (server.changes or 0) > MOST_CHANGES):
+                events = notifications.up_to_marker()
+            if events is not None:
+                self._notifications = notifications
+        finally:
+            if notifications and not self._notifications:
+                notifications.close()
+        before, self._previous = self._previous, self._kind.lists(replies[: len(commands)])
+        cause, vanished = None, 0
+        if before:
+            cause, vanished = self._audit.advance(before, self._previous, server, events if unbroken else None)
+        if loss_cause == EVICTION:
+            vanished = self._kind.evicted(link, vanished)
+        return replace(
+            backlog,
+            peril=loss_cause or cause or backlog.peril,
+            vanished=vanished,
+            arrived=self._audit.arrived,
+            takes_counted=bool(self._notified),
+            unordered=self._audit.unordered,
+        )
+
+    def close(self) -> None:
+        if self._notifications:
+            self._notifications.close()
+            self._notifications = None
+
+    def _subscribe(self, link: Link) -> Notifications | None:
+        if self._notified is None:
+            self._notified = are_enabled(link)
+        try:
+            return Notifications(self._url, self._timeout, link.database, self._kind.keys) if self._notified else None
+        except Refused:
+            self._notified = False
+            return None
+
+
+def detector_of(url: str, timeout: float, kind: Kind) -> PurgeDetector:
+    return ListPurges(url, timeout, kind) if isinstance(kind, ListKind) else StreamPurges()

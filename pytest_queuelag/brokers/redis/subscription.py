@@ -1,0 +1,31 @@
+"""A connection that is subscribed to channels. It never reconnects, since messages would have been missed."""
+
+from collections.abc import Iterator, Sequence
+
+from ...errors import BrokerError
+from .link import Link
+
+
+class Subscription:
+    def __init__(self, url: str, timeout: float, patterns: Sequence[str]) -> None:
+        self._link = Link(url, timeout)
+        try:
+            self._link.all([("PSUBSCRIBE", pattern) for pattern in patterns])
+        except BrokerError:
+            self.close()
+            raise
+
+    def next(self) -> tuple[bytes, bytes]:
+        """Waits for the next message, and returns its channel and its text."""
+        _, _, channel, text = self._link.receive()
+        return channel, text
+
+    def arrived(self, most: int) -> Iterator[tuple[bytes, bytes]]:
+        """The messages that are there already."""
+        for _ in range(most):
+            if not self._link.has_input():
+                return
+            yield self.next()
+
+    def close(self) -> None:
+        self._link.close()

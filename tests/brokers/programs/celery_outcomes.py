@@ -1,0 +1,22 @@
+"""A Celery application whose task ends as its argument says. As a script, it starts a worker without the command."""
+
+import sys
+
+from celery import Celery
+from celery.exceptions import Reject
+
+app = Celery()
+
+
+@app.task(name="handle", bind=True, acks_late=True)
+def handle(self, ending):
+    if ending == "raise":
+        raise RuntimeError("the database is down")
+    if ending == "reject":
+        raise Reject(requeue=False)
+    if ending == "retry" and not self.request.retries:
+        raise self.retry(countdown=0)
+
+
+if __name__ == "__main__":
+    app.worker_main(["worker", *sys.argv[1:]])
