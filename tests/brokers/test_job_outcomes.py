@@ -20,7 +20,7 @@ PROGRAMS = Path(__file__).parent / "programs"
 OPTIONS = ["-Q", "orders", "-c", "1", "--without-mingle"]
 COMMAND = ["celery", "-A", "celery_outcomes", "worker", *OPTIONS]
 SCRIPT = [sys.executable, "celery_outcomes.py", *OPTIONS]
-ENDINGS = ["succeed", "succeed", "retry", "raise", "reject", "unregistered", "expired"]
+ENDINGS = ["succeed", "retry", "retry", "raise", "reject", "unregistered", "expired"]
 
 
 @pytest.fixture
@@ -44,7 +44,7 @@ def test_on_rabbitmq_only_a_task_that_returns_is_a_success(rabbitmq_cluster, que
     orders = rabbitmq_cluster.queue("orders", type="classic")
     run = queuelag.run(orders, preload(70), celery(COMMAND), lambda id: task(ENDINGS[id % 7]))
 
-    assert outcomes(run) == (30, 50, False)
+    assert outcomes(run) == (30, 60, False)
     assert run.curves.ledger.removed == {DropCause.FAILED_JOBS: 40}
     assert "RuntimeError('the database is down')" in [event.detail for event in run.curves.events("attempt_failed")]
     fails(run, checks.drains_within("30s"), "40 messages left the queue without being processed")
@@ -54,7 +54,7 @@ def test_on_rabbitmq_remote_control_turns_events_on_and_a_dead_letter_counts_onc
     orders = rabbitmq_cluster.queue("orders", type="classic", dead_letter=True)
     run = queuelag.run(orders, steady(70, "0.5s"), celery(SCRIPT), lambda id: task(ENDINGS[id % 7]))
 
-    assert outcomes(run) == (15, 25, False)
+    assert outcomes(run) == (15, 30, False)
     assert (run.curves.ledger.removed, run.counts.dead_lettered) == ({DropCause.FAILED_JOBS: 10}, 10)
 
 
@@ -62,7 +62,7 @@ def test_on_redis_remote_control_turns_events_on(redis_broker, client, queuelag)
     orders = redis_broker.queue("orders", kind="celery", task="handle")
     run = queuelag.run(orders, steady(100, "0.5s"), celery(SCRIPT), lambda id: [ENDINGS[id % 5]])
 
-    assert outcomes(run) == (30, 30, False)
+    assert outcomes(run) == (30, 40, False)
     assert run.curves.ledger.removed == {DropCause.FAILED_JOBS: 20}
     assert client.keys("queuelag*") == []
 

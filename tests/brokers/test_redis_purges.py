@@ -1,7 +1,5 @@
 """What a probe makes of each way in which jobs can leave a queue in Redis."""
 
-from contextlib import closing
-
 import pytest
 from celery import Celery
 

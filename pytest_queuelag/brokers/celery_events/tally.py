@@ -54,7 +54,7 @@ class TaskTally:
         else:
             outcomes = self._others[event.hostname]
         if event.type == "task-received":
-            outcomes.follow_ups |= event.parent_id is not None
+            outcomes.follow_ups |= event.parent_id not in (None, id)  # a retry is its own parent
         elif event.type == "task-succeeded":
             outcomes.succeeded.add(id)
             outcomes.given_up.pop(id, None)

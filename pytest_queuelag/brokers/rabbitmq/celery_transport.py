@@ -60,6 +60,9 @@ class RabbitTransport:
 
     def close(self) -> None:
         if self._link:
+            with suppress(BrokerError):  # or pika warns of each event that arrives while the channel closes
+                if self._link.open and self._link.channel.consumer_tags:
+                    self._link.call("basic_cancel", 0.5, consumer_tag=self._link.channel.consumer_tags[0])
             self._link.close()
             self._link = None
 

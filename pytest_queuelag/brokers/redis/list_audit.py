@@ -70,7 +70,7 @@ class ListAudit:
         self._pops = pops
         self._batches = batches
         self._pushes_left = 0  # less those at the right
-        self._range_pending: bool | None = None  # whether a consumer may have read a range that it has yet to trim
+        self._range_pending = False  # whether a consumer may have read a range that it has yet to trim
         self._pops_or_trims = False  # whether consumers have been seen to
 
     def advance(self, before: Lists, after: Lists, server: Activity | None, events: list[KeyEvent] | None) -> Purge:
@@ -90,15 +90,14 @@ class ListAudit:
         """The trims and deletions that are a consumer's: one for each LRANGE."""
         if not self._batches:
             return Counter()
-        pending = bool(interval.before.length) if self._range_pending is None else self._range_pending
-        reads = interval.server.count("lrange") + pending
+        reads = interval.server.count("lrange")
         if interval.events is None:
             trims, deletions = interval.server.count("ltrim"), interval.server.count("del", "unlink")
         else:
             self._pops_or_trims |= bool(interval.seen("ltrim", *POP_EVENTS))
             trims, deletions = interval.seen("ltrim"), 0 if self._pops_or_trims else interval.seen("del")
-        taken = +Counter({"ltrim": min(trims, reads), "del": min(deletions, reads - trims)})
-        self._range_pending = reads > taken.total()
+        taken = +Counter({"ltrim": min(trims, reads + self._range_pending), "del": min(deletions, reads - trims)})
+        self._range_pending = reads + self._range_pending > taken.total()
         return taken
 
     def _popped_batches(self, interval: _Interval) -> bool:
@@ -109,7 +108,9 @@ class ListAudit:
         server, pushes = interval.server, _fewest_added(interval)
         pops = server.count(*self._pops) if interval.events is None else interval.seen(*POP_EVENTS)
         gone = pushes - interval.growth
-        most_taken = pops if not in_batches else gone if server.changes is None else max(pops, server.changes - pushes)
+        most_taken = pops
+        if in_batches:  # a deletion is one change, however many elements it takes
+            most_taken = gone if server.changes is None or ranges["del"] else max(pops, server.changes - pushes)
         fewest = max(0, gone - most_taken)
         if interval.events is None:
             return Purge(_likely_cause(server), fewest) if fewest else Purge()
