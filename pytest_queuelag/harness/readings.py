@@ -1,8 +1,17 @@
 """A queue's probe, whose readings become the samples of a recording."""
 
+from dataclasses import replace
+from typing import Protocol, runtime_checkable
+
 from ..brokers.clients import Backlog, requests_of
 from ..brokers.queue import Queue
 from ..recording.entries import Sample, Setup
+
+
+@runtime_checkable
+class HasJobFramework(Protocol):
+    def jobs_in_progress(self) -> int:
+        """How many of the queue's jobs the framework's workers say that they hold, acknowledged or not."""
 
 
 def described(queue: Queue) -> Setup:
@@ -40,7 +49,8 @@ class Readings:
         return requests_of(self._endpoint)
 
     def take(self, *, exact: bool = False) -> Backlog:
-        backlog = self._probe.read_exact() if exact else self._probe.read()
+        """An exact reading is the broker's alone, since the ledger and the broker's counters are compared with it."""
+        backlog = self._probe.read_exact() if exact else self._with_jobs_in_progress(self._probe.read())
         for name in ("delayed", "dead"):
             if (count := getattr(backlog, name)) is not None:
                 self._lowest[name] = min(count, self._lowest.get(name, count))
@@ -74,6 +84,13 @@ class Readings:
 
     def close(self) -> None:
         self._probe.close()
+
+    def _with_jobs_in_progress(self, backlog: Backlog) -> Backlog:
+        """A job that is acknowledged and still running is in flight."""
+        if backlog.total is None or backlog.in_flight is None or not isinstance(self._queue, HasJobFramework):
+            return backlog
+        acknowledged = max(0, self._queue.jobs_in_progress() - backlog.in_flight)
+        return replace(backlog, total=backlog.total + acknowledged, in_flight=backlog.in_flight + acknowledged)
 
     def _rise(self, backlog: Backlog, name: str) -> int:
         count: int | None = getattr(backlog, name)

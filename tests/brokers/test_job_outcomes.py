@@ -14,7 +14,7 @@ from pytest_queuelag.recording.causes import DropCause
 
 from . import witness
 from .job_outcomes import outcomes
-from .judging import fails
+from .judging import fails, statuses
 
 PROGRAMS = Path(__file__).parent / "programs"
 OPTIONS = ["-Q", "orders", "-c", "1", "--without-mingle"]
@@ -65,6 +65,14 @@ def test_on_redis_remote_control_turns_events_on(redis_broker, client, queuelag)
     assert outcomes(run) == (30, 40, False)
     assert run.curves.ledger.removed == {DropCause.FAILED_JOBS: 20}
     assert client.keys("queuelag*") == []
+
+
+def test_a_celery_task_that_is_acknowledged_and_still_running_has_not_drained(redis_broker, client, queuelag):
+    orders = redis_broker.queue("orders", kind="celery", task="sleep")
+    run = queuelag.run(orders, steady(2, "0.5s"), celery(COMMAND), lambda _: [2])
+
+    assert outcomes(run) == (1, 0, False)
+    assert statuses(run, checks.drains_within("1s"), checks.drains_within("30s")) == ["fail", "pass"]
 
 
 def bullmq_events(client, *names, **options):

@@ -12,6 +12,7 @@ from ...errors import BrokerError
 from ...waiting import wait_for
 from ..clients import JobCounts
 from .tally import Event, TaskTally
+from .unfinished import UnfinishedTasks
 
 EVENT_EXCHANGE, CONTROL_EXCHANGE = "celeryev", "celery.pidbox"
 # The `celery` command takes its options from the environment too. This one is -E, and so covers the first task.
@@ -53,6 +54,7 @@ class CeleryReader:
         self._private_broker = private_broker
         self._lock = threading.Lock()  # consumers can attach while the sampler reads
         self._queues: dict[str, set[str]] = {}  # by worker. Workers with one name count as one
+        self._unfinished = UnfinishedTasks()
         self._heard: set[str] = set()
         self._awaited = 0  # replies
         self._load_may_have_begun = False
@@ -78,6 +80,14 @@ class CeleryReader:
             if self._transport is None:
                 return None
             return self._tally.counts(self._queues, private_broker=self._private_broker)
+
+    def unfinished_tasks(self) -> int:
+        """How many tasks of the queue its workers hold, whether or not they have acknowledged them."""
+        if self._use(self._poll) is None:
+            return 0
+        with self._lock:
+            held = self._unfinished.held(time.monotonic())
+            return len({id for worker, id in held if self._tally.is_of_queue(worker, id, self._queues)})
 
     def close(self) -> None:
         with self._lock:
@@ -124,6 +134,7 @@ class CeleryReader:
             decoded = _EVENTS.decode(body)
             for event in decoded if isinstance(decoded, list) else [decoded]:
                 self._tally.add(event)
+                self._unfinished.add(event, time.monotonic())
                 if event.type not in ("worker-online", "worker-offline", "task-sent"):  # or it takes no commands
                     self._heard.add(event.hostname)
         if len(self._heard) > heard and self._heard - self._queues.keys():

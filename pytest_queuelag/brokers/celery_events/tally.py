@@ -14,11 +14,14 @@ from ..job_errors import JobErrors
 class Event(msgspec.Struct):
     type: str
     hostname: str = ""
+    pid: int = 0
     uuid: str | None = None
     parent_id: str | None = None
     exception: str | None = None
     requeue: bool | None = None
     expired: bool | None = None
+    active: int | None = None  # in a heartbeat: the tasks that are running
+    freq: float = 2.0  # and the seconds until the next one
 
 
 def task_id_prefix(run: str, queue: str) -> str:
@@ -68,6 +71,9 @@ class TaskTally:
                 unregistered = (event.exception or "").startswith("NotRegistered(")
                 outcomes.given_up[id] = event.type == "task-rejected" or unregistered
 
+    def is_of_queue(self, worker: str, id: str, queues: Mapping[str, Set[str]]) -> bool:
+        return id.startswith(self._prefix) or queues.get(worker) == {self._queue}
+
     def counts(self, queues: Mapping[str, Set[str]], *, private_broker: bool) -> JobCounts | None:
         """`queues` has what each worker consumes, as far as known. None until there is an event of this queue."""
         own = [outcomes for worker, outcomes in self._others.items() if queues.get(worker) == {self._queue}]
@@ -100,6 +106,4 @@ def _reason(event: Event) -> str:
         return "the task expired" if event.expired else "the task was revoked"
     if event.type == "task-rejected":
         return "the worker rejected the task"
-    return (
-        event.exception if event.exception not in (None, "None") and event.exception else "the task asked for a retry"
-    )
+    return "the task asked for a retry" if event.exception in (None, "None") else str(event.exception)

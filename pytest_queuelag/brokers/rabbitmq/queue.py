@@ -48,6 +48,7 @@ class RabbitQueue(Queue):
         super().__init__(cluster, name, ours=ours)
         self.staleness = cluster.staleness
         self.leadership = Leadership()
+        self._celery: CeleryReader | None = None  # of the latest run
         self.counting_delay = 5 + 2 * self.staleness
 
     @property
@@ -102,7 +103,11 @@ class RabbitQueue(Queue):
         """Any consumer may be a Celery worker. With others, the reader gives no outcomes."""
         tally = TaskTally(run, self.name, ours=self.ours, dead_letters=self.dead_letter_copies is not None)
         private = not self.cluster.shape.url
-        return CeleryReader(lambda: RabbitTransport(self.cluster), self.name, tally, private_broker=private)
+        self._celery = CeleryReader(lambda: RabbitTransport(self.cluster), self.name, tally, private_broker=private)
+        return self._celery
+
+    def jobs_in_progress(self) -> int:
+        return self._celery.unfinished_tasks() if self._celery else 0
 
     def environment(self, *, in_container: bool) -> dict[str, str]:
         return {**super().environment(in_container=in_container), **WORKER_ENVIRONMENT}

@@ -11,7 +11,7 @@ from .list_audit import ListAudit, Lists
 from .notifications import KeyEvent, Notifications, are_enabled
 from .server_stats import EVICTION, INFO, Activity, ServerStats
 
-MOST_CHANGES = 50_000  # with more between two readings, as in a large preload, notifications take too long to read
+MOST_CHANGES = 20_000  # with more between two readings, as in a large preload, notifications take too long to read
 SKIPPING = "a reset of the group's position"
 
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from ...errors import UsageError
 from ...recording.entries import Limits
 from ..batching import BatchPublisher
+from ..celery_events import CeleryReader
 from ..clients import JobReader, Outcomes, Receiver
 from ..node import Node
 from ..queue import Queue
@@ -49,6 +50,7 @@ class RedisQueue(Queue):
         super().__init__(cluster, spec.name, ours=ours)
         self.spec = spec
         self.doubted = False  # whether Redis has no trace of it
+        self._reader: JobReader | None = None  # of the latest run
         self.kind = spec.kind
         self.group = spec.group or None
         self.staleness = KINDS[spec.kind].staleness
@@ -71,7 +73,11 @@ class RedisQueue(Queue):
         self.spec, self.doubted = replace(self.spec, for_workers=workers), False
 
     def job_reader(self, run: str) -> JobReader | None:
-        return reader_of(self.url, self.spec, run, private_broker=not self.cluster.shape.url)
+        self._reader = reader_of(self.url, self.spec, run, private_broker=not self.cluster.shape.url)
+        return self._reader
+
+    def jobs_in_progress(self) -> int:
+        return self._reader.unfinished_tasks() if isinstance(self._reader, CeleryReader) else 0
 
     def listeners(self) -> int | None:
         with closing(self.cluster.link()) as link:

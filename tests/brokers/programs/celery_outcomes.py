@@ -1,6 +1,7 @@
-"""A Celery application whose task ends as its argument says. As a script, it starts a worker without the command."""
+"""A Celery application whose tasks end as their argument says. As a script, it starts a worker without the command."""
 
 import sys
+import time
 
 from celery import Celery
 from celery.exceptions import Reject
@@ -19,6 +20,11 @@ def handle(self, ending):
         raise Reject(requeue=False)
     if ending == "retry" and not self.request.retries:
         raise self.retry(countdown=0)
+
+
+@app.task(name="sleep")
+def sleep(seconds):
+    time.sleep(seconds)
 
 
 if __name__ == "__main__":

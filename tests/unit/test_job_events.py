@@ -1,0 +1,172 @@
+"""Celery's and BullMQ's events, written out."""
+
+import json
+import pickle
+
+import pytest
+
+from pytest_queuelag.brokers.celery_events import CeleryReader, Received, TaskTally, task_id_prefix
+from pytest_queuelag.brokers.clients import JobCounts
+from pytest_queuelag.brokers.job_errors import JobErrors
+from pytest_queuelag.brokers.redis.outcomes.bullmq import EventTally
+from pytest_queuelag.errors import BrokerError
+
+LOAD = task_id_prefix("run", "orders")
+
+
+class Workers:
+    """A transport to workers that answer commands as Celery's do."""
+
+    reply_queue, late, broken = "replies", False, False
+
+    def __init__(self, queues, tasks_run=0):
+        self.queues, self.tasks_run, self.enabled, self.inbox = queues, tasks_run, set(), []
+
+    def find_celery(self):
+        return True
+
+    def broadcast(self, command):
+        command = json.loads(command)
+        for name in command["destination"] or self.queues:
+            reply = {
+                "active_queues": [{"name": queue} for queue in self.queues[name]],
+                "enable_events": {
+                    "ok": "task events already enabled" if name in self.enabled else "task events enabled"
+                },
+                "stats": {"total": {"store": self.tasks_run} if self.tasks_run else {}},
+            }[command["method"]]
+            self.enabled |= {name} if command["method"] == "enable_events" else set()
+            self.inbox.append(Received(json.dumps({name: reply}).encode(), command["ticket"]))
+        return len(self.queues)
+
+    def receive(self, *, replies):
+        if self.broken:
+            raise BrokerError("the connection was closed")
+        messages, self.inbox = self.inbox, []
+        return messages
+
+    def close(self):
+        pass
+
+    def send(self, worker, *events):
+        batch = [{"type": type, "uuid": id, "hostname": worker, **dict(*more)} for type, id, *more in events]
+        self.inbox.append(Received(json.dumps(batch).encode()))
+
+
+def reader_of(workers, *, private_broker=True, dead_letters=False):
+    tally = TaskTally("run", "orders", ours=True, dead_letters=dead_letters)
+    return CeleryReader(lambda: workers, "orders", tally, private_broker=private_broker)
+
+
+def counts(reader):
+    jobs = reader.read()
+    return jobs and (jobs.succeeded, jobs.failed, jobs.discarded, jobs.shared)
+
+
+UNREGISTERED = ("task-failed", "a", {"exception": "NotRegistered('stroe')"})
+
+
+@pytest.mark.parametrize(
+    ("events", "dead_letters", "expected"),
+    [
+        ([("task-sent", "a")], False, None),
+        ([("task-succeeded", "a"), ("task-succeeded", "a")], False, (1, 0, 0, False)),
+        ([("task-retried", "a"), ("task-retried", "a"), ("task-succeeded", "a")], False, (1, 2, 0, False)),
+        ([("task-rejected", "a", {"requeue": True})], False, (0, 1, 0, False)),
+        ([("task-rejected", "a", {"requeue": False}), ("task-failed", "a")], False, (0, 1, 1, False)),
+        ([("task-rejected", "a", {"requeue": False}), ("task-failed", "a")], True, (0, 1, 0, False)),
+        ([UNREGISTERED], False, (0, 1, 1, False)),
+        ([UNREGISTERED], True, (0, 1, 0, False)),
+        ([("task-failed", "a"), ("task-revoked", "b")], True, (0, 2, 2, False)),
+        ([("task-failed", "a"), ("task-succeeded", "a")], False, (1, 1, 0, False)),
+        ([("task-received", "b", {"parent_id": "a"}), ("task-succeeded", "b")], False, (1, 0, 0, True)),
+    ],
+)
+def test_each_celery_task_counts_once(events, dead_letters, expected):
+    reader = reader_of(workers := Workers({"one": ["orders"]}), dead_letters=dead_letters)
+    workers.send("one", *events)
+
+    assert counts(reader) == expected
+
+
+def test_only_the_workers_of_the_queue_are_turned_on_and_counted():
+    reader = reader_of(workers := Workers({"one": ["orders"], "two": ["mail"]}))
+    workers.send("one", ("task-succeeded", "a"))
+    workers.send("two", ("task-failed", "b"))
+
+    assert (counts(reader), workers.enabled) == ((1, 0, 0, False), {"one"})
+
+
+def test_no_worker_of_an_existing_broker_is_turned_on_and_an_unknown_one_is_not_counted():
+    reader = reader_of(workers := Workers({"one": ["orders"]}), private_broker=False)
+    reader.consumers_attached()
+    workers.send("silent", ("task-succeeded", "a"))
+
+    assert (counts(reader), workers.enabled) == (None, set())
+
+
+@pytest.mark.parametrize(("prefix", "expected"), [(LOAD, (0, 1, 1, False)), ("", (1, 1, 0, True))])
+def test_a_worker_of_two_queues_is_shared_unless_the_ids_are_the_harnesss(prefix, expected):
+    reader = reader_of(workers := Workers({"one": ["orders", "mail"]}))
+    workers.send("one", ("task-failed", f"{prefix}a"), ("task-succeeded", "b"))
+
+    assert counts(reader) == expected
+
+
+@pytest.mark.parametrize(("tasks_run", "expected"), [(0, (1, 0, 0, False)), (3, None)])
+def test_a_worker_that_ran_tasks_before_it_was_turned_on_leaves_no_outcomes(tasks_run, expected):
+    reader = reader_of(workers := Workers({}, tasks_run))
+    workers.queues["one"] = ["orders"]
+    reader.consumers_attached()
+    workers.send("one", ("task-succeeded", "a"))
+
+    assert counts(reader) == expected
+
+
+@pytest.mark.parametrize("pickled", [False, True])
+def test_there_are_no_outcomes_after_a_lost_connection_or_an_event_that_is_not_json(pickled):
+    reader = reader_of(workers := Workers({"one": ["orders"]}))
+    workers.send("one", ("task-succeeded", "a"))
+    assert reader.read() == JobCounts(1, 0)
+
+    workers.inbox, workers.broken = [Received(pickle.dumps({"type": "task-failed"}))], not pickled
+    assert reader.read() is None
+    workers.broken = False
+    assert reader.read(final=True) is None
+
+
+def test_a_worker_holds_its_tasks_until_they_end_or_its_heartbeat_says_otherwise():
+    reader = reader_of(workers := Workers({"one": ["orders"], "two": ["mail"]}))
+    workers.send("two", ("worker-online", None, {"active": 0}), ("task-received", "z"))
+
+    def after(*events):
+        workers.send("one", *events)
+        return reader.unfinished_tasks()
+
+    assert after(("worker-online", None, {"active": 0}), *(("task-received", id) for id in "abcd")) == 4
+    assert after(*(("task-started", id) for id in "abc"), ("task-succeeded", "a")) == 3
+    assert after(("worker-heartbeat", None, {"active": 1})) == 2
+    assert after(("worker-heartbeat", None, {"active": 1, "freq": 0})) == 0  # the next one is overdue at once
+
+
+def test_bullmq_hands_back_a_retry_but_not_a_new_delayed_job_or_a_stalled_one():
+    tally = EventTally()
+    handed_back = tally.add(
+        [
+            *[("added", "1", "", ""), ("delayed", "1", "", ""), ("waiting", "1", "delayed", "")],
+            *[("delayed", "2", "", ""), ("waiting", "3", "active", "")],
+            *[("waiting", "4", "active", ""), ("stalled", "4", "", "")],
+            *[("failed", "3", "active", "no such order"), ("retries-exhausted", "3", "", "")],
+            ("completed", "1", "active", ""),
+        ]
+    )
+
+    assert (handed_back, tally.completed, tally.failed, tally.added) == (["2", "3"], 1, 1, 1)
+    assert tally.errors.reasons == ("no such order",)
+
+
+def test_a_long_reason_is_not_cut_inside_a_password():
+    errors = JobErrors()
+    errors.add("x" * 280 + " redis://default:a-long-password@host")
+
+    assert errors.reasons == ("x" * 280 + " ...",)
