@@ -30,7 +30,7 @@ def rules(tmp_path):
 
 def said(recording, check):
     result = verdict(recording, check)
-    return f"{result.status}: {result.message}"
+    return f"{result.status}: {result.message.splitlines()[0]}"
 
 
 def test_a_minute_exercises_a_quarter_of_an_hour(rules):
@@ -48,6 +48,36 @@ def test_a_rule_that_fits_is_not_stretched_and_during_narrows_it(rules):
     assert said(run, checks.alert_fires(file, "A", during="burst")) == "pass: A fires after 3 s of burst"
     assert verdict(run, checks.alert_silent(file, "A", during="before"))
     assert "firing already when after began" in said(run, checks.alert_fires(file, "A", during="after"))
+
+
+@pytest.mark.parametrize("options", [{"within": "6h"}, {"during": "burst"}, {"within": "2h", "during": "burst"}])
+def test_no_option_but_stretch_makes_a_silent_rule_fire(rules, options):
+    file, run = rules(f"{DEPTH} >= 2400"), fluid(*BURST)
+    assert verdict(run, checks.alert_silent(file, "A"))
+    assert verdict(run, checks.alert_fires(file, "A", **options)).status == "inconclusive"
+    assert verdict(run, checks.alert_fires(file, "A", stretch=1000, **options))
+
+
+@pytest.mark.parametrize(
+    ("run", "expr", "source"),
+    [
+        (CALM, f'{DEPTH}{{queue="orders"}}', "/metrics/per-object"),
+        (CALM, "depth", "/metrics/per-object"),
+        (CALM, f'{{__name__="{DEPTH}"}}', "/metrics/per-object"),
+        (CALM, "rabbitmq_detailed_queue_messages_ready", "/metrics/detailed"),
+        (CALM, "rabbitmq_queue_messages_unacknowledged", "rabbitmq_exporter"),
+        (None, "kafka_consumergroup_lag", "kafka_exporter"),
+        (None, "kafka_consumergroup_group_lag", "kafka-lag-exporter"),
+        (CALM, "queuelag_backlog_messages", None),
+    ],
+)
+def test_a_verdict_names_the_endpoint_that_it_assumed(rules, run, expr, source):
+    file = rules(f"{expr} > 9000", "15m", {"record": "depth", "expr": f"sum by (queue) ({DEPTH})"})
+    run = changed(run, Sample, ready=0, in_flight=0) if run else on_kafka(CALM)
+    result = verdict(run, checks.alert_silent(file, "A"))
+    assumed = result.message.splitlines()[1:]
+    assert result.status == "pass"
+    assert [source in line for line in assumed] == ([True] if source else [])
 
 
 def test_stretching_leaves_levels_rates_and_lag_seconds_as_measured(rules):

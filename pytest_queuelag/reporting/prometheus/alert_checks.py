@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,10 +13,11 @@ from ...analysis.evidence import flaws as evidence
 from ...analysis.measures.curves import Curves
 from ...analysis.measures.flow import episodes, runs
 from ...analysis.verdict import Check, Verdict, failed, inconclusive, passed
-from ...analysis.windows import Stretch, Window, under_load, whole_run
+from ...analysis.windows import Stretch, Window, whole_run
 from ...arguments import Duration
 from ...errors import UsageError
 from ...recording.entries import Sent
+from .dialects import assumed_sources
 from .promql import spelled
 from .promtool import Promtool
 from .rules import RulesFiles, read_alert
@@ -63,13 +65,16 @@ def alert_fires(
             raise NoEvidence(outcome.doubt)
         if deadline > window.end + 1e-6:
             covered = spelled(window.duration * outcome.stretch)
-            raise NoEvidence(f"it has not fired in the {covered} there are{_clock(outcome)}; a longer run would tell")
+            raise NoEvidence(
+                f"it has not fired in the {covered} there are{_clock(outcome)}; "
+                "a longer run or a larger stretch= would tell"
+            )
         if limit is None:
             _require_decided(outcome, window, trial)
         figures = _silence(outcome, window) if first is None else f"it fires {_when(outcome, window, first)}"
         return failed(curves, f"{name} does not fire{in_time}{window.during}", figures, _backlog(curves, window))
 
-    return _check("alert_fires", f"whether {name} fires{in_time}", trial, during, judge, limit or 0.0)
+    return _check("alert_fires", f"whether {name} fires{in_time}", trial, during, judge)
 
 
 def alert_silent(
@@ -111,16 +116,16 @@ def _check(
     trial: Trial,
     during: Stretch | None,
     judge: Callable[[Curves, Window, Outcome], Verdict],
-    within: float = 0.0,
 ) -> Check:
     def tried(curves: Curves, window: Window) -> Verdict:
-        to_fill = (under_load(curves.history) if during is None else window).duration
         try:
             if not np.isfinite(curves.backlog).any():
                 raise NoEvidence(evidence.missing_samples(curves, window))
-            return judge(curves, window, trial.run(curves, window, to_fill, within))
+            verdict = judge(curves, window, trial.run(curves, window))
         except NoEvidence as flaw:
             return inconclusive(curves, question, str(flaw))
+        metrics = [selector.metric or selector.text for selector in trial.alert.selectors]
+        return replace(verdict, message="\n".join([verdict.message, *assumed_sources(metrics)]))
 
     return windowed(check, question, during, whole_run, tried, downstream=True)
 

@@ -1,11 +1,39 @@
 """The same readings under the names that the brokers' usual exporters give them."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from ...recording.entries import NodeUsage
 from .metrics import QueueMetrics, Reading
 
 _Row = tuple[str, Mapping[str, str], float | None]
+
+# A pattern of metric names, and where Prometheus must scrape them for a verdict to hold in production.
+_SOURCES = {
+    r"rabbitmq_queue_(messages|messages_ready|messages_unacked|consumers)": (
+        "RabbitMQ's /metrics/per-object, or /metrics with prometheus.return_per_object_metrics = true. "
+        "A stock broker's /metrics sums all queues and has no queue or vhost label"
+    ),
+    r"rabbitmq_detailed_queue_\w+": (
+        "RabbitMQ's /metrics/detailed?family=queue_coarse_metrics&family=queue_consumer_count. "
+        "A stock broker's /metrics has no rabbitmq_detailed_ series"
+    ),
+    r"rabbitmq_queue_messages_(unacknowledged|published_total|ack_total)": (
+        "kbudde/rabbitmq_exporter. A stock broker's /metrics has no series with a queue label"
+    ),
+    r"kafka_(consumergroup_(?!group_)|topic_)\w+": "danielqsj/kafka_exporter",
+    r"kafka_(consumergroup_group_|partition_)\w+": "kafka-lag-exporter",
+}
+
+
+def assumed_sources(metrics: Iterable[str]) -> list[str]:
+    """A sentence for each endpoint or exporter that a verdict on these metrics takes for granted."""
+    names = " ".join(metrics)
+    return [
+        f"This verdict assumes that Prometheus scrapes {source}."
+        for pattern, source in _SOURCES.items()
+        if re.search(rf"(?<![\w:])(?:{pattern})(?![\w:])", names)
+    ]
 
 
 def in_other_names(metrics: QueueMetrics, nodes: Sequence[NodeUsage]) -> Iterator[Reading]:

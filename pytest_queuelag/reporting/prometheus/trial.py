@@ -13,7 +13,7 @@ from ...analysis import wording as say
 from ...analysis.evidence import flaws as evidence
 from ...analysis.measures import time_lag
 from ...analysis.measures.curves import Curves, Series
-from ...analysis.windows import Window
+from ...analysis.windows import Window, under_load
 from ...errors import HarnessError
 from . import promql
 from .promql import Selector, spelled
@@ -62,11 +62,10 @@ class Trial:
     queue: str | None
     group: str | None
 
-    def run(self, curves: Curves, window: Window, to_fill: float, within: float = 0.0) -> Outcome:
-        """By default, time is stretched until `to_fill` seconds of the run are enough for the rule and `within`."""
+    def run(self, curves: Curves, window: Window) -> Outcome:
         if obstacle := self.alert.obstacle:
             raise NoEvidence(obstacle)
-        stretch = self._stretch(curves, min(window.end, curves.history.end) - window.start, to_fill, within)
+        stretch = self._stretch(curves, min(window.end, curves.history.end) - window.start)
         step_ms = max(1, round(step_of(curves) * stretch * 1000))
         step = step_ms / 1000 / stretch
         times = np.round(step * np.arange(int(curves.history.end / step + 1e-6) + 1), 6)
@@ -86,7 +85,11 @@ class Trial:
         present = {s.text: marks for s, marks in zip(selectors, matched, strict=True) if not self.alert.records(s)}
         return Outcome(curves, stretch, times, firing, pending, present, _doubt(curves, read))
 
-    def _stretch(self, curves: Curves, length: float, to_fill: float, within: float) -> float:
+    def _stretch(self, curves: Curves, length: float) -> float:
+        """The stretch for a window of `length` seconds.
+
+        The default depends only on the rule and the recording, so that two checks of one rule cannot contradict.
+        """
         alert, step = self.alert, step_of(curves)
         # Stretched any further, a window holds too few readings, or one pause between commits sets the rule off.
         most = LONGEST_STEP / step
@@ -97,12 +100,13 @@ class Trial:
         if alert.shortest_window and alert.shortest_window < 2 * step:
             raise NoEvidence(f"its window of {say.span(alert.shortest_window)} holds fewer than two readings")
         most = max(1, math.floor(most + 1e-6))
-        wanted = max(ROOM * alert.span / max(step, to_fill), within / max(step, length - 2 * step))
+        wanted = ROOM * alert.span / max(step, under_load(curves.history).duration)
         stretch = self.stretch or min(most, max(1, math.ceil(wanted - 1e-6)))
         if stretch > most:
             raise NoEvidence(f"its readings are too coarse for stretch={stretch:g}, and allow {most} at most")
         if (length - 2 * step) * stretch < alert.span or length < STEPS_IN_A_WINDOW * step:
-            remedy = "a longer run" if stretch >= most else "a longer run or a larger stretch="
+            enough = math.ceil(alert.span / max(step, length - 2 * step))
+            remedy = "a longer run" + f" or stretch={enough}" * (stretch < enough <= most)
             raise NoEvidence(
                 f"the rule needs {spelled(alert.span)} for its `for` and its windows, and {say.span(length)} "
                 f"stretched {stretch:g} times give only {spelled(max(0, length - 2 * step) * stretch)}; "
