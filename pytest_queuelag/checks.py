@@ -2,15 +2,12 @@
 
 from .analysis.checks.alarm import alarm_raised, never_blocked, no_alarms, publishers_blocked, publishers_resume
 from .analysis.checks.delivery import dead_lettered, in_order, no_duplicates, nothing_lost
-from .analysis.checks.flow import consumers_progress, overflow_rejected, recovers_within, refused_with, throttled
-from .analysis.checks.lag import drains_within, lag_below, lag_bounded
-from .analysis.checks.pace import (
-    end_to_end_below,
-    error_rate_below,
-    publish_latency_below,
-    throughput_at_least,
-    time_lag_below,
-)
+from .analysis.checks.drain import drains_within, recovers_within
+from .analysis.checks.errors import error_rate_below
+from .analysis.checks.flow import overflow_rejected, refused_with, throttled
+from .analysis.checks.lag import lag_below, lag_bounded
+from .analysis.checks.latency import end_to_end_below, publish_latency_below, time_lag_below
+from .analysis.checks.pace import consumers_progress, throughput_at_least
 from .reporting.prometheus.alert_checks import alert_fires, alert_silent
 
 __all__ = [

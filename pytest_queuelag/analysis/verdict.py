@@ -1,14 +1,16 @@
 """Checks, and their three kinds of answer."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Literal
 
 from .. import arguments
 from ..errors import UsageError
 from ..recording.entries import ALARMS, DISK_ALARMS, OVERFLOW, Budget, PhaseSpan, Setup
+from .evidence.known import Level
+from .evidence.needs import LAG, Need
 from .measures.curves import Curves
-from .windows import require_known
+from .windows import Window, require_known, whole_run
 
 Status = Literal["pass", "fail", "inconclusive"]
 WORST_FIRST: tuple[Status, ...] = ("fail", "inconclusive", "pass")
@@ -27,15 +29,33 @@ class Verdict:
         return self.status == "pass"
 
 
+def every_queue(_: Curves) -> bool:
+    return True
+
+
 @dataclass(frozen=True, repr=False)
 class Check:
+    """`judge` gives a verdict from the measures alone. The gate then holds it against what the check needs.
+
+    A check that declares nothing needs all that the checks on lag do, and every reading.
+    """
+
     name: str
     judge: Callable[[Curves], Verdict]
+    _: KW_ONLY
+    needs: Need = LAG | Need.EVERY_READING  # in order to pass
+    needs_to_fail: Need = Need.LOAD
+    question: str = ""  # what an inconclusive verdict cannot tell
+    window: Callable[[Curves], Window] = lambda curves: whole_run(curves.history)  # where the evidence is needed
+    covers: Callable[[Curves], bool] = every_queue  # the queues of a run that it means something for
     stretches: Mapping[str, str | None] = field(default_factory=dict)  # argument -> the phase that it names
     watch: float = 0.0  # how long after the load the run must go on, for this check to be able to fail
-    downstream: bool = False  # whether it also means something for a queue that the load reaches indirectly
     budgets: Callable[[Curves], Iterable[Budget]] = lambda _: ()
-    needs: str | None = None  # a feature that not every broker has
+    feature: str | None = None  # one that it needs, and that not every broker has
+
+    @property
+    def asks(self) -> str:
+        return self.question or f"whether {self.name} holds"
 
     def __repr__(self) -> str:
         return f"<check {self.name}>"
@@ -52,9 +72,9 @@ class Check:
         lacks = {*setup.lacks, *(() if setup.has_alarms else (ALARMS, DISK_ALARMS))}
         if setup.producer != "harness":  # it may refuse messages, whatever the broker does
             lacks.discard(OVERFLOW)
-        if self.needs in lacks:
+        if self.feature in lacks:
             which = f"{setup.broker} ({setup.kind})" if setup.kind else setup.broker
-            raise UsageError(f"{self.name}() needs a broker with {self.needs}, and {which} has none")
+            raise UsageError(f"{self.name}() needs a broker with {self.feature}, and {which} has none")
 
 
 def as_checks(checks: Iterable[object]) -> tuple[Check, ...]:
@@ -91,4 +111,6 @@ def worst_of(verdicts: Sequence[Verdict]) -> Verdict:
     for status in WORST_FIRST:
         if worst := [verdict for verdict in verdicts if verdict.status == status]:
             break
-    return Verdict(worst[0].status, "\n".join(verdict.message for verdict in worst))
+    used = {verdict.evidence for verdict in worst}
+    weakest = next((level.name.lower() for level in Level if level.name.lower() in used), "")
+    return Verdict(worst[0].status, "\n".join(verdict.message for verdict in worst), evidence=weakest)

@@ -6,21 +6,11 @@ from dataclasses import dataclass, replace
 from typing import Protocol
 
 from .. import arguments
+from ..recording.causes import FaultKind
 from ..recording.entries import FaultSpan, PhaseSpan
 from ..recording.history import History
 
-FAULT_KINDS = (
-    "memory_alarm",
-    "disk_alarm",
-    "quota",
-    "killed",
-    "stopped",
-    "frozen",
-    "isolated",
-    "rolling_restart",
-    "consumers_killed",
-    "consumers_paused",
-)
+FAULT_KINDS = tuple(kind.value for kind in FaultKind)
 
 
 class PhaseOrFault(Protocol):

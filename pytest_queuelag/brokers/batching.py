@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from ..errors import BrokerError
+from ..recording.causes import EventKind
 from .clients import Outcomes, Outgoing
 
 BACKOFF = 0.1
@@ -140,4 +141,4 @@ class BatchPublisher:
     def _note_blocked(self, blocked: bool, reason: str = "") -> None:
         if blocked != self._blocked:
             self._blocked = blocked
-            self._outcomes.note("blocked" if blocked else "unblocked", reason)
+            self._outcomes.note(EventKind.BLOCKED if blocked else EventKind.UNBLOCKED, reason)

@@ -44,7 +44,8 @@ class Accounts:
         self._state[confirmed] |= CONFIRMED
         self._state[_ids(progress.rejected)] |= REJECTED
         self._state[_ids(progress.unknown)] |= UNKNOWN
-        self.witnessed_count -= int((self._state[_ids(progress.rejected + progress.unknown)] & WITNESSED > 0).sum())
+        not_here = _ids([*progress.rejected, *progress.unknown, *elsewhere])
+        self.witnessed_count -= int((self._state[not_here] & WITNESSED > 0).sum())
         self._state[_ids(progress.shed)] |= SHED
         self._state[_ids(progress.abandoned)] |= ABANDONED
         self._state[_ids(elsewhere)] |= ELSEWHERE
@@ -95,7 +96,7 @@ class Accounts:
                 self._witnessed_again += 1
             else:
                 self._tapped.append((id, at))
-                self.witnessed_count += not self._state[id] & (UNKNOWN | REJECTED)
+                self.witnessed_count += not self._state[id] & (UNKNOWN | REJECTED | ELSEWHERE)
             self._state[id] |= WITNESSED
 
     def witnessed_all(self, ids: Ids, at: float) -> None:
@@ -106,7 +107,7 @@ class Accounts:
         self._state[new] |= WITNESSED | TAPPED
         self.timings.since_due("end_to_end", new, at)
         self._witnessed_again = len(known) - len(distinct)
-        self.witnessed_count += int((self._state[new] & (UNKNOWN | REJECTED) == 0).sum())
+        self.witnessed_count += int((self._state[new] & (UNKNOWN | REJECTED | ELSEWHERE) == 0).sum())
 
     def unwitnessed(self) -> int:
         return sum(int((state & (CONFIRMED | WITNESSED | DEAD) == CONFIRMED).sum()) for _, state in self._chunks())

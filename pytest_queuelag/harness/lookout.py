@@ -32,8 +32,9 @@ class Lookout:
         found = None
         for watch in self._watches:
             history = History([replace(watch.setup, phases=past.spans), *watch.since(0), End(at=now)])
-            checks = [check for check in self._plan.checks if check.downstream or watch.setup.fed]
-            if (found := certain_failure(Curves(history), checks, self._plan.schedule.spans)) is not None:
+            curves = Curves(history)
+            checks = [check for check in self._plan.checks if check.covers(curves)]
+            if (found := certain_failure(curves, checks, self._plan.schedule.spans)) is not None:
                 break
         self._next = now + max(INTERVAL, REST * (time.monotonic() - began))
         return found

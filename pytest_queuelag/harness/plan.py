@@ -110,7 +110,7 @@ class Plan:
             target.require_publishable()
         for check in self.checks:
             for plan in self.queues:
-                if plan.route or check.downstream:
+                if plan.route:
                     check.require_support(replace(described(plan.queue), producer=self.producer))
 
     def job(self, run: str) -> Job:

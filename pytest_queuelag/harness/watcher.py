@@ -7,19 +7,16 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
-import numpy as np
 from msgspec.structs import replace
 
-from ..analysis import wording as say
-from ..analysis.evidence import flaws as evidence
-from ..analysis.evidence import old_counts
+from ..analysis.evidence.readings import missing_samples
+from ..analysis.measures.backlog import trend_of
 from ..analysis.measures.curves import Curves
 from ..analysis.measures.drain import forecast
-from ..analysis.trend import Trend, assess
+from ..analysis.trend import Trend
 from ..analysis.windows import Window
 from ..brokers.clients import Backlog
 from ..brokers.queue import Queue
-from ..recording.causes import DropCause
 from ..recording.entries import End, Health, Sample, Setup, Tally, Worked
 from ..recording.history import History
 from ..reporting.prometheus.metrics import QueueMetrics, Reading
@@ -56,7 +53,7 @@ class Lookout:
         self._setup = replace(setup, sample_interval=max(setup.sample_interval, self._spacing))  # of those kept
         self._metrics = QueueMetrics(setup)
         self._lock = threading.Lock()
-        self._kept: deque[tuple[Sample, int | None]] = deque()  # each with the count of finished messages
+        self._kept: deque[Sample] = deque()
         self._tally: Tally | None = None
         self._finished = 0
         self._perils: dict[str, float] = {}  # when each last struck
@@ -71,10 +68,10 @@ class Lookout:
                 self._metrics.add(Worked(at=sample.at, workers=sample.consumers or 0, processed=self._finished))
             self._metrics.add(sample)
             kept = self._kept
-            if len(kept) > 1 and kept[-1][0].at - kept[-2][0].at < self._spacing:
+            if len(kept) > 1 and kept[-1].at - kept[-2].at < self._spacing:
                 kept.pop()
-            kept.append((sample, self._metrics.finished if tally or sample.ends else None))
-            while kept[0][0].at < sample.at - self._window:
+            kept.append(replace(sample, finished=self._finished if tally else None))
+            while kept[0].at < sample.at - self._window:
                 kept.popleft()
 
     def note_health(self, health: Health) -> None:
@@ -93,13 +90,13 @@ class Lookout:
             perils = [peril for peril, at in self._perils.items() if at >= now - self._window]
         if sample and sample.oldest is not None:
             age, predates = sample.oldest, False
-        curves = Curves(History([self._setup, *(sample for sample, _ in kept), End(at=now)]))
-        window = Window(kept[0][0].at if kept else 0.0, now)
-        counts = [(s.at, count) for s, count in kept if count is not None and s.at >= window.later_half.start]
+        curves = Curves(History([self._setup, *kept, End(at=now)]))
+        window = Window(kept[0].at if kept else 0.0, now)
+        counted, _ = curves.known(curves.finished, window.later_half)
         finish = None
-        if sample and counts and (seconds := counts[-1][0] - counts[0][0]) > 3 * curves.blur:
-            finish = (counts[-1][1] - counts[0][1]) / seconds
-        trend = _trend(curves, window, finish)
+        if sample and len(counted) and counted[-1] - counted[0] > 3 * curves.blur:
+            finish = curves.finish_rate(Window(counted[0], counted[-1]))
+        trend = _trend(curves, window)
         if perils and trend.kind != "growing":
             trend = Trend("inconclusive", None, f"messages may have been removed by {' or '.join(perils)}")
         backlog = sample.total if sample else None
@@ -117,38 +114,15 @@ class Lookout:
             oldest_seconds=age,
             oldest_may_be_older=predates,
             alarms=None if alarms is None else [f"{alarm.resource} on {alarm.node}" for alarm in alarms],
-            error=kept[-1][0].error if kept else None,
+            error=kept[-1].error if kept else None,
         )
 
 
-def _trend(curves: Curves, window: Window, finish: float | None) -> Trend:
-    if flaw := old_counts.too_short(curves, window):
-        return Trend("inconclusive", None, flaw)
-    unserved = curves.backlog + curves.sampled("retries") + curves.dropped
-    trend = assess(curves.times, unserved, commit_interval=max(curves.commit_interval, curves.count_age))
-    if trend.kind == "growing":
-        return trend
-    if flaw := evidence.missing_samples(curves, window.later_half):
-        return Trend("inconclusive", None, flaw)
-    if trend.growth is not None and (flaw := _false_calm(curves, window.later_half, finish)):
-        return Trend("inconclusive", None, flaw)
+def _trend(curves: Curves, window: Window) -> Trend:
+    trend = trend_of(curves, window)
+    if trend.kind != "growing" and (flaw := missing_samples(curves, window.later_half)):
+        return Trend("inconclusive", None, flaw.text)
     return trend
-
-
-def _false_calm(curves: Curves, window: Window, finish: float | None) -> str | None:
-    """Why a backlog that does not grow may be no credit to the consumers."""
-    _, backlog = curves.known(curves.backlog, window)
-    if not backlog.min():
-        return None
-    if finish == 0 or (finish is None and (np.diff(backlog) >= 0).all()):
-        return f"nothing was seen to be finished, with {say.counted(backlog[-1], 'message')} waiting"
-    limits = curves.setup.limits
-    ways = [rule for rule in limits.drop_rules if rule != DropCause.DELIVERY_LIMIT]
-    if limits.max_bytes or (limits.max_length and backlog.max() >= limits.max_length):
-        ways = ways or ["its length limit"]
-    if ways and curves.known(curves.sampled("ready"), window)[1].all():
-        return f"messages keep waiting, and the queue may be kept from growing by {' and '.join(ways)}"
-    return None
 
 
 class Watcher:

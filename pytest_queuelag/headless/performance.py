@@ -12,6 +12,7 @@ import gevent
 from gevent.event import Event
 
 from ..analysis import wording as say
+from ..analysis.evidence.needs import Need
 from ..analysis.recording import Row
 from ..analysis.verdict import Check, inconclusive, passed, worst_of
 from ..brokers.urls import redacted
@@ -33,6 +34,7 @@ SENT_SOMETHING = Check(
     lambda curves: (
         passed("") if curves.ledger.confirmed else inconclusive(curves, "anything", "not one message was confirmed")
     ),
+    needs=Need.LOAD,
 )
 
 

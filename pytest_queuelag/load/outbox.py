@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 
 from ..brokers.clients import Outgoing
+from ..recording.causes import EventKind
 from ..recording.entries import OUTCOMES, Event
 from .job import Progress
 from .refusals import RefusalPolicy
@@ -78,7 +79,7 @@ class Outbox:
     def rejected(self, ids: Sequence[int], reason: str) -> None:
         if not ids:
             return
-        self._note_once("refused", reason)
+        self._note_once(EventKind.REFUSED, reason)
         self.reasons[reason] += len(ids)
         self.totals["refusals"] += len(ids)
         self._last_refusal = now = self._now()
@@ -92,7 +93,7 @@ class Outbox:
     def unknown(self, ids: Sequence[int], reason: str) -> None:
         """These are not sent again: the broker may have them, and a second copy would be our duplicate."""
         if ids:
-            self._note_once("unknown", reason)
+            self._note_once(EventKind.UNKNOWN, reason)
             self.reasons[reason] += len(ids)
             self._settle("unknown", ids)
 
@@ -100,7 +101,9 @@ class Outbox:
         self.throttle_time += seconds
 
     def note(self, kind: str, detail: str = "") -> None:
-        self.news.events.append(Event(at=round(self._now() if self._timed() else 0.0, 4), kind=kind, detail=detail))
+        self.news.events.append(
+            Event(at=round(self._now() if self._timed() else 0.0, 4), kind=str(kind), detail=detail)
+        )
 
     def _note_once(self, kind: str, detail: str) -> None:
         if not any((event.kind, event.detail) == (kind, detail) for event in self.news.events):

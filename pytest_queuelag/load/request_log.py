@@ -12,6 +12,7 @@ from locust.user.task import LOCUST_STATE_RUNNING, LOCUST_STATE_STOPPING
 
 from ..brokers.clients import Outgoing
 from ..brokers.message import Message
+from ..recording.causes import EventKind
 from ..recording.entries import Sent
 from .function import classify
 from .job import LocustfileJob, Progress
@@ -134,7 +135,7 @@ class RequestLog:
     def _on_error(self, exception: BaseException, **_: object) -> None:
         if type(exception) not in self._errors:
             self._errors.add(type(exception))
-            self._outbox.note("publish_raised", f"{type(exception).__name__}: {str(exception)[:300]}")
+            self._outbox.note(EventKind.PUBLISH_RAISED, f"{type(exception).__name__}: {str(exception)[:300]}")
 
     def _flush(self) -> None:
         news, self._outbox.news = self._outbox.news, Progress()

@@ -66,4 +66,8 @@ class Refusal(Enum):
         return cls.BAD_REQUEST if reason in _BAD_REQUESTS else cls.BACK_PRESSURE
 
 
-_BAD_REQUESTS = {UNROUTABLE, *(http_reason(status) for status in range(400, 600) if status not in (429, 503, 507))}
+_BAD_REQUESTS = {
+    UNROUTABLE,
+    *(http_reason(status) for status in range(400, 600) if status not in (429, 503, 507)),
+    *("MESSAGE_SIZE_TOO_LARGE", "RECORD_LIST_TOO_LARGE", "INVALID_RECORD", "TOPIC_AUTHORIZATION_FAILED"),  # Kafka's
+}

@@ -93,6 +93,7 @@ class Sample(_Entry, frozen=True, kw_only=True):
     oldest: float | None = None  # the age of the first ready message, where the broker shows it
     written: bool | None = None  # whether any message has been seen to arrive, where nothing else would show that
     arrived: int | None = None  # the most that can have been added since the first reading, where the broker shows it
+    finished: int | None = None  # the broker's own count of what consumers finished, where `queuelag watch` reads it
     takes_counted: bool = False  # whether the broker tells what consumers took from what was removed otherwise
     unordered: bool = False  # whether consumers were seen to take messages other than first in, first out
     # Apart from the total, and beyond what there was before the run:

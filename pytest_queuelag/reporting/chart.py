@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..analysis import wording as say
-from ..analysis.measures.curves import Series
+from ..analysis.measures.timeline import Series
 from .series import decimated, stretches
 
 Unit = Literal["", "msg/s", "s", "B", "B/s", "clock"]

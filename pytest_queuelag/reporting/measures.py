@@ -96,7 +96,7 @@ class Measures:
         """One for each sample. An empty cell is unknown."""
         curves, phases = self.recording.curves, self.recording.phases
         times = curves.times
-        reported = curves.setup.fed and bool(curves.history.all(Sent))
+        reported = curves.evidence.arrivals_known and bool(curves.history.all(Sent))
         load = [curves.total(Sent, field, times) if reported else times * np.nan for field in ("due", "confirmed")]
         columns = [*map(curves.sampled, ("total", "ready", "in_flight", "consumers")), *load, curves.finished]
         names = [csv_cell(phase.name) for phase in phases] + [""]

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..analysis import wording as say
-from ..analysis.measures.curves import Series
 from ..analysis.measures.durations import Durations
 from ..analysis.measures.time_lag import may_be_too_low, method
+from ..analysis.measures.timeline import Series
 from ..recording.entries import Budget, Health, Sent, Worked
 from . import series
 from .chart import Axis, Chart, Limit, Line, Span, Style, merged, shading, shown
@@ -131,14 +131,14 @@ class QueueCharts:
     def _totals(self) -> list[_Total]:
         curves, setup = self._curves, self._curves.setup
         sent, worked = partial(curves.column, Sent), partial(curves.column, Worked)
-        if setup.fed:
+        if self._curves.evidence.arrivals_known:
             totals = [
                 _Total("offered", "ink", sent("at"), sent("due"), "wide"),
                 _Total("confirmed", "c1", sent("at"), sent("confirmed")),
             ]
         else:
             totals = [_Total("arrived", "c1", curves.times, curves.accepted)]
-        if setup.consumers.observed:
+        if self._curves.evidence.workers:
             return [*totals, _Total("finished", "c3", worked("at"), worked("processed"))]
         width = max(RATE_WINDOW, curves.commit_interval, setup.staleness)
         return [*totals, _Total("finished", "c3", curves.times, curves.finished, width=width)]
@@ -158,7 +158,7 @@ class QueueCharts:
 
     def _bytes(self, totals: Sequence[_Total]) -> Chart:
         sent, size = self._curves.column(Sent, "sent"), self._curves.column(Sent, "bytes")
-        if not size.any() or not self._curves.setup.fed:
+        if not size.any() or not self._curves.evidence.arrivals_known:
             return self._chart("Bytes", "B/s", lines=[])
 
         def in_bytes(counts: Series) -> Series:

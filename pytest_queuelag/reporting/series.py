@@ -10,7 +10,7 @@ from itertools import chain
 import numpy as np
 from numpy.typing import NDArray
 
-from ..analysis.measures.curves import Series
+from ..analysis.measures.timeline import Series
 from ..recording.buckets import upper_edge
 from ..recording.entries import Timings
 

@@ -187,7 +187,7 @@ def test_a_slight_overload_proves_no_more_than_was_finished(kind, rate):
     ids=["dead-generator", "no-samples"],
 )
 def test_a_spoilt_trial_neither_passes_nor_fails(spoil, rate):
-    trial = trial_of(spoil(System().run(rate, 10)), [checks.lag_bounded()])
+    trial = trial_of(spoil(System(observed=False).run(rate, 10)), [checks.lag_bounded()])
     assert (trial.status, trial.proved, trial.saturated) == ("inconclusive", 0, False)
 
 

@@ -96,7 +96,11 @@ def test_inconclusive_fails_the_test_too_and_no_verdict_but_a_pass_is_true():
         (fluid(("steady", 500, 20), limit=100, overflow="drop"), "fail", "growing by 100 msg/s"),
         (changed(OVERLOADED, Setup, partitions=4), "fail", "5 workers on 5 partitions would"),
         (changed(OVERLOADED, Sample, total=0), "fail", "growing by 50 msg/s"),
-        (changed(changed(OVERLOADED, Sample, total=7), Ledger, final_backlog=None), "inconclusive", "all busy"),
+        (
+            changed(changed(OVERLOADED, Sample, total=7), Ledger, final_backlog=None),
+            "fail",
+            "112% of what 4 workers can do; 5 could",
+        ),
         (changed(OVERLOADED, Worked, slip=20.0), "inconclusive", "workers could not keep their pace"),
         (
             changed(unobserved(HEALTHY), Setup, limits=Limits(drop_rules=("a TTL",))),

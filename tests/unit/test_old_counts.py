@@ -3,9 +3,10 @@
 from functools import cache
 
 import pytest
+from msgspec.structs import replace
 
 from pytest_queuelag import Recording, checks
-from pytest_queuelag.recording.entries import End, Sample, Setup
+from pytest_queuelag.recording.entries import End, Sample, Setup, Worked
 from pytest_queuelag.recording.history import History
 
 from .histories import STEP, changed, fluid, unobserved, verdict
@@ -33,6 +34,7 @@ def aged(way, *phases, watch=2 * AGE, outside=True):
 
     samples = [Sample(at=round(n * STEP, 4), total=shown(n * STEP)) for n in range(round(end / STEP) + 1)]
     rest = [entry for entry in run.history.entries if not isinstance(entry, Sample | End)]
+    rest += [replace(run.history.all(Worked)[-1], at=s.at) for s in samples if s.at > run.history.end]
     run = changed(Recording(History([*rest, *samples, End(at=end)])), Setup, staleness=AGE, count_age=AGE)
     return unobserved(run) if outside else run
 

@@ -65,10 +65,17 @@ def test_a_verdict_within_the_resolution_is_inconclusive_and_says_what_it_rests_
     assert verdict(committing(HEALTHY, every=5), checks.lag_bounded()).status == "pass"
 
 
-def test_inferred_time_lag_cannot_pass_where_the_queue_is_not_first_in_first_out():
-    run = changed(unobserved(fluid(*BURST)), Ledger, priorities=(1, 9))
-    low, high = run.judge(checks.time_lag_below("2s"), checks.time_lag_below("1m"))
-    assert (low.status, high.status, "priorities" in high.message) == ("fail", "inconclusive", True)
+@pytest.mark.parametrize(
+    ("kind", "fields", "words"),
+    [(Ledger, {"priorities": (1, 9)}, "with priorities"), (Sample, {"unordered": True}, "as the consumers read it")],
+)
+def test_out_of_order_a_message_may_wait_until_the_queue_is_next_empty(kind, fields, words):
+    """In order, the burst's last message waits 7.5 s. The queue is not empty for 20 s."""
+    run = changed(unobserved(fluid(*BURST)), kind, **fields)
+    low, between, high = run.judge(*(checks.time_lag_below(limit) for limit in (2, 10, 21)))
+    assert (low.status, between.status, high.status) == ("fail", "inconclusive", "pass")
+    assert words in between.message
+    assert run.time_lag.max == pytest.approx(20, abs=0.4)
 
 
 def test_nothing_passes_after_the_users_consumer_has_exited():
@@ -86,7 +93,7 @@ def test_a_queue_that_grows_is_not_hidden_by_one_that_drains():
 def test_a_stage_that_nothing_reaches_does_not_pass():
     stage = changed(changed(unobserved(HEALTHY), Setup, queue="packed", fed=False), Sample, total=0)
     run = Recording(HEALTHY.history, stage.history)
-    assert [v.status for v in run.judge(checks.lag_bounded(), checks.nothing_lost())] == ["inconclusive", "pass"]
+    assert [v.status for v in run.judge(checks.lag_bounded(), checks.nothing_lost())] == ["inconclusive"] * 2
 
 
 def test_end_to_end_below():

@@ -40,7 +40,7 @@ def test_dead_jobs_count_as_unserved():
     assert (run.counts.dead_lettered, run.counts.lost) == (800, None)
     assert codes(run) == ["jobs_failing", "messages_dropped"]
     assert "would" not in verdict(run, checks.lag_bounded()).message
-    assert [verdict(run, checks.error_rate_below(share)).status for share in ("39%", "41%")] == ["fail", "pass"]
+    assert [verdict(run, checks.error_rate_below(share)).status for share in ("39%", "41%")] == ["fail", "inconclusive"]
 
 
 @pytest.mark.parametrize(("ready", "status"), [(0, "pass"), (1, "fail")])

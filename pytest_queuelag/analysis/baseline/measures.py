@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 
+from ...recording.causes import EventKind
 from ...recording.entries import PhaseSpan, Setup
 from .. import wording as say
 from ..capacity.result import Capacity
-from ..checks.judging import let_nothing_in
-from ..evidence import flaws as evidence
+from ..evidence.needs import Need, first_flaw
 from ..measures.curves import Curves
 from ..measures.drain import drain_of
 from ..measures.time_lag import may_be_too_low, time_lag
@@ -72,8 +72,7 @@ def _drains(curves: Curves, load: str) -> Iterator[tuple[str, Measure]]:
     for name in (*bursts, None) if _waits_for_drain(curves) else bursts:
         drain = drain_of(curves, None if name is None else named(curves.history, "after", name))
         watched = Window(drain.since, drain.since + (drain.above if drain.back is None else drain.back))
-        flaw = _flaw(curves) or evidence.uncounted_drops(curves)
-        flaw = flaw or (evidence.missing_samples(curves, watched) if watched.duration > 1 else None)
+        flaw = _flaw(curves, watched, Need.EVERY_READING if watched.duration > 1 else Need.NOTHING)
         value, bound = None if flaw else drain.seconds, None
         if not flaw and drain.dropped:
             flaw = f"{say.counted(drain.dropped, 'message')} left the queue without being processed"
@@ -89,10 +88,11 @@ def _drains(curves: Curves, load: str) -> Iterator[tuple[str, Measure]]:
 
 def _lags(curves: Curves, load: str) -> Iterator[tuple[str, Measure]]:
     lags = time_lag(curves)
-    unread = evidence.missing_samples(curves, whole_run(curves.history)) if lags.resolution else None
+    needs = Need.EVERY_READING if lags.resolution else Need.NOTHING
+    doubt = _flaw(curves, whole_run(curves.history), needs) or may_be_too_low(curves)
     for percentile, noise in LAG_NOISE.items():
         value, bound = lags.percentile(percentile), None
-        flaw = _flaw(curves) or unread or may_be_too_low(curves) or ("no message was timed" if value is None else "")
+        flaw = doubt or ("no message was timed" if value is None else "")
         cut_off = value is not None and not lags.surely_within(value + noise, percentile)
         if not flaw and value is not None and cut_off and _waits_for_drain(curves):
             flaw, bound = f"{say.counted(lags.open, 'message')} never reached a consumer", _short(value)
@@ -118,13 +118,14 @@ def _waits_for_drain(curves: Curves) -> bool:
     return not isinstance(drain, int | float) or drain > DRAIN_NOISE
 
 
-def _flaw(curves: Curves) -> str | None:
-    run = whole_run(curves.history)
-    exited = next((event.detail for event in curves.events("consumer_exited")), None)
-    flaw = evidence.broken_load(curves, run) or evidence.starved_workers(curves, run) or exited
-    if not flaw and (shut_out := let_nothing_in(curves, run, "whether the load arrived")) is not None:
-        flaw = shut_out.message
-    return flaw and flaw.partition("\n")[0]
+def _flaw(curves: Curves, window: Window, needs: Need) -> str | None:
+    """Why a measure cannot be trusted: by what every measure needs of the run, or by what this one needs here."""
+    of_every_measure = Need.LOAD | Need.WORKERS_PACE | Need.ARRIVALS | Need.CONSUMPTION
+    exited = next((event.detail for event in curves.events(EventKind.CONSUMER_EXITED)), None)
+    flaw = (
+        exited or first_flaw(curves, whole_run(curves.history), of_every_measure) or first_flaw(curves, window, needs)
+    )
+    return str(flaw).partition("\n")[0] if flaw else None
 
 
 def _rate(phase: PhaseSpan) -> float:

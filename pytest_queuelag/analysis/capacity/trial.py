@@ -6,12 +6,16 @@ from itertools import pairwise
 
 import numpy as np
 
+from ...recording.causes import EventKind
 from ...recording.entries import Sent, Worked
 from .. import wording as say
-from ..evidence import flaws as evidence
-from ..measures.curves import Curves, Series
+from ..evidence.flaw import FlawKind
+from ..evidence.load import broken_load, starved_workers
+from ..evidence.readings import missing_samples
+from ..measures.curves import Curves
 from ..measures.drain import IN_FLIGHT
 from ..measures.pace import BUSY, pace_in
+from ..measures.timeline import Series
 from ..recording import Recording
 from ..verdict import Check, Verdict
 from ..windows import Window, under_load, whole_run
@@ -32,16 +36,18 @@ def trial_of(recording: Recording, checks: Sequence[Check]) -> Trial:
     curves, verdicts = Curves(recording.history), recording.judge(*checks)
     trial = _measured(recording, curves)
     load = under_load(curves.history)
-    if flaw := evidence.broken_load(curves, load):
-        ours = "generator" in flaw and not curves.events("generator_died")
-        return replace(trial, reason=flaw, limit="generator" if ours else "unknown", saturated=False, ceiling=None)
-    if flaw := evidence.missing_samples(curves, load):
+    if flaw := broken_load(curves, load):
+        limit: Limit = "generator" if flaw.kind is FlawKind.SLOW_GENERATOR else "unknown"
+        return replace(trial, reason=flaw.text, limit=limit, saturated=False, ceiling=None)
+    if flaw := missing_samples(curves, load):
         trial = replace(trial, saturated=False, ceiling=None)
         if all(verdict.status != "fail" for verdict in verdicts):
-            return replace(trial, reason=flaw)
+            return replace(trial, reason=flaw.text)
     trial = _judged(trial, curves, verdicts)
-    if trial.status != "pass" and (flaw := evidence.starved_workers(curves, load) or _unsent(curves, trial)):
-        return replace(trial, status="inconclusive", reason=flaw, limit="generator", saturated=False, too_short=False)
+    if trial.status != "pass" and (ours := starved_workers(curves, load) or _unsent(curves, trial)):
+        return replace(
+            trial, status="inconclusive", reason=str(ours), limit="generator", saturated=False, too_short=False
+        )
     if trial.status == "fail":
         return replace(trial, limit=_limit(recording, curves, trial, verdicts))
     return trial
@@ -65,7 +71,7 @@ def _measured(recording: Recording, curves: Curves) -> Trial:
     finish, busy = _finish_rate(curves, window), _busy(curves, window)
     handling = curves.setup.consumers.work or recording.handling_time.percentile(50) or _first_finish(curves)
     error = 0.4 / max(1.0, (finish or 0) * window.duration)
-    if not curves.setup.consumers.observed:
+    if not curves.evidence.workers:
         error += curves.setup.sample_interval / 4 / window.duration
     # Consumers that speed up during the trial have not shown all that they can do.
     latest = max(finish or 0, _finish_rate(curves, window.later_half) or 0) if not curves.commit_interval else finish
@@ -86,7 +92,7 @@ def _measured(recording: Recording, curves: Curves) -> Trial:
         time_lag_p99=recording.time_lag.percentile(99),
         kept_up=kept_up,
         error=error,
-        needs=duration_needed(0 if curves.setup.consumers.observed else curves.blur, handling),
+        needs=duration_needed(0 if curves.evidence.workers else curves.blur, handling),
     )
 
 
@@ -94,7 +100,7 @@ def _judged(trial: Trial, curves: Curves, verdicts: Sequence[Verdict]) -> Trial:
     trend, *others = verdicts
     failures = [verdict for verdict in verdicts if verdict.status == "fail"]
     load = under_load(curves.history)
-    crashed = bool(curves.events("consumer_exited"))
+    crashed = bool(curves.events(EventKind.CONSUMER_EXITED))
     attached = bool(np.nan_to_num(curves.sampled("consumers")).any())
     if crashed or (failures and not attached and not trial.finish_rate):
         return replace(trial, status="fail", reason=failures[0].message, saturated=False)
@@ -137,7 +143,7 @@ def _finish_rate(curves: Curves, window: Window) -> float | None:
     """A line through all the counts is far more exact than the two at the ends, above all with slow handlers."""
     if curves.commit_interval:
         return curves.finish_rate(window)
-    if curves.setup.consumers.observed:
+    if curves.evidence.workers and not curves.by_witness:
         at, counts = curves.column(Worked, "at"), curves.column(Worked, "processed")
         inside = (at >= window.start) & (at <= window.end)
         at, counts = at[inside], counts[inside]
@@ -150,7 +156,7 @@ def _first_finish(curves: Curves) -> float:
     """From outside, the wait for the first finished message is all that shows of the handling time."""
     at, finished = curves.known(curves.finished, Window(0, np.inf))
     for_good = np.minimum.accumulate(finished[::-1])[::-1] >= 0.99
-    if curves.setup.consumers.observed or not for_good.any():
+    if curves.evidence.workers or not for_good.any():
         return 0.0
     return max(0.0, float(at[np.argmax(for_good)]) - curves.blur - curves.setup.sample_interval)
 
@@ -204,7 +210,7 @@ def _growth(at: Series, backlog: Series) -> float:
 def _limit(recording: Recording, curves: Curves, trial: Trial, verdicts: Sequence[Verdict]) -> Limit:
     window = _steady(trial)
     busy, limits = _busy(curves, window), curves.setup.limits
-    if curves.events("consumer_exited"):
+    if curves.events(EventKind.CONSUMER_EXITED):
         return "consumers"
     if not trial.saturated and verdicts[0].status != "fail":
         if any(verdict.check == "publish_latency_below" and verdict.status == "fail" for verdict in verdicts):

@@ -1,17 +1,22 @@
 """Checks on broker alarms, and on publishers being blocked and let go."""
 
+from itertools import islice
+
 import numpy as np
 
 from ... import arguments
 from ...arguments import Duration
-from ...recording.entries import ALARMS, DISK_ALARMS, Health, Sent
+from ...recording.entries import ALARMS, DISK_ALARMS, Sent
 from .. import wording as say
-from ..evidence import flaws as evidence
+from ..evidence.needs import Need
 from ..measures.curves import Curves
 from ..measures.flow import STALL, AlarmSpan, Blockage, alarm_spans, blockages, episodes, window_of
+from ..measures.timeline import Series
 from ..verdict import Check, Verdict, failed, inconclusive, passed, worst_of
 from ..windows import Stretch, Window, whole_run
-from .judging import let_nothing_in, windowed
+from .windowed import published_to, windowed
+
+KEEPS_UP = 3.0  # seconds for which confirms must keep coming before publishers count as resumed
 
 
 def alarm_raised(resource: str | None = None, *, node: object = None, during: Stretch | None = None) -> Check:
@@ -27,13 +32,19 @@ def alarm_raised(resource: str | None = None, *, node: object = None, during: St
         for alarm in alarms:
             if resource in (None, alarm.resource) and where in (None, alarm.node):
                 return passed(_described(curves, alarm))
-        if flaw := _alarms_unwatched(curves, window):
-            return inconclusive(curves, question, flaw)
         others = "; ".join(_described(curves, alarm) for alarm in alarms)
         return failed(curves, f"no {wanted} was raised{window.during}", others or "no node had any alarm")
 
     return windowed(
-        "alarm_raised", question, during, whole_run, judge, needs=DISK_ALARMS if resource == "disk" else ALARMS
+        "alarm_raised",
+        question,
+        during,
+        whole_run,
+        judge,
+        needs=Need.LOAD,
+        needs_to_fail=Need.LOAD | Need.HEALTH,
+        covers=published_to,
+        feature=DISK_ALARMS if resource == "disk" else ALARMS,
     )
 
 
@@ -47,11 +58,18 @@ def no_alarms(*, during: Stretch | None = None) -> Check:
         seen = seen or [b.reason for b in blockages(curves) if b.announced and window.overlaps(window_of(curves, b))]
         if seen:
             return failed(curves, f"the broker raised an alarm{window.during}", "; ".join(seen))
-        if flaw := _alarms_unwatched(curves, window):
-            return inconclusive(curves, question, flaw)
         return passed(f"no alarms{window.during}")
 
-    return windowed("no_alarms", question, during, whole_run, judge, needs=ALARMS)
+    return windowed(
+        "no_alarms",
+        question,
+        during,
+        whole_run,
+        judge,
+        needs=Need.LOAD | Need.HEALTH,
+        covers=lambda curves: curves.setup.has_alarms or published_to(curves),
+        feature=ALARMS,
+    )
 
 
 def publishers_blocked(within: Duration | None = None, *, during: Stretch | None = None) -> Check:
@@ -78,11 +96,11 @@ def publishers_blocked(within: Duration | None = None, *, during: Stretch | None
             lines.append(line)
         return passed(f"publishers were blocked {'; '.join(lines)}")
 
-    return windowed("publishers_blocked", question, during, whole_run, judge)
+    return windowed("publishers_blocked", question, during, whole_run, judge, needs=Need.LOAD, covers=published_to)
 
 
 def publishers_resume(within: Duration, *, during: Stretch | None = None) -> Check:
-    """Publishes are confirmed again this soon after each alarm or fault has ended."""
+    """Publishes are confirmed again, and go on being confirmed, this soon after each alarm or fault has ended."""
     budget = arguments.seconds("within", within)
     question = "whether publishers resume"
 
@@ -92,7 +110,7 @@ def publishers_resume(within: Duration, *, during: Stretch | None = None) -> Che
             return inconclusive(curves, question, f"there was no alarm or fault{window.during} to resume from")
         return worst_of([_resumes(curves, cause, budget, question) for cause in causes])
 
-    return windowed("publishers_resume", question, during, whole_run, judge)
+    return windowed("publishers_resume", question, during, whole_run, judge, needs=Need.LOAD, covers=published_to)
 
 
 def never_blocked(*, during: Stretch | None = None) -> Check:
@@ -106,10 +124,11 @@ def never_blocked(*, during: Stretch | None = None) -> Check:
                 return failed(curves, f"publishers were blocked{window.during}", figures)
         if not curves.gain(Sent, "due", window):
             return inconclusive(curves, question, f"nothing was due to be published{window.during}")
-        shut_out = let_nothing_in(curves, window, question)
-        return passed(f"publishers were never blocked{window.during}") if shut_out is None else shut_out
+        return passed(f"publishers were never blocked{window.during}")
 
-    return windowed("never_blocked", question, during, whole_run, judge)
+    return windowed(
+        "never_blocked", question, during, whole_run, judge, needs=Need.LOAD | Need.ARRIVALS, covers=published_to
+    )
 
 
 def _resumes(curves: Curves, cause: Window, budget: float, question: str) -> Verdict:
@@ -124,7 +143,9 @@ def _resumes(curves: Curves, cause: Window, budget: float, question: str) -> Ver
     # What was owed may all be confirmed in the moment between the broker's return and our seeing it.
     just_freed = any(cause.overlaps(window_of(curves, b)) for b in all_blockages) and not stuck
     nothing_owed = curves.total(Sent, "due", run_end) <= curves.total(Sent, "confirmed", end + 0.5)
-    later = rises[rises >= end]
+    next_cause = min((other.start for other in episodes(curves) if other.start > end), default=np.inf)
+    confirms = rises[rises >= end]
+    later = list(islice((at for at in confirms if _keeps_confirming(curves, at, rises, next_cause)), 1))
     if len(later) or (just_freed and nothing_owed):
         delay = (
             max([float(later[0]) if len(later) else end, *(window_of(curves, b).end for b in stuck if b.announced)])
@@ -138,7 +159,23 @@ def _resumes(curves: Curves, cause: Window, budget: float, question: str) -> Ver
         return inconclusive(curves, question, f"nothing was due to be published after {cause.name}; lengthen the load")
     if run_end - end < budget:
         return inconclusive(curves, question, f"the run ended {say.span(run_end - end)} after {cause.name}")
+    if len(confirms):
+        count = say.counted(round(curves.gain(Sent, "confirmed", Window(end, run_end))), "message")
+        return failed(curves, what, f"only {count} got a confirm in the {say.span(run_end - end)} after it")
     return failed(curves, what, f"nothing was confirmed in the {say.span(run_end - end)} after it")
+
+
+def _keeps_confirming(curves: Curves, since: float, rises: Series, until: float) -> bool:
+    """Whether the confirm at `since` is followed by more for a while, as long as any are owed and no fault is on."""
+    last = since
+    for at in [*rises[(rises > since) & (rises <= since + KEEPS_UP + STALL)], since + KEEPS_UP + STALL]:
+        silent_until = min(at, until, curves.history.end)
+        owed = curves.gain(Sent, "due", Window(last, max(last, silent_until - STALL))) >= 1
+        unanswered = curves.total(Sent, "due", last) - curves.settled(silent_until) >= 1
+        if silent_until - last > STALL and (owed or unanswered):
+            return False
+        last = at
+    return True
 
 
 def _causes(curves: Curves, window: Window) -> list[Window]:
@@ -151,14 +188,6 @@ def _causes(curves: Curves, window: Window) -> list[Window]:
 
 def _alarms(curves: Curves, window: Window) -> list[AlarmSpan]:
     return [alarm for alarm in alarm_spans(curves) if window.overlaps(window_of(curves, alarm))]
-
-
-def _alarms_unwatched(curves: Curves, window: Window) -> str | None:
-    times = np.array([health.at for health in curves.history.all(Health) if health.alarms is not None])
-    gap = evidence.gaps(times, window, curves.history.end)[0]
-    if gap.duration > evidence.allowed_gap(curves) or not ((times >= window.start) & (times <= window.end)).any():
-        return f"alarms were not read for {say.span(gap.duration)}, from {say.span(gap.start)} on"
-    return None
 
 
 def _described(curves: Curves, alarm: AlarmSpan) -> str:

@@ -7,7 +7,7 @@ from ...errors import UsageError
 from ...recording.entries import Budget, PhaseSpan
 from ..measures.curves import Curves
 from ..measures.durations import durations
-from ..measures.time_lag import time_lag
+from ..measures.time_lag import end_to_end_range, time_lag_range
 from ..verdict import Check, Verdict
 from ..windows import Window
 from .gate import judge_all
@@ -42,7 +42,12 @@ def _spent(so_far: Curves, budget: Budget, planned: int | None) -> bool:
         return budget.end < so_far.history.end
     if budget.kind == "throughput" or budget.percentile is None or planned is None:
         return False
-    times = time_lag(so_far, window) if budget.kind == "time_lag" else durations(so_far.history, budget.kind, window)
+    if budget.kind == "time_lag":
+        times = time_lag_range(so_far, window).least
+    elif budget.kind == "end_to_end":
+        times = end_to_end_range(so_far, window).least
+    else:
+        times = durations(so_far.history, budget.kind, window)
     return times.above(budget.limit + times.resolution) > planned * (1 - budget.percentile / 100)
 
 
@@ -52,7 +57,7 @@ def _will_keep_growing(so_far: Curves, planned: Sequence[PhaseSpan]) -> bool:
     lately = Window(0, now).later_half
     finish = so_far.finish_rate(lately)
     _, attached = so_far.known(so_far.sampled("consumers"), lately)
-    if now < GROWTH_LASTS[so_far.setup.consumers.observed] or finish is None or len(set(attached)) > 1:
+    if now < GROWTH_LASTS[so_far.evidence.workers] or finish is None or len(set(attached)) > 1:
         return False
     if so_far.setup.producer == "locustfile":
         return so_far.arrival_rate(lately) > finish

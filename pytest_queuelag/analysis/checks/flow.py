@@ -1,4 +1,4 @@
-"""Checks on back-pressure short of blocking, and on what happens during and after a fault."""
+"""Checks on back-pressure short of blocking."""
 
 from collections import Counter
 
@@ -7,17 +7,15 @@ import numpy as np
 from ... import arguments
 from ...arguments import Duration
 from ...errors import UsageError
-from ...recording.causes import UNROUTABLE
-from ...recording.entries import OVERFLOW, Budget, Health, Sent
+from ...recording.causes import DropCause, EventKind, Refusal, http_reason
+from ...recording.entries import OVERFLOW, Sent
 from .. import wording as say
-from ..evidence import flaws as evidence
-from ..evidence import old_counts
+from ..evidence.needs import Need
 from ..measures.curves import Curves
-from ..measures.flow import episodes, longest_standstill, standstill_allowed
-from ..verdict import Check, Verdict, failed, inconclusive, passed, worst_of
-from ..windows import Stretch, Window, name_of, named, whole_run
-from .judging import windowed
-from .lag import drain_budget, judge_drain
+from ..measures.flow import flow_controlled
+from ..verdict import Check, Verdict, failed, inconclusive, passed
+from ..windows import Stretch, Window, whole_run
+from .windowed import published_to, windowed
 
 
 def overflow_rejected(*, during: Stretch | None = None) -> Check:
@@ -31,11 +29,17 @@ def overflow_rejected(*, during: Stretch | None = None) -> Check:
         peak, limit = round(ready.max(initial=0)), _limit_in_messages(curves)
         if not curves.gain(Sent, "due", window):
             return inconclusive(curves, question, f"nothing was due to be published{window.during}")
-        if limit is not None and (flaw := evidence.missing_samples(curves, window)):
-            return inconclusive(curves, question, flaw)
         if limit is not None and peak > (allowed := limit + _overshoot(curves)):
             return failed(curves, f"the queue outgrew its limit of {limit:,}", f"it held {peak:,}, {allowed:,} allowed")
-        reasons = {event.detail for event in curves.events("refused") if not event.detail.startswith(UNROUTABLE)}
+        counts = _refusals(curves, window) or Counter({e.detail: refusals for e in curves.events(EventKind.REFUSED)})
+        reasons = {e.detail for e in curves.events(EventKind.REFUSED) if Refusal.of(e.detail) is Refusal.BACK_PRESSURE}
+        reasons &= set(counts)
+        if refusals and not reasons:
+            figures = f"{say.counted(refusals, 'message')} refused as {' or '.join(sorted(counts)) or 'bad'}"
+            return inconclusive(curves, question, f"{figures}, which an empty queue would have done too")
+        if refusals and not curves.ledger.confirmed and not curves.known(curves.depth, window)[1].any():
+            return inconclusive(curves, question, f"the queue was empty, and still refused all ({min(reasons)})")
+        refusals = min(refusals, sum(counts[reason] for reason in reasons))
         # Where a queue shows its ready messages, it must have been full. Elsewhere any refusal is back-pressure.
         full = not len(ready) or curves.setup.producer != "harness" or (limit is not None and peak >= limit / 2)
         if refusals and reasons and full:
@@ -43,27 +47,33 @@ def overflow_rejected(*, during: Stretch | None = None) -> Check:
             figures = f"{say.counted(refusals, 'message')}{window.during} ({', '.join(sorted(reasons))})"
             return passed(f"the broker refused {figures}{held}")
         what = f"no overflow was rejected{window.during}"
-        if "drop-head" in limits.drop_rules:
+        if DropCause.DROP_HEAD in limits.drop_rules:
             return failed(curves, what, "the queue drops its oldest messages", "Give it overflow='reject-publish'.")
         if limit is None:
             return failed(curves, what, "the queue has no length limit")
         return inconclusive(curves, question, f"the queue never overflowed: at most {peak:,} of {limit:,} were ready")
 
-    return windowed("overflow_rejected", question, during, whole_run, judge, needs=OVERFLOW)
+    return windowed(
+        "overflow_rejected",
+        question,
+        during,
+        whole_run,
+        judge,
+        needs=Need.LOAD | Need.BACKLOG,
+        covers=published_to,
+        feature=OVERFLOW,
+    )
 
 
 def refused_with(*statuses: int, during: Stretch | None = None) -> Check:
     """The user's own producer turns messages away, and only ever with one of these HTTP statuses."""
     if not statuses:
         raise UsageError("refused_with() needs at least one HTTP status, such as 429")
-    allowed = [f"HTTP {arguments.whole('a status', status, low=400, high=599)}" for status in statuses]
+    allowed = [http_reason(arguments.whole("a status", status, low=400, high=599)) for status in statuses]
     wanted = " or ".join(allowed)
 
     def judge(curves: Curves, window: Window) -> Verdict:
-        reports = curves.history.all(Sent)
-        before = [report.reasons for report in reports if window.start and report.at <= window.start]
-        until = [report.reasons for report in reports if window.name is None or report.at <= window.end]
-        reasons = Counter(until[-1] if until else {}) - Counter(before[-1] if before else {})
+        reasons = _refusals(curves, window)
         accepted = round(curves.gain(Sent, "confirmed", window))
         figures = ", ".join([f"{accepted:,} accepted", *(f"{n:,} x {reason}" for reason, n in reasons.most_common())])
         if not accepted and not reasons:
@@ -74,7 +84,15 @@ def refused_with(*statuses: int, during: Stretch | None = None) -> Check:
             return failed(curves, f"the producer never answered {wanted}{window.during}", figures)
         return passed(f"the producer refused as it should{window.during}: {figures}")
 
-    return windowed("refused_with", f"whether the producer answers {wanted}", during, whole_run, judge)
+    return windowed(
+        "refused_with",
+        f"whether the producer answers {wanted}",
+        during,
+        whole_run,
+        judge,
+        needs=Need.LOAD,
+        covers=published_to,
+    )
 
 
 def throttled(at_least: Duration = 0, *, during: Stretch | None = None) -> Check:
@@ -83,11 +101,10 @@ def throttled(at_least: Duration = 0, *, during: Stretch | None = None) -> Check
     question = "whether publishers were throttled"
 
     def judge(curves: Curves, window: Window) -> Verdict:
-        readings = [h for h in curves.history.all(Health) if h.flow is not None and window.start <= h.at <= window.end]
         seconds = {
             "by a quota": curves.gain(Sent, "throttled", window),
             "by their own policy": curves.gain(Sent, "yielded", window),
-            "by flow control": window.duration * float(np.mean([bool(h.flow) for h in readings] or [False])),
+            "by flow control": flow_controlled(curves, window),
         }
         figures = ", ".join(f"{say.span(time)} {cause}" for cause, time in seconds.items() if time)
         if figures and max(seconds.values()) >= wanted:
@@ -99,62 +116,18 @@ def throttled(at_least: Duration = 0, *, during: Stretch | None = None) -> Check
         sent = curves.gain(Sent, "bytes", window) / max(window.duration, 1e-9)
         return failed(curves, f"publishers were not throttled{window.during}", f"they sent {say.amount(sent)} bytes/s")
 
-    return windowed("throttled", question, during, whole_run, judge)
+    to_fail = Need.LOAD | Need.HEALTH
+    return windowed(
+        "throttled", question, during, whole_run, judge, needs=Need.LOAD, needs_to_fail=to_fail, covers=published_to
+    )
 
 
-def consumers_progress(*, stall: Duration | None = None, during: Stretch | None = None) -> Check:
-    """While messages wait, consumers never go longer than `stall` without finishing one.
-
-    The default is 3 s, or three times their time for a message or between commits if that is more.
-    """
-    given = None if stall is None else arguments.seconds("stall", stall)
-    question = "whether consumers make progress"
-
-    def judge(curves: Curves, window: Window) -> Verdict:
-        window = window.in_effect
-        if flaw := old_counts.hide_a_standstill(curves):
-            return inconclusive(curves, question, flaw)
-        allowed = given or standstill_allowed(curves)
-        still = longest_standstill(curves, window)
-        if not curves.setup.prefetches and curves.blur and still.duration <= allowed + curves.blur:
-            still = longest_standstill(curves, window, ready_only=True)  # the jobs in hand may have ended long ago
-        if still.duration > allowed:
-            figures = f"nothing was finished for {say.span(still.duration)} from {say.span(still.start)} on"
-            return failed(curves, f"consumers stood still{window.during}", f"{figures}, while messages waited")
-        unseen = not curves.setup.consumers.observed
-        if unseen and (flaw := evidence.missing_samples(curves, window) or evidence.untimed_drops(curves)):
-            return inconclusive(curves, question, flaw)
-        # Those that were on their way when the window opened say nothing about it.
-        finish = curves.finish_rate(Window(min(window.start + 0.5, window.end), window.end))
-        if finish is None:
-            return inconclusive(curves, question, "the harness cannot tell what arrives in this queue or leaves it")
-        if not finish:
-            flaw = "it is too short to tell" if still.duration else "no message waited; a preload would give them work"
-            return inconclusive(curves, question, f"nothing was finished{window.during}, but {flaw}")
-        return passed(f"consumers kept going{window.during}, at {say.rate(finish)}")
-
-    return windowed("consumers_progress", question, during, whole_run, judge, downstream=True)
-
-
-def recovers_within(budget: Duration, *, after: Stretch | None = None) -> Check:
-    """The backlog is back at its earlier level this soon after the end of a fault, by default of each."""
-    seconds, name = arguments.seconds("budget", budget), name_of("after", after)
-
-    def stretches(curves: Curves) -> list[Window]:
-        return episodes(curves) if name is None else [named(curves.history, "after", name)]
-
-    def budgets(curves: Curves) -> list[Budget]:
-        return [drain_budget(window.end, seconds) for window in stretches(curves)]
-
-    def judge(curves: Curves) -> Verdict:
-        windows = stretches(curves)
-        if not windows:
-            return inconclusive(curves, "whether the backlog recovers", "there was no fault to recover from")
-        if windows[-1].end >= curves.history.end:
-            return inconclusive(curves, "whether the backlog recovers", f"{windows[-1].name} outlasted the run")
-        return worst_of([judge_drain(curves, window, seconds, "recover") for window in windows])
-
-    return Check("recovers_within", judge, {"after": name}, watch=seconds, downstream=True, budgets=budgets)
+def _refusals(curves: Curves, window: Window) -> Counter[str]:
+    """How often each reason was given for a refusal, or for a publish without an answer."""
+    reports = curves.history.all(Sent)
+    before = [report.reasons for report in reports if window.start and report.at <= window.start]
+    until = [report.reasons for report in reports if window.name is None or report.at <= window.end]
+    return Counter(until[-1] if until else {}) - Counter(before[-1] if before else {})
 
 
 def _limit_in_messages(curves: Curves) -> int | None:

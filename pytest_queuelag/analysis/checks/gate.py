@@ -1,38 +1,67 @@
-"""Judges a check on each queue of a run."""
+"""Judges a check on each queue of a run, and lets no verdict through without the evidence that the check needs."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
 from msgspec import structs
 
+from ...recording.causes import EventKind
 from ...recording.entries import Budget
 from .. import wording as say
+from ..evidence.flaw import FlawKind
+from ..evidence.needs import Need, first_flaw
+from ..evidence.summary import source
 from ..measures.curves import Curves
 from ..verdict import Check, Verdict, failed, inconclusive, worst_of
+
+ABOUT_OUTCOMES = Need.OUTCOMES | Need.ACCOUNTS | Need.IDS | Need.DELIVERIES
 
 
 def judge_all(check: Check, queues: Sequence[Curves]) -> Verdict:
     """Judge each queue on its own: a sum would hide the one that grows."""
     verdicts = []
     budgets: list[Budget] = []
-    for curves in [curves for curves in queues if check.downstream or curves.setup.fed] or queues:
+    for curves in [curves for curves in queues if check.covers(curves)] or queues:
         check.require_support(curves.setup)
         if missed := set(curves.setup.unreached).intersection(check.stretches.values()):
-            verdicts.append(inconclusive(curves, f"whether {check.name} holds", f"the load ended before {min(missed)}"))
+            verdicts.append(inconclusive(curves, check.asks, f"the load ended before {min(missed)}"))
             continue
-        verdict = check.judge(curves)
+        verdict = _with_its_basis(check, curves, _gated(check, curves))
         budgets += [structs.replace(budget, queue=curves.setup.queue) for budget in check.budgets(curves)]
-        for event in curves.events("stopped_early")[:1] if verdict else ():
-            why = f"the run was stopped at {say.span(event.at)}, when {event.detail} had failed"
-            verdict = Verdict("inconclusive", f"{check.name} held so far, but {why}")
-        if verdict and curves.events("interrupted"):
-            verdict = inconclusive(curves, f"whether {check.name} holds", "the run was cut short")
         if len(queues) > 1 and verdict:
             verdict = replace(verdict, message=f"{curves.setup.queue}: {verdict.message}")
         verdicts.append(verdict)
     # Whatever the check, a run in which the user's consumer crashed must not pass.
     for curves in queues:
-        for event in curves.events("consumer_exited")[:1]:
+        for event in curves.events(EventKind.CONSUMER_EXITED)[:1]:
             how, _, log = event.detail.partition("\n")
             verdicts.insert(0, failed(curves, how, f"at {say.span(event.at)}, before the run was over", log))
     return replace(worst_of(verdicts), check=check.name, budgets=tuple(budgets))
+
+
+def _gated(check: Check, curves: Curves) -> Verdict:
+    window = check.window(curves)
+    # Where a broken load voids a failure too, the check need not cope with the recording of one.
+    if flaw := first_flaw(curves, window, check.needs_to_fail & Need.LOAD):
+        return inconclusive(curves, check.asks, flaw.text)
+    verdict = check.judge(curves)
+    flaw = first_flaw(curves, window, check.needs_to_fail if verdict.status == "fail" else check.needs | Need.LOAD)
+    if flaw and flaw.kind is FlawKind.NOTHING_CONFIRMED:
+        return failed(curves, f"the broker let nothing in{window.during}", flaw.text)
+    if flaw:
+        return inconclusive(curves, check.asks, flaw.text)
+    for event in curves.events(EventKind.STOPPED_EARLY)[:1] if verdict else ():
+        why = f"the run was stopped at {say.span(event.at)}, when {event.detail} had failed"
+        return Verdict("inconclusive", f"{check.name} held so far, but {why}")
+    return verdict
+
+
+def _with_its_basis(check: Check, curves: Curves, verdict: Verdict) -> Verdict:
+    """Notes what evidence of the consumers the verdict used. A pass says so too, unless that is our own workers'."""
+    known = curves.evidence
+    if not check.needs & (ABOUT_OUTCOMES | Need.CONSUMPTION):
+        return verdict
+    level = known.outcome_level if check.needs & ABOUT_OUTCOMES else known.progress_level
+    first, newline, rest = verdict.message.partition("\n")
+    note = f" (by {source(curves, level)})" if verdict and (known.witness or not known.workers) else ""
+    return replace(verdict, message=f"{first}{note}{newline}{rest}", evidence=level.name.lower())

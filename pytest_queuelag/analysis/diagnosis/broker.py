@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ...recording.causes import DropCause
 from ...recording.entries import Health, Sent
 from .. import wording as say
 from ..measures.curves import Curves
@@ -35,8 +36,10 @@ def broker_blocked(curves: Curves) -> Finding | None:
 def messages_dropped(curves: Curves) -> Finding | None:
     """The backlog fell because the broker took messages out."""
     deaths = curves.ledger.dead_lettered or {}
-    count = (curves.dropped_in_all or 0) - curves.ledger.discarded - deaths.get("rejected", 0)
-    if count <= 0:
+    count = (curves.losses.dropped or 0) - curves.ledger.discarded - deaths.get("rejected", 0)
+    count -= curves.ledger.removed.get(DropCause.FAILED_JOBS, 0)
+    only_by_witness = curves.evidence.witness_complete and not curves.losses.by_the_broker
+    if count <= 0 or (only_by_witness and not curves.setup.limits.drop_rules):
         return None
     counted = {**deaths, **curves.ledger.removed}
     causes = ", ".join(f"{reason}: {number:,}" for reason, number in counted.items() if reason != "rejected")

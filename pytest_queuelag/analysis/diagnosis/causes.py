@@ -77,6 +77,9 @@ def _outside_the_queue(curves: Curves, window: Window) -> str:
     }
     in_the_queue = curves.known(curves.backlog, window)[1].max(initial=0)
     counts = {field: curves.known(curves.sampled(field), window)[1].max(initial=0) for field in reasons}
+    if not counts["removed"] and not curves.setup.limits.drop_rules:
+        reasons["removed"] = "left the queue without being processed, and count as waiting"
+        counts["removed"] = round(curves.known(curves.dropped, window)[1].max(initial=0))
     return " ".join(
         f"{say.counted(count, 'message')} {reasons[field]}." for field, count in counts.items() if count > in_the_queue
     )

@@ -4,19 +4,22 @@ from itertools import pairwise
 
 import numpy as np
 
-from ...recording.causes import DropCause
+from ...recording.causes import DropCause, EventKind
 from ...recording.entries import Timings, Worked
 from .. import wording as say
 from ..measures.curves import Curves
 from ..measures.durations import Durations, durations
-from ..measures.flow import episodes, longest_standstill, runs, standstill_allowed
-from ..windows import Window, whole_run
+from ..measures.flow import episodes
+from ..measures.standstill import longest_standstill, stalled_partition, standstill_allowed
+from ..measures.timeline import runs
+from ..windows import Window, under_load, whole_run
 from .finding import Finding
 
 POISON_ATTEMPTS = 5
 OUTLIER_RATIO, OUTLIER_SECONDS = 10, 0.2
 STORM_REPEATS, STORM_AMPLIFICATION = 3, 1.1
 FAILING_SHARE = 0.1  # of all that is unserved
+EARLY_MESSAGES, EARLY_SECONDS = 20, 3.0  # seconds of arrivals
 HOT_SHARE = 0.7
 LAGGING = 1.0  # seconds of its own arrivals that a partition must be behind, besides those between commits
 
@@ -52,7 +55,7 @@ def poison_loop(curves: Curves) -> Finding | None:
     remedy = "Limit the attempts and dead-letter what is left, or mend the consumer."
     failures = round(curves.gain(Worked, "failed", everything))
     if ledger.failing and failures >= POISON_ATTEMPTS * ledger.failing:
-        why = "".join(f" ({event.detail})" for event in curves.events("attempt_failed")[:1])
+        why = "".join(f" ({event.detail})" for event in curves.events(EventKind.ATTEMPT_FAILED)[:1])
         cause = f"{say.counted(ledger.failing, 'message')} failed {failures:,} times in all{why}."
         return Finding("poison_loop", cause, remedy, {"messages": ledger.failing, "failures": failures})
     held = np.nan_to_num(curves.sampled("in_flight")).max(initial=1)
@@ -83,11 +86,27 @@ def redelivery_storm(curves: Curves) -> Finding | None:
     )
 
 
+def early_acknowledgement(curves: Curves) -> Finding | None:
+    """The broker takes messages for finished long before the witness sees their results."""
+    early = curves.acknowledged_early
+    if early.max(initial=0) < max(EARLY_MESSAGES, EARLY_SECONDS * curves.arrival_rate(under_load(curves.history))):
+        return None
+    peak, verb = round(early.max()), "committed" if curves.setup.partitions else "acknowledged"
+    cause = f"Up to {peak:,} messages were {verb} and not yet witnessed, so the broker's own backlog hides them."
+    remedy = "Acknowledge after the work, so that a crash loses nothing and the lag shows in the broker."
+    if not curves.finished.max(initial=0) and curves.ledger.processed:
+        remedy = "The witness showed results only once the consumers had stopped: flush or commit them as they come."
+    elif len(curves.run) > 1:
+        remedy = f"If the witness is behind a later stage, look there. Otherwise: {remedy[0].lower()}{remedy[1:]}"
+    return Finding("early_acknowledgement", cause, remedy, {"messages": peak})
+
+
 def jobs_failing(curves: Curves) -> Finding | None:
     """The queue looks short because jobs fail, and are set aside for a retry or for good."""
     ledger, retries = curves.ledger, round(curves.sampled("retries").max(initial=0))
     dead = sum((ledger.dead_lettered or {}).values()) if curves.sampled("removed").any() else 0
-    ended = 0 if curves.setup.consumers.observed else dead + ledger.removed.get(DropCause.LOGGED_FAILURES, 0)
+    discarded = sum(ledger.removed.get(cause, 0) for cause in (DropCause.FAILED_JOBS, DropCause.LOGGED_FAILURES))
+    ended = 0 if curves.evidence.workers else dead + discarded
     if not retries + ended or retries + ended < FAILING_SHARE * np.nan_to_num(curves.unserved).max():
         return None
     parts = [f"up to {retries:,} waited for a retry"] * bool(retries) + [f"{ended:,} were given up"] * bool(ended)
@@ -102,15 +121,9 @@ def jobs_failing(curves: Curves) -> Finding | None:
 def consumers_hung(curves: Curves) -> Finding | None:
     """Consumers are attached and messages wait, but acknowledgements or commits have stopped."""
     still, allowed, where = longest_standstill(curves, whole_run(curves.history)), standstill_allowed(curves), ""
-    if still.duration <= allowed and curves.setup.partitions:
-        times, ends, positions = curves.partition_offsets
-        stalled = (np.diff(positions, axis=0) == 0) & (ends > positions)[:-1]
-        spells = [(spell, n) for n in range(ends.shape[1]) for spell in runs(times, stalled[:, n])]
-        # A consumer of several partitions may serve one for a long time, so only a stall to the end counts.
-        spells = [(spell, n) for spell, n in spells if spell.end == times[-1] and _one_each(curves, spell)]
-        if spells:
-            still, number = max(spells, key=lambda found: found[0].duration)
-            where = f" of partition {number}"
+    stall = stalled_partition(curves, whole_run(curves.history), allowed) if still.duration <= allowed else None
+    if stall and stall.proven and stall.lasts:
+        still, where = stall.window, f" of partition {stall.partition}"
     _, attached = curves.known(curves.sampled("consumers"), still)
     retrying = curves.gain(Worked, "failed", still) >= POISON_ATTEMPTS or curves.gain(Worked, "repeated", still)
     if still.duration <= allowed or not len(attached) or not attached[-1] or retrying or not _unprovoked(curves, still):
@@ -132,7 +145,7 @@ def consumers_hung(curves: Curves) -> Finding | None:
 def hot_partition(curves: Curves) -> Finding | None:
     """One partition gets the load and holds the lag, or there is lag while consumers have no partition."""
     times, ends, positions = curves.partition_offsets
-    if len(times) < 2:
+    if len(times) < 2 or curves.never_committed:
         return None
     lags, arrived = ends - positions, ends[-1] - positions[0]
     top, count = int(np.argmax(lags.sum(axis=1))), ends.shape[1]
@@ -212,14 +225,12 @@ def slow_outliers(curves: Curves) -> Finding | None:
 
 def _unprovoked(curves: Curves, window: Window) -> bool:
     """What a fault of the test's own making causes is no finding."""
-    return not any(window.overlaps(episode) for episode in episodes(curves) if "alarm" not in (episode.name or ""))
+    return not any(map(window.overlaps, episodes(curves, alarms=False)))
 
 
 def _all_still_there(curves: Curves) -> bool:
     ledger = curves.ledger
-    return curves.setup.fed and ledger.final_backlog == (curves.setup.initial_backlog or 0) + ledger.confirmed
-
-
-def _one_each(curves: Curves, window: Window) -> bool:
-    _, attached = curves.known(curves.sampled("consumers"), window)
-    return bool(len(attached) and attached.min() >= (curves.setup.partitions or 0))
+    return (
+        curves.evidence.arrivals_known
+        and ledger.final_backlog == (curves.setup.initial_backlog or 0) + ledger.confirmed
+    )

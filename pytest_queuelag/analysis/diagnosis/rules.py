@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from ..evidence import flaws as evidence
+from ..evidence.load import broken_load
 from ..measures.curves import Curves
 from ..windows import whole_run
 from . import broker as broker_findings
@@ -23,6 +23,7 @@ BETTER_EXPLANATIONS: tuple[Rule, ...] = (
     consumer_findings.downstream_limit,
 )
 OTHERS: tuple[Rule, ...] = (
+    consumer_findings.early_acknowledgement,
     load_findings.transient_burst,
     consumer_findings.slow_outliers,
     load_findings.priority_starvation,
@@ -38,7 +39,7 @@ def better_explanations(curves: Curves) -> list[Finding]:
 
 
 def diagnose(curves: Curves) -> list[Finding]:
-    if not curves.samples or evidence.broken_load(curves, whole_run(curves.history)):
+    if not curves.samples or broken_load(curves, whole_run(curves.history)):
         return []
     found = better_explanations(curves)
     rules = OTHERS if found else (load_findings.under_capacity, *OTHERS)

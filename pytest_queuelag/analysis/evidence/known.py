@@ -42,7 +42,7 @@ class Evidence:
             witness=bool(history.all(Witnessed)),
             witness_complete=ledger.witnessed,
             framework=bool(jobs) and jobs[-1].at >= history.end,
-            counters=bool(setup.partitions or ledger.tally or any(sample.takes_counted for sample in samples)),
+            counters=bool(setup.partitions or ledger.tally or any(s.takes_counted or s.finished for s in samples)),
             auto_ack=bool(ledger.tally and ledger.tally.auto_acked),
             ids=not ledger.anonymous,
             first_in_first_out=not has_priorities and not any(sample.unordered for sample in samples),

@@ -5,8 +5,9 @@ import numpy as np
 from ...recording.entries import Sent
 from .. import wording as say
 from ..measures.curves import Curves
+from ..measures.timeline import gaps
 from ..windows import Window
-from .flaws import gaps
+from .known import Level
 
 
 def summary(curves: Curves) -> str:
@@ -32,3 +33,15 @@ def summary(curves: Curves) -> str:
     if requests := sum(curves.ledger.requests.values()):
         parts.append(say.counted(requests, "API request"))
     return "; ".join(parts)
+
+
+def source(curves: Curves, level: Level) -> str:
+    """What evidence of this level comes from, in this recording."""
+    known = curves.evidence
+    if level is Level.DEPTH:
+        return "the queue's depth"
+    if level is Level.COUNTERS:
+        return "the broker's counters"
+    if known.witness or known.witness_complete:
+        return "the witness"
+    return "the workers' own reports" if known.workers else "the job framework's reports"

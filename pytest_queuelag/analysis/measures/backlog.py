@@ -1,15 +1,26 @@
 """The size and the trend of the backlog."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..evidence import flaws as evidence
+from ...recording.entries import Sent, Worked
 from ..evidence import old_counts
+from ..evidence.load import broken_load
 from ..trend import Trend, assess
 from ..windows import Window, under_load, whole_run
+from . import overload
 from .curves import Curves
 from .inferred_lag import oldest_age
+from .timeline import Series, gaps
+
+HIDDEN_GROWTH = (
+    overload.stopped_for_good,
+    overload.partition_behind,
+    overload.more_work_than_workers,
+    overload.kept_level_otherwise,
+    overload.falling_behind_slowly,
+)
 
 
 @dataclass(frozen=True)
@@ -23,15 +34,41 @@ class BacklogSummary:
 
 
 def trend_of(curves: Curves, window: Window) -> Trend:
+    """Whether the backlog keeps growing. A check, `run.backlog` and `queuelag watch` all go by this."""
     if flaw := old_counts.too_short(curves, window):
         return Trend("inconclusive", None, flaw)
     chosen = curves.within(window)
-    return assess(
+    trend = assess(
         curves.times[chosen],
         curves.unserved[chosen],
         arrival_rate=curves.arrival_rate(window),
         commit_interval=max(curves.commit_interval, curves.count_age),
     )
+    if trend.kind == "growing":
+        return trend
+    objections = [found for rule in HIDDEN_GROWTH if (found := rule(curves, window))]
+    if growing := next((found for found in objections if found.kind == "growing"), None):
+        return growing
+    if trend.kind == "inconclusive" and curves.setup.phases:
+        trend = replace(trend, reason=f"{trend.reason}; a longer load would tell")
+    return objections[0] if objections and trend.kind != "inconclusive" else trend
+
+
+def highest_unseen(curves: Curves, waiting: Series, window: Window) -> float:
+    """The most that can have waited in the window's long gaps between readings: all that was due, less the finished."""
+    times, values = curves.known(waiting, Window(0, np.inf))
+    most = 0.0
+    for gap in gaps(times, whole_run(curves.history), curves.history.end):
+        if gap.duration <= curves.allowed_gap or gap.end <= window.start or gap.start >= window.end:
+            continue
+        if not curves.evidence.arrivals_known:
+            return np.inf
+        at = np.linspace(gap.start, min(gap.end, window.end), 100)
+        owed = curves.total(Sent, "due", at) - curves.total(Worked, "processed", at)
+        most = max(
+            most, float(np.interp(gap.start, times, values) if len(times) else 0) + float((owed - owed[0]).max())
+        )
+    return most
 
 
 def backlog_of(curves: Curves) -> BacklogSummary:
@@ -39,10 +76,10 @@ def backlog_of(curves: Curves) -> BacklogSummary:
     _, ends, positions = curves.partition_offsets
     window = under_load(curves.history)
     trend = trend_of(curves, window)
-    sound = not evidence.broken_load(curves, window)
+    sound = not broken_load(curves, window)
     return BacklogSummary(
         peak=int(np.max(readings)) if len(readings) else None,
-        final=None if (final := curves.ledger.final_backlog) is None else final - curves.ledger.put_off,
+        final=None if (final := curves.losses.queued) is None else final - curves.ledger.put_off,
         trend=trend.kind if sound else "inconclusive",
         growth=trend.growth if sound else None,
         peak_by_partition=tuple(int(peak) for peak in (ends - positions).max(axis=0, initial=0)),

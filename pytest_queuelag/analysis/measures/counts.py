@@ -27,8 +27,8 @@ class Counts:
 
 
 def counts_of(curves: Curves) -> Counts:
-    ledger, seen = curves.ledger, has_witness(curves)
-    told_apart = not ledger.anonymous and (seen or bool(ledger.processed))
+    ledger, known, losses = curves.ledger, curves.evidence, curves.losses
+    told_apart = known.ids and (known.tracks_messages or bool(ledger.processed))
     planned = sum(phase.messages for phase in curves.setup.phases)
     return Counts(
         planned=planned,
@@ -37,33 +37,10 @@ def counts_of(curves: Curves) -> Counts:
         unknown=ledger.unknown,
         shed=ledger.shed,
         unsent=planned - ledger.confirmed - ledger.rejected - ledger.unknown - ledger.shed,
-        processed=ledger.processed if seen or told_apart else None,
-        dead_lettered=sum((ledger.dead_lettered or {}).values()),
-        queued=ledger.final_backlog,
-        lost=_lost(curves),
+        processed=ledger.processed if known.tracks_messages or told_apart else None,
+        dead_lettered=losses.dead,
+        queued=losses.queued,
+        lost=losses.lost,
         duplicated=ledger.duplicated if told_apart else None,
-        out_of_order=ledger.out_of_order if told_apart and curves.setup.consumers.observed else None,
+        out_of_order=ledger.out_of_order if told_apart and known.workers else None,
     )
-
-
-def has_witness(curves: Curves) -> bool:
-    """Whether anything saw which of the confirmed messages were processed."""
-    return curves.setup.fed and (curves.setup.consumers.observed or curves.ledger.witnessed)
-
-
-def _lost(curves: Curves) -> int | None:
-    """The fewest that can have been lost: every message that is still queued is taken to be one of ours."""
-    ledger = curves.ledger
-    if not curves.setup.fed:
-        return None
-    missing = None if ledger.final_backlog is None else max(0, ledger.unfinished - ledger.final_backlog)
-    if not ledger.unfinished or (has_witness(curves) and missing is not None):
-        return ledger.discarded + (missing or 0)
-    if has_witness(curves):
-        return ledger.discarded or None
-    if missing is None or curves.dropped_in_all is None:
-        return None
-    # The broker's own count proves drops. What it says was finished, only a witness can vouch for.
-    dead = sum((ledger.dead_lettered or {}).values())
-    proven = min(missing, max(0, curves.dropped_in_all - dead - (curves.setup.initial_backlog or 0)))
-    return proven if proven or not missing else None

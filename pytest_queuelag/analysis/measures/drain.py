@@ -49,7 +49,7 @@ def drain_of(curves: Curves, after: Window | None) -> Drain:
     first = int(low[0]) if len(low) else len(times)
     until = times[first] if len(low) else np.inf
     start = after.start if after else 0.0
-    dropped = curves.dropped[curves.times <= until].max(initial=0) if until < load_end else curves.dropped_in_all or 0
+    dropped = curves.dropped[curves.times <= until].max(initial=0) if until < load_end else curves.losses.dropped or 0
     earlier = curves.dropped[curves.times < start]
     return Drain(
         since=since,
@@ -65,10 +65,10 @@ def drain_of(curves: Curves, after: Window | None) -> Drain:
 def drain_time(curves: Curves, after: Window | None) -> float | None:
     """The best estimate. Checks go by `Drain.back`, which is when the drain was seen and so never too early."""
     drain = drain_of(curves, after)
-    if drain.seconds is None or curves.setup.consumers.observed or not drain.above:
+    if drain.seconds is None or curves.evidence.workers or not drain.above:
         return drain.seconds
     seen = (drain.above + drain.seconds) / 2
-    if curves.commit_interval and not drain.level:
+    if curves.commit_interval and curves.setup.partitions and not curves.by_witness and not drain.level:
         return max(0.0, seen - _idle_before_last_commit(curves, drain.since + drain.seconds))
     return seen
 

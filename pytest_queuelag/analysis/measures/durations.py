@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 import numpy as np
+from msgspec.structs import replace
 
 from ... import arguments
 from ...recording.buckets import bucket_of, upper_edge
@@ -48,8 +50,27 @@ class Durations:
         rank = self._rank(p)
         return ended.count >= rank and bool(upper_edge(np.searchsorted(ended._running, rank)) <= limit)
 
+    def less(self, seconds: float, resolution: float) -> "Durations":
+        """The same durations, each shorter by this much."""
+        shorter = (bucket_of(np.maximum(0, upper_edge(part.buckets) - seconds)) for part in self.parts)
+        parts = zip(self.parts, shorter, strict=True)
+        return Durations((replace(part, buckets=tuple(buckets.tolist())) for part, buckets in parts), resolution)
+
     def _rank(self, p: float) -> int:
         return max(1, math.ceil(round(self.count * p / 100, 6)))
+
+
+@dataclass(frozen=True)
+class Range:
+    """What is known of a distribution: it is no lower than `least` and no higher than `most`, give or take."""
+
+    least: Durations
+    most: Durations | None  # None if nothing limits it
+    reason: str = ""  # why the two differ
+
+    @classmethod
+    def exactly(cls, values: Durations) -> "Range":
+        return cls(values, values)
 
 
 def durations(history: History, kind: TimingKind, window: Window | None = None) -> Durations:

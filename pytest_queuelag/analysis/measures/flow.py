@@ -1,17 +1,15 @@
-"""When alarms were on, when publishers were blocked, and when consumers stood still."""
+"""When alarms and faults were on, and when publishers were blocked or throttled."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
+from ...recording.causes import ALARM_FAULTS, EventKind
 from ...recording.entries import OUTCOMES, Alarm, Health, Sent
 from ..windows import Window, fault_window, faults
-from .curves import Curves, Series
-from .durations import durations
+from .curves import Curves
+from .timeline import runs
 
-LONGEST_STANDSTILL = 3.0
 STALL = 1.5  # seconds without an answer, or at the in-flight cap, after which publishers count as blocked
 
 
@@ -48,32 +46,48 @@ def alarm_spans(curves: Curves) -> list[AlarmSpan]:
     return sorted(spans, key=lambda span: span.start)
 
 
-def episodes(curves: Curves) -> list[Window]:
+def episodes(curves: Curves, *, alarms: bool = True) -> list[Window]:
     """The faults, and the alarms that came by themselves. Those that overlap are one episode."""
-    windows = [fault_window(curves.history, name, span) for name, span in faults(curves.history).items()]
-    forced = [window for window in windows if "alarm" in (window.name or "")]
+    spans = faults(curves.history).items()
+    windows = [(fault_window(curves.history, name, span), span.kind in ALARM_FAULTS) for name, span in spans]
+    forced = [window for window, is_alarm in windows if is_alarm]
     for alarm in alarm_spans(curves):
         window = window_of(curves, alarm)
         if not any(map(window.overlaps, forced)):
-            windows.append(Window(window.start, window.end, f"the {alarm.resource} alarm"))
+            windows.append((Window(window.start, window.end, f"the {alarm.resource} alarm"), True))
     merged: list[Window] = []
-    for window in sorted(windows, key=lambda window: window.start):
+    after_an_alarm = False
+    for window, is_alarm in sorted(windows, key=lambda pair: pair[0].start):
+        if is_alarm and not alarms:
+            continue
         if merged and window.overlaps(last := merged[-1]):
             name = window.name if window.end > last.end else last.name
-            effect = last.effect if "alarm" in (last.name or "") else window.effect
+            effect = last.effect if after_an_alarm else window.effect
             merged[-1] = Window(last.start, max(last.end, window.end), name, effect=effect)
+            after_an_alarm = is_alarm if window.end > last.end else after_an_alarm
         else:
             merged.append(window)
+            after_an_alarm = is_alarm
     return merged
+
+
+def flow_controlled(curves: Curves, window: Window) -> float:
+    """The seconds for which RabbitMQ slowed a connection down. A reading holds until the next, if that comes soon."""
+    readings = [health for health in curves.history.all(Health) if health.flow is not None]
+    at = np.array([health.at for health in readings])
+    pauses = np.diff(at, append=np.inf)
+    until = at + np.where(pauses <= curves.allowed_gap, pauses, curves.setup.sample_interval)
+    inside = np.clip(until, window.start, window.end) - np.clip(at, window.start, window.end)
+    return float(inside[[bool(health.flow) for health in readings]].sum())
 
 
 def blockages(curves: Curves) -> list[Blockage]:
     found: list[Blockage] = []
-    for event in curves.events("blocked", "unblocked"):
+    for event in curves.events(EventKind.BLOCKED, EventKind.UNBLOCKED):
         is_open = bool(found) and found[-1].end is None
-        if event.kind == "blocked" and not is_open:
+        if event.kind == EventKind.BLOCKED and not is_open:
             found.append(Blockage(event.at, None, event.detail, announced=True))
-        elif event.kind == "unblocked" and is_open:
+        elif event.kind == EventKind.UNBLOCKED and is_open:
             found[-1] = Blockage(found[-1].start, event.at, found[-1].reason, announced=True)
     times = curves.column(Sent, "at")
     answered = curves.column(Sent, "confirmed") + curves.column(Sent, "refusals")
@@ -86,26 +100,3 @@ def blockages(curves: Curves) -> list[Blockage]:
             if window.duration >= STALL and not any(window.overlaps(window_of(curves, known)) for known in found):
                 found.append(Blockage(window.start, window.end if window.end < times[-1] else None, reason, False))
     return sorted(found, key=lambda blockage: blockage.start)
-
-
-def longest_standstill(curves: Curves, window: Window, *, ready_only: bool = False) -> Window:
-    """The longest stretch in which messages waited and consumers finished none."""
-    waiting = curves.sampled("ready") if ready_only else curves.backlog
-    if curves.setup.consumers.observed:  # our own count bridges the readings that failed
-        waiting = np.where(np.isnan(waiting), curves.accepted - curves.finished - curves.dropped, waiting)
-    chosen = curves.within(window) & ~np.isnan(waiting) & ~np.isnan(curves.finished)
-    times, finished = curves.times[chosen], np.maximum.accumulate(curves.finished[chosen])
-    still = (waiting[chosen][:-1] >= 1) & (np.diff(finished) < 1e-9)
-    return max(runs(times, still), key=lambda run: run.duration, default=Window(window.start, window.start))
-
-
-def standstill_allowed(curves: Curves) -> float:
-    slowest = durations(curves.history, "handling").percentile(50) or curves.setup.consumers.work or 0
-    return max(LONGEST_STANDSTILL, 3 * max(slowest, curves.commit_interval), 2 * curves.setup.staleness)
-
-
-def runs(times: Series, marks: NDArray[np.bool_]) -> Iterator[Window]:
-    """`marks` has one entry for each step between two times."""
-    edges = np.flatnonzero(np.diff(np.concatenate([[0], marks, [0]])))
-    for first, last in edges.reshape(-1, 2):
-        yield Window(float(times[first]), float(times[last]))

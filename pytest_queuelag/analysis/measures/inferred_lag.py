@@ -5,22 +5,31 @@ until the nth was taken, and before that for as long as its publish was delayed.
 """
 
 from collections.abc import Iterator
+from enum import Enum, auto
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ...recording.buckets import bucket_of
 from ...recording.entries import Sent, Timings
-from .curves import Curves, Series
+from .curves import Curves
+from .timeline import Series, lowest_from_then_on
 
 MOST_POINTS = 20_000  # for each partition; beyond that, evenly spaced messages stand for their neighbours
 MOST_SLOTS = 200
 
 
+class Bound(Enum):
+    """Which way to err where the readings do not show when a message was taken."""
+
+    LEAST = auto()
+    MOST = auto()
+
+
 def resolution(curves: Curves) -> float:
     """Without a buffer, what has left the ready messages is taken, and their count is fresh."""
     setup = curves.setup
-    return max(setup.sample_interval, setup.staleness if setup.prefetches else 0) + curves.commit_interval
+    return max(setup.sample_interval, setup.staleness if setup.prefetches else 0) + curves.broker_commit_interval
 
 
 def oldest_age(curves: Curves) -> float | None:
@@ -36,10 +45,11 @@ def oldest_age(curves: Curves) -> float | None:
     return max(ages, default=None)
 
 
-def inferred_timings(curves: Curves) -> dict[int, list[Timings]]:
+def inferred_timings(curves: Curves, bound: Bound = Bound.MOST) -> dict[int, list[Timings]]:
     """By partition. A queue without partitions is number 0."""
     found = {}
-    for number, (times, arrived, taken) in enumerate(_lanes(curves)):
+    for number, lane in enumerate(_lanes(curves)):
+        times, arrived, taken = _bounded(curves, bound, *lane)
         if len(times) < 2 or (count := int(arrived[-1] - (first := _first_of_ours(curves, arrived)))) < 1:
             continue
         edges = np.linspace(0, count, min(count, MOST_POINTS) + 1).round()
@@ -63,17 +73,36 @@ def _lanes(curves: Curves, until_finished: bool = False) -> Iterator[tuple[Serie
         times, ends, positions = curves.partition_offsets
         for number in range(ends.shape[1]):
             yield times, ends[:, number], np.maximum.accumulate(positions[:, number])
-    elif curves.setup.fed:
-        good = ~np.isnan(curves.backlog)
+    else:
+        good = ~np.isnan(curves.depth + curves.accepted)
         in_hand = curves.sampled("in_flight") * (not until_finished)
         if curves.setup.prefetches:  # the rest of them sit in a consumer's buffer, and are still waiting
             in_hand = np.minimum(in_hand, curves.sampled("consumers"))
-        taken = (curves.accepted - curves.backlog - curves.sampled("delayed") + np.nan_to_num(in_hand))[good]
-        yield curves.times[good], curves.accepted[good], np.minimum.accumulate(taken[::-1])[::-1]
+        taken = (curves.accepted - curves.depth - curves.sampled("delayed") + np.nan_to_num(in_hand))[good]
+        yield curves.times[good], curves.accepted[good], lowest_from_then_on(taken)
+
+
+def _bounded(
+    curves: Curves, bound: Bound, times: Series, arrived: Series, taken: Series
+) -> tuple[Series, Series, Series]:
+    """A lane with the best or the worst that can have happened in each gap between readings, and in any order."""
+    if bound is Bound.MOST and not curves.evidence.first_in_first_out:
+        # In any order, a message has been taken by the next reading that shows none waiting.
+        none_ready = np.interp(times, curves.times, np.nan_to_num(curves.sampled("ready"), nan=1)) == 0
+        taken = np.minimum(taken, np.maximum.accumulate(np.where(none_ready | (arrived - taken < 0.5), arrived, 0)))
+    after = np.flatnonzero(np.diff(times) > curves.allowed_gap) + 1
+    early, late = (after, after - 1) if bound is Bound.MOST else (after - 1, after)
+    places, moment = np.repeat(after, 2), curves.setup.sample_interval
+    return (
+        np.insert(times, places, np.column_stack([times[after - 1] + moment, times[after] - moment]).ravel()),
+        np.insert(arrived, places, np.repeat(arrived[early], 2)),
+        np.insert(taken, places, np.repeat(taken[late], 2)),
+    )
 
 
 def _first_of_ours(curves: Curves, arrived: Series) -> float:
-    preloaded = sum(phase.messages for phase in curves.setup.phases if not phase.end) if curves.setup.fed else 0
+    phases = curves.setup.phases if curves.evidence.arrivals_known else ()
+    preloaded = sum(phase.messages for phase in phases if not phase.end)
     if not curves.setup.partitions:
         return float(curves.setup.initial_backlog or 0)
     _, ends, _ = curves.partition_offsets
@@ -82,7 +111,7 @@ def _first_of_ours(curves: Curves, arrived: Series) -> float:
 
 def _smoothed(curves: Curves, times: Series, arrived: Series, taken: Series) -> tuple[Series, Series]:
     """Commits are steps, but the work between two of them was spread over that time."""
-    interval = curves.commit_interval
+    interval = curves.broker_commit_interval
     if not interval:
         return times, taken
     points, pace = [(times[0], taken[0])], 0.0
@@ -112,7 +141,7 @@ def _due_time(curves: Curves, places: Series) -> Series:
 
 
 def _publish_delay(curves: Curves, arrival: Series) -> Series:
-    if not curves.setup.fed or len(curves.column(Sent, "at")) < 2:
+    if not curves.evidence.arrivals_known or len(curves.column(Sent, "at")) < 2:
         return np.zeros_like(arrival)
     return np.clip(arrival - _due_time(curves, curves.settled(arrival)), 0, arrival) * (
         np.interp(arrival, curves.times, curves.held_back) > 0

@@ -50,7 +50,7 @@ def pace_in(curves: Curves, window: Window) -> Pace | None:
         return None
     _, attached = curves.known(curves.sampled("consumers"), window)
     count, partitions, busy = round(float(np.median(attached))) if len(attached) else 0, curves.setup.partitions, None
-    if curves.setup.consumers.observed and count:
+    if curves.evidence.workers and count:
         busy = curves.gain(Worked, "busy", window) / (min(count, partitions or count) * window.duration)
     return Pace(curves.arrival_rate(window), finish, count, partitions, busy)
 

@@ -1,37 +1,82 @@
-"""Time lag: exact where the harness saw the deliveries, and inferred where it did not."""
+"""Time lag and end-to-end lag: exact where the harness saw the messages, and otherwise a range."""
+
+import numpy as np
 
 from ...recording.entries import Timings
 from .. import wording as say
-from ..evidence import flaws as evidence
-from ..windows import Window
+from ..evidence.consumption import uncounted_drops
+from ..windows import Window, under_load, whole_run
+from .backlog import trend_of
 from .curves import Curves
-from .durations import Durations, due_in, durations
-from .inferred_lag import inferred_timings, resolution
+from .durations import Durations, Range, due_in, durations
+from .inferred_lag import Bound, inferred_timings, resolution
+from .witnessed import reading_interval
 
 
 def is_exact(curves: Curves) -> bool:
-    seen = any(part.kind == "time_lag" for part in curves.history.all(Timings))
-    return curves.setup.consumers.observed and seen
+    return curves.evidence.workers and any(part.kind == "time_lag" for part in curves.history.all(Timings))
 
 
 def time_lag(curves: Curves, window: Window | None = None) -> Durations:
-    if is_exact(curves):
-        return durations(curves.history, "time_lag", window)
-    parts = [part for lane in inferred_timings(curves).values() for part in lane if due_in(part, window)]
-    return Durations(parts, resolution(curves))
+    """The upper end of what is known, with a resolution that reaches the lower end."""
+    known = time_lag_range(curves, window)
+    if known.most is None or known.most is known.least:
+        return known.least
+    spread = (known.most.max or 0) - (known.least.max or 0)
+    return Durations(known.most.parts, max(spread, known.least.resolution, known.most.resolution))
 
 
 def time_lag_by_partition(curves: Curves) -> dict[int, Durations]:
     return {number: Durations(parts, resolution(curves)) for number, parts in inferred_timings(curves).items()}
 
 
+def time_lag_range(curves: Curves, window: Window | None = None) -> Range:
+    results = end_to_end_range(curves, window)
+    if curves.never_committed and results.least.count:
+        return results
+    least = (
+        durations(curves.history, "time_lag", window) if is_exact(curves) else _inferred(curves, window, Bound.LEAST)
+    )
+    if curves.acknowledged_early.any() and results.most and results.most.count:
+        # The quickest result stands for the handling time, which is no part of time lag.
+        quickest = durations(curves.history, "end_to_end").percentile(0) or 0
+        waits = results.most.less(quickest, reading_interval(curves))
+        piles_up = trend_of(curves, under_load(curves.history)).kind == "growing"
+        highest = max(waits, least, key=lambda values: values.percentile(99) or 0)
+        return Range(
+            highest if piles_up else least, highest, "the consumers acknowledge before the witness sees a result"
+        )
+    if flaw := may_be_too_low(curves):
+        return Range(least, None, flaw)
+    if is_exact(curves):
+        return Range.exactly(least)
+    if not curves.evidence.first_in_first_out:
+        most = results.most if results.least.count else _inferred(curves, window, Bound.MOST)
+        return Range(least, most, out_of_order(curves) or "")
+    if (np.diff(curves.known(curves.depth, whole_run(curves.history))[0]) > curves.allowed_gap).any():
+        return Range(least, _inferred(curves, window, Bound.MOST), "the broker could not be read for a while")
+    return Range.exactly(least)
+
+
+def end_to_end_range(curves: Curves, window: Window | None = None) -> Range:
+    """A function witness shows a result only when it is next called, so its figures can only be too high."""
+    seen = durations(curves.history, "end_to_end", window)
+    late = reading_interval(curves, window.start if window else 0.0, share=1.0)
+    if not late:
+        return Range.exactly(seen)
+    return Range(seen.less(late, 0.0), seen, f"the witness was called up to {say.span(late)} apart")
+
+
 def method(curves: Curves) -> str:
     """What an inferred figure rests on."""
+    if curves.never_committed or curves.acknowledged_early.any():
+        return "Taken from when the witness saw each result, since the broker's progress does not match it."
     if is_exact(curves):
         return ""
     note = f"Inferred from the broker's progress, to within {say.span(resolution(curves))}"
-    if interval := curves.commit_interval:
-        note += f": the consumer commits every {say.span(interval)}, and its pace in between is taken to be even"
+    if interval := curves.broker_commit_interval:
+        verb = "commits" if curves.setup.partitions else "acknowledges"
+        note += f": the consumer {verb} every {say.span(interval)}, and its pace in between is taken to be even"
     tally = curves.ledger.tally
     if tally and tally.redelivered:
         note += f". {tally.redelivered:,} redeliveries broke the order, so single messages may have waited longer"
@@ -39,12 +84,24 @@ def method(curves: Curves) -> str:
 
 
 def may_be_too_low(curves: Curves) -> str | None:
-    """Why the figure may be far too low. First in, first out gives the shortest longest wait there is."""
+    """Why nothing limits how long messages may have waited."""
     if is_exact(curves):
-        untimed = not curves.setup.fed and curves.ledger.final_backlog != 0
+        untimed = not curves.evidence.arrivals_known and curves.ledger.final_backlog != 0
         return "messages may still wait in this queue, whose age the harness does not know" if untimed else None
-    if curves.dropped_in_all:
-        return f"{curves.dropped_in_all:,} messages were dropped, which from outside looks like being taken"
-    if len(curves.ledger.priorities) > 1 and not curves.setup.partitions:
-        return "with priorities the queue is not first in, first out, so low ones may have waited far longer"
-    return evidence.uncounted_drops(curves)
+    if dropped := curves.losses.dropped:
+        return f"{dropped:,} messages were dropped, which from outside looks like being taken"
+    flaw = uncounted_drops(curves)
+    return flaw.text if flaw else None
+
+
+def out_of_order(curves: Curves) -> str | None:
+    """Why a figure that takes the queue to be first in, first out may be far too low."""
+    if curves.evidence.first_in_first_out:
+        return None
+    why = "with priorities" if len(curves.ledger.priorities) > 1 else "as the consumers read it"
+    return f"{why} the queue is not first in, first out, so some messages may have waited far longer than others"
+
+
+def _inferred(curves: Curves, window: Window | None, bound: Bound) -> Durations:
+    parts = [part for lane in inferred_timings(curves, bound).values() for part in lane if due_in(part, window)]
+    return Durations(parts, resolution(curves))

@@ -7,7 +7,7 @@ from typing import Any
 
 import pika.spec
 
-from ...recording.causes import UNROUTABLE
+from ...recording.causes import UNROUTABLE, EventKind
 from ..clients import ID_HEADER, Outcomes, Outgoing
 from .frames import Encoder
 from .link import Link, RoamingLink
@@ -80,12 +80,12 @@ class RabbitPublisher:
 
     def _on_blocked(self, _connection: object, frame: Any) -> None:
         self._blocked = True
-        self._outcomes.note("blocked", frame.method.reason)
+        self._outcomes.note(EventKind.BLOCKED, frame.method.reason)
 
     def _on_unblocked(self, *_: object) -> None:
         if self._blocked:
             self._blocked = False
-            self._outcomes.note("unblocked")
+            self._outcomes.note(EventKind.UNBLOCKED)
 
     def _on_return(self, _channel: object, method: Any, properties: Any, _body: bytes) -> None:
         self._returned[properties.headers[ID_HEADER]] = UNROUTABLE

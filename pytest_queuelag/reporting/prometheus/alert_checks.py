@@ -8,10 +8,13 @@ import numpy as np
 
 from ... import arguments
 from ...analysis import wording as say
-from ...analysis.checks.judging import consumers_fault, let_nothing_in, windowed
-from ...analysis.evidence import flaws as evidence
+from ...analysis.checks.windowed import OWN_PACE, windowed
+from ...analysis.evidence.flaw import FlawKind
+from ...analysis.evidence.needs import Need, first_flaw
+from ...analysis.evidence.readings import missing_samples
 from ...analysis.measures.curves import Curves
-from ...analysis.measures.flow import episodes, runs
+from ...analysis.measures.flow import episodes
+from ...analysis.measures.timeline import runs
 from ...analysis.verdict import Check, Verdict, failed, inconclusive, passed
 from ...analysis.windows import Stretch, Window, whole_run
 from ...arguments import Duration
@@ -96,18 +99,18 @@ def alert_silent(
         _require_readings(outcome, Window(0, window.end if first is None else first))
         if first is not None:
             figures = f"it fires {_when(outcome, window, first)}"
-            verdict = failed(curves, f"{name} is not silent{window.during}", figures, _backlog(curves, window))
-            return consumers_fault(curves, window, question, verdict)
+            return failed(curves, f"{name} is not silent{window.during}", figures, _backlog(curves, window))
         if outcome.doubt:
             raise NoEvidence(outcome.doubt)
-        if (shut_out := let_nothing_in(curves, window, question)) is not None and shut_out.status == "inconclusive":
-            return shut_out
-        if shut_out is not None and not _kept_out(curves, window):
+        # A broker that lets nothing in is a result that an alert may miss, so this check weighs that itself.
+        if (flaw := first_flaw(curves, window, Need.ARRIVALS)) and flaw.kind is not FlawKind.NOTHING_CONFIRMED:
+            raise NoEvidence(flaw.text)
+        if flaw and not _kept_out(curves, window):
             raise NoEvidence(f"no message got into the queue{window.during}, and no fault, alarm or limit explains it")
         _require_decided(outcome, window, trial)
         return passed(f"{name} stays silent{window.during}: {_silence(outcome, window)}")
 
-    return _check("alert_silent", question, trial, during, judge)
+    return _check("alert_silent", question, trial, during, judge, OWN_PACE)
 
 
 def _check(
@@ -116,18 +119,19 @@ def _check(
     trial: Trial,
     during: Stretch | None,
     judge: Callable[[Curves, Window, Outcome], Verdict],
+    needs_to_fail: Need = Need.LOAD,
 ) -> Check:
     def tried(curves: Curves, window: Window) -> Verdict:
         try:
             if not np.isfinite(curves.backlog).any():
-                raise NoEvidence(evidence.missing_samples(curves, window))
+                raise NoEvidence(missing_samples(curves, window))
             verdict = judge(curves, window, trial.run(curves, window))
         except NoEvidence as flaw:
             return inconclusive(curves, question, str(flaw))
         metrics = [selector.metric or selector.text for selector in trial.alert.selectors]
         return replace(verdict, message="\n".join([verdict.message, *assumed_sources(metrics)]))
 
-    return windowed(check, question, during, whole_run, tried, downstream=True)
+    return windowed(check, question, during, whole_run, tried, needs=Need.LOAD, needs_to_fail=needs_to_fail)
 
 
 def _trial(files: RulesFiles, name: str, stretch: object, labels: object, queue: object, group: object) -> Trial:

@@ -7,9 +7,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...analysis.evidence.flaws import LONGEST_GAP
+from ...analysis.evidence.known import Evidence
 from ...analysis.measures.flow import STALL
+from ...analysis.measures.timeline import LONGEST_GAP
 from ...recording.buckets import upper_edge
+from ...recording.causes import EventKind
 from ...recording.entries import OUTCOMES, Alarm, Entry, Event, Health, Sample, Sent, Setup, Timings, Worked
 from .ages import Lane
 
@@ -71,12 +73,13 @@ class QueueMetrics:
 
     def __init__(self, setup: Setup) -> None:
         self.setup = setup
+        self._known = Evidence.planned(setup)
         self.arrived: int | None = None
         self.finished: int | None = None
         self.histograms: dict[str, Histogram] = {}
-        if setup.consumers.observed:
+        if self._known.workers:
             self.histograms.update(time_lag=Histogram(method="exact"), handling=Histogram())
-        if setup.fed:
+        if self._known.arrivals_known:
             self.histograms["publish_latency"] = Histogram()
         self._now = self._answered = self._added_up = 0.0
         self._vanished = 0
@@ -84,8 +87,8 @@ class QueueMetrics:
         self._first: Sample | None = None
         self._sample: Sample | None = None
         self._health: Health | None = None
-        self._sent = Sent(at=0.0, due=0, sent=0, confirmed=0) if setup.fed else None
-        self._worked = Worked(at=0.0, workers=0, processed=0) if setup.consumers.observed else None
+        self._sent = Sent(at=0.0, due=0, sent=0, confirmed=0) if self._known.arrivals_known else None
+        self._worked = Worked(at=0.0, workers=0, processed=0) if self._known.workers else None
         self._lanes: defaultdict[int, Lane] = defaultdict(Lane)
 
     def add(self, entry: Entry) -> None:
@@ -102,8 +105,8 @@ class QueueMetrics:
                 self.histograms[entry.kind].observe(upper_edge(entry.buckets), entry.counts)
             case Health() if entry.alarms is not None:
                 self._health = entry
-            case Event(kind="blocked" | "unblocked"):
-                self._told_blocked = entry.kind == "blocked"
+            case Event(kind=EventKind.BLOCKED | EventKind.UNBLOCKED):
+                self._told_blocked = entry.kind == EventKind.BLOCKED
 
     @property
     def sample(self) -> Sample | None:
@@ -122,7 +125,7 @@ class QueueMetrics:
             return None
         if not sample.total:
             return Lane()
-        if self._worked and not self._fresh(self._worked.at) and not self.setup.consumers.observed:
+        if self._worked and not self._fresh(self._worked.at) and not self._known.workers:
             return None
         return max(self._lanes.values(), key=lambda lane: lane.age, default=None)
 
@@ -133,7 +136,7 @@ class QueueMetrics:
             if value is not None:
                 yield Reading(PREFIX + name, {**own, **labels}, float(value))
         for kind, histogram in self.histograms.items():
-            if kind == "time_lag" and not setup.consumers.observed and self.oldest is None:
+            if kind == "time_lag" and not self._known.workers and self.oldest is None:
                 continue
             for name, labels, value in histogram.readings(f"{PREFIX}{kind}_seconds"):
                 yield Reading(name, {**own, **labels}, value)
@@ -149,7 +152,7 @@ class QueueMetrics:
             yield "oldest_message_age_seconds", {}, inferred if sample.oldest is None else sample.oldest
             for number, (end, position) in enumerate(zip(sample.ends, sample.positions, strict=True)):
                 yield "partition_backlog_messages", {"partition": str(number)}, end - position
-        if self.setup.consumers.observed or (sample and (not self._worked or self._fresh(self._worked.at))):
+        if self._known.workers or (sample and (not self._worked or self._fresh(self._worked.at))):
             yield "arrived_total", {}, self.arrived if sample else None
             yield "finished_total", {}, self.finished
         if (alarms := self.alarms) is not None:
@@ -162,7 +165,7 @@ class QueueMetrics:
             for outcome in OUTCOMES:
                 yield "published_total", {"status": outcome}, getattr(sent, outcome)
             yield "publishers_blocked", {}, self._told_blocked or sent.at - self._answered >= STALL
-        if self._worked and self.setup.consumers.observed:
+        if self._worked and self._known.workers:
             yield "processed_total", {"status": "success"}, self._worked.processed + self._worked.repeated
             yield "processed_total", {"status": "error"}, self._worked.failed
 
@@ -212,5 +215,5 @@ class QueueMetrics:
         if not worked:
             self.finished = max(finished, self.finished or 0)
         waits = [self._lanes[number].advance(sample.at, *lane) for number, lane in enumerate(lanes)]
-        if not self.setup.consumers.observed:
+        if not self._known.workers:
             self.histograms.setdefault("time_lag", Histogram(method="inferred")).observe(*zip(*waits, strict=True))

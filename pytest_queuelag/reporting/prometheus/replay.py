@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from ...analysis.evidence import flaws as evidence
-from ...analysis.measures.curves import Curves, Series
+from ...analysis.measures.curves import Curves
+from ...analysis.measures.timeline import Series
 from ...recording.buckets import upper_edge
 from ...recording.entries import OUTCOMES, Entry, Event, Health, Sample, Sent, Setup, Timings, Worked
 from .dialects import in_other_names
@@ -29,7 +29,7 @@ def step_of(curves: Curves) -> float:
 
 def longest_gap(curves: Curves) -> float:
     """Between two values of a series. Up to this they are bridged: once stretched, they would restart a `for`."""
-    return max(evidence.allowed_gap(curves), 2 * step_of(curves))
+    return max(curves.allowed_gap, 2 * step_of(curves))
 
 
 def replay(curves: Curves, setup: Setup, labels: Mapping[str, str], times: Series) -> dict[SeriesKey, Series]:
@@ -44,7 +44,7 @@ def replay(curves: Curves, setup: Setup, labels: Mapping[str, str], times: Serie
                 usage = entry
         for kind in durations.keys() & metrics.histograms.keys():
             metrics.histograms[kind].observe(*durations[kind][step].T)
-        nodes = usage.nodes if times[step] - usage.at <= evidence.allowed_gap(curves) else ()
+        nodes = usage.nodes if times[step] - usage.at <= curves.allowed_gap else ()
         for name, own, value in (*metrics.readings(), *in_other_names(metrics, nodes)):
             found[name, tuple(own.items())][step] = value
     for values in found.values():
@@ -65,7 +65,7 @@ def _samples(curves: Curves, times: Series) -> Iterator[Sample]:
         around = good[max(0, place - 1) : place + 1]
         if around and around[-1].at == at:
             yield around[-1]
-        elif not around or max(at, around[-1].at) - min(at, around[0].at) > evidence.allowed_gap(curves):
+        elif not around or max(at, around[-1].at) - min(at, around[0].at) > curves.allowed_gap:
             yield Sample(at=at)
         else:
             yield _between(around[0], around[-1], at)
@@ -91,7 +91,7 @@ def _between(before: Sample, after: Sample, at: float) -> Sample:
 
 def _reports(curves: Curves, times: Series) -> Iterator[list[Entry]]:
     wanted: dict[Any, tuple[str, ...]] = {Sent: ("due", "sent", *OUTCOMES, "refusals", "held", "yielded")}
-    if curves.setup.consumers.observed:
+    if curves.evidence.workers:
         wanted[Worked] = ("workers", "processed", "repeated", "failed")
     for kind, names in wanted.items():
         columns = [curves.total(kind, name, times).round(6 if name in ("held", "yielded") else 0) for name in names]

@@ -10,9 +10,10 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from ...analysis import wording as say
-from ...analysis.evidence import flaws as evidence
+from ...analysis.evidence.consumption import uncounted_drops, untimed_drops
 from ...analysis.measures import time_lag
-from ...analysis.measures.curves import Curves, Series
+from ...analysis.measures.curves import Curves
+from ...analysis.measures.timeline import Series, gaps
 from ...analysis.windows import Window, under_load
 from ...errors import HarnessError
 from . import promql
@@ -47,7 +48,7 @@ class Outcome:
 
     def gap(self, window: Window) -> str | None:
         for selector, marks in self.present.items():
-            longest = evidence.gaps(self.times[marks], window, self.times[-1])[0]
+            longest = gaps(self.times[marks], window, self.times[-1])[0]
             if longest.duration > longest_gap(self.curves):
                 return f"{selector} has no value for {say.span(longest.duration)}, from {say.span(longest.start)} on"
         return None
@@ -142,10 +143,12 @@ def _unmatched(offered: Mapping[SeriesKey, Series], selector: Selector) -> str:
 def _doubt(curves: Curves, read: Mapping[SeriesKey, Series]) -> str | None:
     metrics = " ".join({key.metric for key in read})
     if any(name in metrics for name in _AGES):
-        if "time_lag" in metrics and curves.setup.consumers.observed and curves.ledger.anonymous:
+        if "time_lag" in metrics and curves.evidence.workers and not curves.evidence.ids:
             return "the messages reached the consumers without their due times, so time lag was not measured"
-        if len(curves.ledger.priorities) > 1 and not curves.setup.partitions and "time_lag" not in metrics:
-            return "with priorities the queue is not first in, first out, so its oldest message may be far older"
+        exact = "time_lag" in metrics and time_lag.is_exact(curves)
+        if not exact and (disorder := time_lag.out_of_order(curves)):
+            return disorder
         if flaw := time_lag.may_be_too_low(curves):
             return flaw
-    return evidence.untimed_drops(curves) if any(name in metrics for name in _PROGRESS) else None
+    drops = untimed_drops(curves) or uncounted_drops(curves)
+    return drops.text if drops and any(name in metrics for name in _PROGRESS) else None

@@ -1,0 +1,49 @@
+"""The check on how many publishes and handling attempts go wrong."""
+
+from typing import Literal
+
+from ... import arguments
+from ...recording.causes import EventKind
+from .. import wording as say
+from ..evidence.needs import Need
+from ..measures.curves import Curves
+from ..measures.errors import handling_errors, publish_errors
+from ..verdict import Check, Verdict, failed, inconclusive, passed
+from ..windows import Stretch, Window, whole_run
+from .windowed import published_to, windowed
+
+
+def error_rate_below(
+    share: float | str, *, of: Literal["publishes", "handling"] | None = None, during: Stretch | None = None
+) -> Check:
+    """Unconfirmed publishes, and messages that fail or are dropped, each stay below this share. `of` picks one."""
+    limit = arguments.share("share", share)
+    if of is not None:
+        arguments.choice("of", of, ("publishes", "handling"))
+    question = f"whether errors stay below {say.percent(limit)}"
+
+    def judge(curves: Curves, window: Window) -> Verdict:
+        span = window if window.name else Window(0, float("inf"))
+        sides = [] if of == "publishes" else [handling_errors(curves, span)]
+        if of == "publishes" or (of is None and published_to(curves)):
+            sides.insert(0, publish_errors(curves, span))
+        counted = [side for side in sides if side.total >= 1]
+        worst, figures = max((side.share for side in counted), default=0), "; ".join(map(str, counted))
+        if worst and worst >= limit:
+            what = f"the error rate is {say.percent(worst)}{window.during}, not below {say.percent(limit)}"
+            errors = curves.events(EventKind.ATTEMPT_FAILED, EventKind.PUBLISH_RAISED)[:3]
+            return failed(
+                curves, what, "; ".join(str(side) for side in counted if side.bad), *(e.detail for e in errors)
+            )
+        if sides[-1].total < 1:
+            verb = "published" if of == "publishes" else "handled"
+            return inconclusive(curves, question, f"nothing was {verb}{window.during}")
+        for side in counted:
+            if side.unplaced and side.bad + side.unplaced >= limit * side.total:
+                return inconclusive(curves, question, f"{side}, and so may {round(side.unplaced):,} more have")
+        return passed(f"the error rate is {say.percent(worst)}{window.during}: {figures}")
+
+    if of == "publishes":
+        return windowed("error_rate_below", question, during, whole_run, judge, needs=Need.LOAD, covers=published_to)
+    needs = Need.LOAD | Need.BACKLOG | Need.PROGRESS | Need.OUTCOMES
+    return windowed("error_rate_below", question, during, whole_run, judge, needs=needs)

@@ -1,0 +1,102 @@
+"""Whether consumers took the messages that left the queue. Each function gives a flaw or None."""
+
+import numpy as np
+
+from ...recording.causes import EventKind
+from .. import wording as say
+from ..measures.curves import Curves
+from ..measures.flow import episodes
+from ..windows import Window
+from .flaw import Flaw, FlawKind
+from .known import Level
+from .load import FAILOVER, MOST_UNKNOWN
+
+SMALLEST_PURGE = 10  # messages
+LONGEST_HICCUP = 2.0  # seconds of arrivals that a consumer may work off between two readings, now and then
+
+
+def uncounted_drops(curves: Curves, _: Window | None = None) -> Flaw | None:
+    rules = " and ".join(curves.setup.limits.drop_rules)
+    if not rules or curves.losses.all_counted or curves.by_witness:
+        return None
+    return _weak(f"the queue can drop messages ({rules}), and with no count of that, a drop looks like progress")
+
+
+def untimed_drops(curves: Curves, _: Window | None = None) -> Flaw | None:
+    """From outside, a broker that only counts its drops does not say when the consumers were at work."""
+    dropped = curves.losses.dropped or 0
+    if (
+        curves.evidence.tracks_progress
+        or dropped - curves.drops_shown.max(initial=0) <= MOST_UNKNOWN * curves.ledger.confirmed
+    ):
+        return None
+    return _weak(f"{dropped:,} messages were dropped at times unknown, and from outside a drop looks like progress")
+
+
+def acknowledged_on_sending(curves: Curves, _: Window) -> Flaw | None:
+    if not curves.evidence.auto_ack or curves.evidence.tracks_progress:
+        return None
+    return _weak(
+        "the consumer uses automatic acknowledgement, so its backlog waits in its own memory and the queue reads as "
+        "empty; acknowledge after the work, or give the run witness="
+    )
+
+
+def witness_unused(curves: Curves, _: Window) -> Flaw | None:
+    """A later stage's witness lacks messages, and nothing shows how many it should have."""
+    known, ledger = curves.evidence, curves.ledger
+    if curves.by_witness or not known.witness_complete or known.arrivals_known or known.workers:
+        return None
+    if ledger.unfinished <= (ledger.final_backlog or 0):
+        return None
+    return _weak(
+        f"its witness saw {ledger.processed:,} of the load's {ledger.confirmed:,} messages, and the harness cannot "
+        "tell how many of them reached this queue"
+    )
+
+
+def at_its_limit(curves: Curves, window: Window) -> Flaw | None:
+    """What a full later stage refuses is not seen, since the harness is not the one that publishes to it."""
+    limit = curves.setup.limits.max_length
+    if curves.evidence.arrivals_known or limit is None or (curves.evidence.tracks_messages and not curves.losses.doubt):
+        return None
+    ready = np.where(np.isnan(curves.sampled("ready")), curves.depth, curves.sampled("ready"))
+    if curves.known(ready, window)[1].max(initial=0) < limit:
+        return None
+    return _weak(f"the queue reached its length limit of {limit:,}, and what it refused then cannot be seen")
+
+
+def may_have_been_purged(curves: Curves, window: Window) -> Flaw | None:
+    """Where only the queue's length is known, messages must have left the way that consumers take them."""
+    if curves.evidence.progress_level > Level.DEPTH:
+        return None
+    chosen = curves.within(Window(0, window.end + curves.setup.sample_interval)) & ~np.isnan(curves.depth)
+    times, depth, in_flight = (
+        curves.times[chosen],
+        curves.depth[chosen],
+        np.nan_to_num(curves.sampled("in_flight"))[chosen],
+    )
+    arrived = np.nan_to_num(np.diff(curves.accepted[chosen]))
+    left, waited = arrived - np.diff(depth + curves.put_off[chosen] + curves.drops_shown[chosen]), depth[:-1] > 0
+    if not waited.any() or left.sum() < 1:
+        return None
+    advice = "a purge looks the same from outside, and a witness= would tell"
+    attached = np.nan_to_num(curves.sampled("consumers")).any()
+    emptied = depth[1:] - in_flight[1:] <= arrived + 1
+    if not attached and not in_flight.any() and waited.mean() > 0.8 and left[emptied].sum() > 0.8 * left.sum():
+        return _weak(f"messages left the queue, and no consumer was seen to have any; {advice}")
+    unseen = left - in_flight[:-1]
+    sudden = emptied & (unseen >= np.maximum(max(SMALLEST_PURGE, 3 * np.median(left[waited])), 2 * arrived))
+    starts = [event.at for event in curves.events(EventKind.SCALED)] + [fault.end for fault in episodes(curves)]
+    for start in starts:  # consumers that come back may catch up at once
+        sudden &= (times[1:] < start - FAILOVER) | (times[1:] > start + FAILOVER)
+    large = unseen > np.maximum(2 * SMALLEST_PURGE, LONGEST_HICCUP * arrived / np.diff(times).clip(1e-3))
+    if curves.count_age or not ((sudden & large).any() or unseen[sudden].sum() > left.sum() / 3):
+        return None
+    worst = int(np.argmax(np.where(sudden, unseen, 0)))
+    count = say.counted(round(unseen[worst]), "message")
+    return _weak(f"{count} left the queue at once at {say.span(times[worst + 1])}; {advice}")
+
+
+def _weak(text: str) -> Flaw:
+    return Flaw(FlawKind.WEAK_EVIDENCE, text)

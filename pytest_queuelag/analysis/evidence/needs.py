@@ -1,0 +1,71 @@
+"""What a check can need of a recording, and the flaws that each need rules out."""
+
+from collections.abc import Callable
+from enum import Flag, auto
+
+from ..measures.curves import Curves
+from ..windows import Window
+from . import consumption, load, outcomes, readings
+from .flaw import Flaw
+
+
+class Need(Flag):
+    NOTHING = 0
+    LOAD = auto()  # the load was what the test asked for
+    EVERY_READING = auto()  # the backlog was read throughout
+    BACKLOG = auto()  # the same, apart from faults that the test asked for
+    PROGRESS = auto()  # what shows the consumers' progress has no hole
+    HEALTH = auto()  # alarms and flow control were read throughout
+    ARRIVALS = auto()  # the load reached the queue
+    DELIVERABLE = auto()  # and was not still held by a delay
+    CONSUMPTION = auto()  # consumers took the messages that left the queue
+    DROP_TIMES = auto()  # and it is known when they did, and when the rest were dropped
+    ARRIVAL_COUNT = auto()  # something other than the user's producer counts the messages
+    OUTCOMES = auto()  # failures would have been seen
+    ACCOUNTS = auto()  # every confirmed message is accounted for
+    IDS = auto()  # it is known which messages were processed
+    DELIVERIES = auto()  # and in which order
+    DEAD_LETTERS = auto()  # the dead letters were read
+    WORKERS_PACE = auto()  # simulated workers were as fast as the test asked for
+
+
+LAG = Need.LOAD | Need.BACKLOG | Need.PROGRESS | Need.ARRIVALS | Need.DELIVERABLE | Need.CONSUMPTION
+
+FLAWS: dict[Need, tuple[Callable[[Curves, Window], Flaw | None], ...]] = {
+    Need.LOAD: (load.broken_load,),
+    Need.EVERY_READING: (readings.missing_samples,),
+    Need.BACKLOG: (readings.missing_samples_apart_from_faults,),
+    Need.PROGRESS: (readings.missing_progress,),
+    Need.HEALTH: (readings.missing_health,),
+    Need.ARRIVALS: (
+        load.nothing_confirmed,
+        load.vanished_load,
+        load.mostly_refused,
+        load.nothing_arrived,
+        load.accepted_and_not_written,
+    ),
+    Need.DELIVERABLE: (load.still_delayed,),
+    Need.CONSUMPTION: (
+        load.nothing_arrived,
+        load.accepted_and_not_written,
+        consumption.uncounted_drops,
+        consumption.acknowledged_on_sending,
+        consumption.witness_unused,
+        consumption.at_its_limit,
+        consumption.may_have_been_purged,
+    ),
+    Need.DROP_TIMES: (consumption.untimed_drops,),
+    Need.ARRIVAL_COUNT: (load.arrivals_uncounted,),
+    Need.OUTCOMES: (outcomes.failures_unseen,),
+    Need.ACCOUNTS: (outcomes.unaccounted, load.mostly_refused),
+    Need.IDS: (outcomes.ids_unseen,),
+    Need.DELIVERIES: (outcomes.deliveries_unseen,),
+    Need.DEAD_LETTERS: (outcomes.dead_letters_unread,),
+    Need.WORKERS_PACE: (load.starved_workers,),
+}
+
+
+def first_flaw(curves: Curves, window: Window, needs: Need) -> Flaw | None:
+    """The first thing that is needed and that the recording lacks in this window."""
+    found = (rule(curves, window) for need in Need if need in needs for rule in FLAWS[need])
+    return next(filter(None, found), None)

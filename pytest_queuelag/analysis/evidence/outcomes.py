@@ -1,0 +1,46 @@
+"""Whether anything shows what became of the messages. Each function gives a flaw or None."""
+
+from ..measures.curves import Curves
+from ..measures.errors import job_counts
+from ..measures.loss import GIVE_A_WITNESS
+from ..windows import Window
+from .flaw import Flaw, FlawKind
+
+
+def failures_unseen(curves: Curves, window: Window) -> Flaw | None:
+    known = curves.evidence
+    if known.workers or job_counts(curves, window):
+        return None
+    if known.witness_complete:
+        return None if known.arrivals_known or curves.losses.lost is not None else unaccounted(curves, window)
+    if known.framework:
+        why = "the outcomes that the job framework reported do not add up to the jobs that left this queue"
+    else:
+        why = "nothing shows which messages the consumers failed on"
+    return _weak(f'{why}; {GIVE_A_WITNESS}, or judge the producer alone with of="publishes"')
+
+
+def unaccounted(curves: Curves, _: Window) -> Flaw | None:
+    return _weak(curves.losses.doubt) if curves.losses.doubt else None
+
+
+def ids_unseen(curves: Curves, _: Window) -> Flaw | None:
+    if not curves.evidence.tracks_messages:
+        return _weak(f"nothing witnessed which messages the consumers processed; {GIVE_A_WITNESS}")
+    if not curves.evidence.ids:
+        return _weak("the messages reached the consumers without their ids")
+    return None if curves.ledger.processed else _weak("no message was processed")
+
+
+def deliveries_unseen(curves: Curves, _: Window) -> Flaw | None:
+    return None if curves.evidence.workers else _weak("only Workers show in which order messages were processed")
+
+
+def dead_letters_unread(curves: Curves, _: Window) -> Flaw | None:
+    if curves.ledger.dead_lettered is None:
+        return _weak("no dead letters could be read; make the queue with dead_letter=")
+    return None if curves.ledger.confirmed else _weak("the broker confirmed no message")
+
+
+def _weak(text: str) -> Flaw:
+    return Flaw(FlawKind.WEAK_EVIDENCE, text)

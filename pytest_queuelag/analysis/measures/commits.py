@@ -1,0 +1,72 @@
+"""Progress that shows in steps: Kafka commits, and acknowledgements or a witness's results that come in batches."""
+
+import numpy as np
+
+from ..windows import Window
+from .timeline import Series, Timeline, lowest_from_then_on
+
+USUAL_COMMIT_INTERVAL = 5.0  # Kafka clients' default
+SMALLEST_BATCH = 5
+IN_BATCHES = 0.8  # the share of all progress that must come in batches
+
+
+def partition_commit_interval(timeline: Timeline) -> float:
+    """How far apart a Kafka group's commits are; 0 where progress shows at once.
+
+    A partition that gets a message only now and then has long pauses between commits, however quick the consumer.
+    A message waits half an interval on average, so a pause counts for at most twice the wait that it ended.
+    """
+    times, ends, positions = timeline.partition_offsets
+    moved = np.diff(positions, axis=0) > 0
+    pauses: list[float] = []
+    first_waits: list[float] = []
+    for number in range(ends.shape[1]):
+        commits = np.flatnonzero(moved[:, number]) + 1
+        arrivals = np.searchsorted(np.maximum.accumulate(ends[:, number]), positions[commits - 1, number], side="right")
+        waits = 2 * (times[commits] - times[np.minimum(arrivals, commits)])
+        pauses += np.minimum(np.diff(times[commits]), waits[1:]).tolist()
+        first_waits += np.minimum(waits[:1], USUAL_COMMIT_INTERVAL).tolist()
+    if len(first_waits) > len(pauses) and moved.any(axis=1).sum() >= 3:
+        pauses += first_waits
+    if not pauses:
+        return USUAL_COMMIT_INTERVAL if len(times) and any(sample.consumers for sample in timeline.samples) else 0.0
+    typical = float(np.median(pauses))
+    return typical if typical > 2.5 * timeline.setup.sample_interval else 0.0
+
+
+def batch_interval(times: Series, finished: Series, in_hand: Series | None = None) -> float:
+    """How far apart the batches are, if nearly all progress comes in large steps at a regular pace; otherwise 0.
+
+    With `in_hand`, a step counts only if the consumer had those messages already, and so was not just catching up.
+    """
+    good = ~np.isnan(finished)
+    times, steps = times[good], np.diff(lowest_from_then_on(finished[good]))
+    if steps.sum() < SMALLEST_BATCH:
+        return 0.0
+    large = steps >= max(SMALLEST_BATCH, 3 * steps[: np.flatnonzero(steps)[-1] + 1].mean())
+    if in_hand is not None:
+        large &= in_hand[good][:-1] >= steps / 2
+    moments = times[1:][large & ~np.roll(large, 1)]
+    if len(moments) < 2 or steps[large].sum() < IN_BATCHES * steps.sum():
+        return 0.0
+    typical = float(np.median(np.diff(moments)))
+    return typical if np.diff(moments).max() <= 2.5 * typical else 0.0
+
+
+def rate_between_commits(times: Series, positions: Series, window: Window, interval: float) -> float | None:
+    """A rate that does not depend on where between two commits the window falls. A column is a partition.
+
+    None if the commits do not span the window.
+    """
+    steps = np.diff(positions, axis=0)
+    # Readings of a count that stands still can jitter by a fraction of a batch.
+    moved = (steps > 0.1 * steps.max(axis=0, initial=0)) & ((times >= window.start) & (times <= window.end))[1:, None]
+    rate, slack = 0.0, 1.5 * interval
+    for number, column in enumerate(moved.T):
+        if len(commits := np.flatnonzero(column) + 1):
+            first, last = commits[0], commits[-1]
+            spanned = times[last] - times[first]
+            if spanned < interval / 2 or times[first] - window.start > slack or window.end - times[last] > slack:
+                return None
+            rate += float((positions[last, number] - positions[first, number]) / spanned)
+    return rate or None

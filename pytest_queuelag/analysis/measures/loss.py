@@ -1,0 +1,130 @@
+"""Decides how many messages left a queue unprocessed, and how many of those are lost."""
+
+from dataclasses import dataclass
+
+from ...recording.causes import OUTAGES, DropCause, EventKind, FaultKind
+from ...recording.entries import FaultSpan, Jobs
+from .timeline import Timeline
+
+GIVE_A_WITNESS = "give the run witness=, an output queue or a function"
+
+
+@dataclass(frozen=True)
+class Losses:
+    """None is unknown."""
+
+    dead: int  # dead letters
+    dropped: int | None  # left the queue unprocessed, dead letters included
+    all_counted: bool  # otherwise `dropped` is only the fewest that there can have been
+    by_the_broker: int  # those of `dropped` that the broker's own counts show
+    lost: int | None  # confirmed, and proven to be gone without a dead letter
+    queued: int | None  # still to be processed at the end
+    doubt: str | None  # why more may be lost than `lost`
+
+
+def losses_of(timeline: Timeline) -> Losses:
+    """Outcomes decide where there are any, and the broker's counts otherwise.
+
+    `lost` is the fewest there can be: every message that is still queued is taken to be one of this run's.
+    """
+    ledger, setup, known = timeline.ledger, timeline.setup, timeline.evidence
+    dead, left = sum((ledger.dead_lettered or {}).values()), ledger.final_backlog
+    missing = 0 if not ledger.unfinished else None if left is None else max(0, ledger.unfinished - left)
+    others = max(0, (setup.initial_backlog or 0) - ledger.foreign) + ledger.doubtful
+    dropped, all_counted = _dropped_by_the_brokers_count(timeline, dead)
+    by_the_broker = dropped or 0
+    if known.tracks_messages and missing is not None and (known.arrivals_known or not missing):
+        gone: int | None = missing
+        dropped, all_counted = dead + ledger.discarded + missing, True
+    elif known.arrivals_known:
+        proven = min(missing or 0, max(0, (dropped or 0) - dead - (setup.initial_backlog or 0)))
+        gone = proven or (0 if missing == 0 or _framework_accounts_for_all(timeline, dead) else None)
+    else:  # those that are missing may never have been sent on to this queue
+        gone = min(missing or 0, _taken_and_not_witnessed(timeline, dead)) or None
+        if gone or ledger.discarded:
+            dropped = max(dropped or 0, dead + ledger.discarded + (gone or 0))
+    if left is not None and known.witness_complete and setup.group:  # a consumer may keep its own offsets
+        left = min(left, ledger.unfinished + others)
+    lost = ledger.discarded + gone if gone is not None else ledger.discarded or None
+    return Losses(dead, dropped, all_counted, by_the_broker, lost, left, _doubt(timeline, dead, others))
+
+
+def arrived_at_a_later_stage(timeline: Timeline) -> int | None:
+    """How many messages reached a queue that the load does not feed directly."""
+    ledger, (_, ends, _) = timeline.ledger, timeline.partition_offsets
+    if len(ends):
+        return int((ends[-1] - ends[0]).sum())
+    if ledger.tally and ledger.final_backlog is not None:
+        dead = sum((ledger.dead_lettered or {}).values())
+        return ledger.tally.finished + dead + ledger.final_backlog - (timeline.setup.initial_backlog or 0)
+    all_seen = timeline.evidence.witness_complete and ledger.unfinished <= (ledger.final_backlog or 0)
+    return ledger.confirmed if all_seen else None
+
+
+def _dropped_by_the_brokers_count(timeline: Timeline, dead: int) -> tuple[int | None, bool]:
+    """The drops, and whether those are all."""
+    ledger, setup, known = timeline.ledger, timeline.setup, timeline.evidence
+    rules, tally, left = setup.limits.drop_rules, ledger.tally, ledger.final_backlog
+    reported = sum(ledger.removed.values())
+    shown = max(int(timeline.drops_shown.max(initial=0)), int(timeline.trimmed.max(initial=0)) + dead + reported)
+    if tally and left is not None and setup.initial_backlog is not None and known.arrivals_known:
+        unacknowledged = setup.initial_backlog + ledger.confirmed - left - tally.finished
+        if unacknowledged <= dead or not _acknowledgements_may_be_missing(timeline):
+            return max(shown, unacknowledged + reported), True
+    # A delivery limit alone, which every quorum queue has, drops only what keeps failing.
+    seen = tally is not None or known.workers
+    can_drop_unseen = any(rule != DropCause.DELIVERY_LIMIT or not seen for rule in rules)
+    return (shown or None, False) if can_drop_unseen else (shown, True)
+
+
+def _acknowledgements_may_be_missing(timeline: Timeline) -> bool:
+    """A node or a connection that goes down takes its counts along, and then a shortfall proves nothing."""
+    faults = (fault.kind in (*OUTAGES, FaultKind.CONSUMERS_KILLED) for fault in timeline.history.all(FaultSpan))
+    return any(faults) or bool(timeline.events(EventKind.SCALED))
+
+
+def _taken_and_not_witnessed(timeline: Timeline, dead: int) -> int:
+    ledger, arrived = timeline.ledger, arrived_at_a_later_stage(timeline)
+    if not timeline.evidence.witness_complete or arrived is None or ledger.final_backlog is None:
+        return 0
+    return max(0, arrived - ledger.final_backlog - dead - ledger.processed - ledger.duplicated)
+
+
+def _framework_accounts_for_all(timeline: Timeline, dead: int) -> bool:
+    ledger, initial = timeline.ledger, timeline.setup.initial_backlog
+    if not timeline.evidence.framework or ledger.final_backlog is None or initial is None:
+        return False
+    jobs = timeline.history.all(Jobs)[-1]
+    return (
+        not jobs.shared and jobs.succeeded + dead + ledger.final_backlog == initial + ledger.confirmed + ledger.unknown
+    )
+
+
+def _doubt(timeline: Timeline, dead: int, others: int) -> str | None:
+    """Why the messages that were not seen again cannot be shown to be the ones still queued."""
+    ledger, known = timeline.ledger, timeline.evidence
+    if not ledger.confirmed:
+        return "the broker confirmed no message"
+    if ledger.witness_behind:
+        return "later stages still held messages that the witness could not have seen; a longer drain= would tell"
+    found = ledger.processed + (ledger.final_backlog or 0)
+    if not known.ids and ledger.unknown and found < ledger.confirmed + ledger.unknown:
+        return f"the messages had no ids, so any of the {ledger.unknown:,} unknown ones could stand in for a lost one"
+    if not ledger.unfinished or _framework_accounts_for_all(timeline, dead):
+        return None
+    if ledger.final_backlog is None or timeline.setup.initial_backlog is None:
+        return f"{ledger.unfinished:,} were not seen again, and the broker did not say how many it holds"
+    if ledger.final_backlog == ledger.unfinished + others:
+        return None
+    if not known.tracks_messages:
+        how = GIVE_A_WITNESS if known.arrivals_known else "give this queue one in witness={queue: ...}"
+        return f"nothing witnessed what the consumers processed; {how}"
+    if not known.arrivals_known:
+        return (
+            f"{ledger.unfinished:,} of the load's {ledger.confirmed:,} messages were not seen here, and the harness "
+            "cannot tell whether they were to be sent on; to leave this queue out, judge run[queue] for the others"
+        )
+    return (
+        f"{ledger.unfinished:,} were not seen again, and the {ledger.final_backlog:,} still queued may include "
+        "others; a longer drain= would tell"
+    )

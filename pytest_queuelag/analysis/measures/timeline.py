@@ -1,0 +1,126 @@
+"""A recording's entries as series over time, as they were recorded."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ...recording.causes import EventKind
+from ...recording.entries import OUTCOMES, Event, Jobs, Ledger, Sample, Sent, Witnessed, Worked
+from ...recording.history import History
+from ..evidence.known import Evidence
+from ..windows import Window
+
+Series = NDArray[np.float64]
+Marks = NDArray[np.bool_]
+Report = type[Sent] | type[Worked] | type[Witnessed] | type[Jobs]
+
+LONGEST_GAP = 2.5  # seconds between readings, or five sample intervals if that is more
+
+
+class Timeline:
+    def __init__(self, history: History) -> None:
+        self.history = history
+        self.setup = history.setup
+        self.evidence = Evidence.of(history)
+        self.samples = history.all(Sample)
+        self.ledger = next(iter(history.all(Ledger)), Ledger(confirmed=0))
+        self._columns: dict[tuple[type, str], Series] = {}
+        self.times = self.sampled("at")
+        self.allowed_gap = max(LONGEST_GAP, 5 * self.setup.sample_interval)
+
+    def sampled(self, field: str) -> Series:
+        """A field of the broker's readings, NaN where unknown."""
+        return self.column(Sample, field)
+
+    def column(self, kind: Report | type[Sample], field: str) -> Series:
+        if (kind, field) not in self._columns:
+            entries = self.history.all(kind)
+            self._columns[kind, field] = np.array([getattr(e, field) for e in entries], dtype=np.float64)
+        return self._columns[kind, field]
+
+    def total(self, kind: Report, field: str, at: ArrayLike) -> Series:
+        """A running total at any times."""
+        if not self.history.all(kind):
+            return np.zeros(np.shape(at))
+        return np.asarray(
+            np.interp(np.asarray(at, dtype=np.float64), self.column(kind, "at"), self.column(kind, field))
+        )
+
+    def gain(self, kind: Report, field: str, window: Window) -> float:
+        """How much a running total rose. From the start of the run, that includes any preload."""
+        start, end = self.total(kind, field, [window.start, window.end])
+        return float(end - (start if window.start else 0))
+
+    def message_size(self, window: Window) -> float:
+        """The mean size of the bodies that were sent."""
+        return self.gain(Sent, "bytes", window) / max(1, self.gain(Sent, "sent", window))
+
+    def events(self, *kinds: EventKind) -> list[Event]:
+        return [event for event in self.history.all(Event) if event.kind in kinds]
+
+    def known(self, series: Series, window: Window) -> tuple[Series, Series]:
+        """The times and values of a series' good readings in a window."""
+        chosen = self.within(window) & ~np.isnan(series)
+        return self.times[chosen], series[chosen]
+
+    def within(self, window: Window) -> Marks:
+        return (self.times >= window.start) & (self.times <= window.end)
+
+    def settled(self, at: ArrayLike) -> Series:
+        """Messages that have had their answer, or were shed."""
+        return np.asarray(np.sum([self.total(Sent, outcome, at) for outcome in OUTCOMES], axis=0))
+
+    @cached_property
+    def partition_offsets(self) -> tuple[Series, Series, Series]:
+        """The times of the good readings, with the ends and the positions: a row a reading, a column a partition."""
+        readings = [sample for sample in self.samples if sample.ends]
+        shape = (len(readings), min((len(sample.ends) for sample in readings), default=0))
+        ends = np.array([sample.ends[: shape[1]] for sample in readings], dtype=np.float64).reshape(shape)
+        positions = np.array([sample.positions[: shape[1]] for sample in readings], dtype=np.float64).reshape(shape)
+        return np.array([sample.at for sample in readings]), ends, positions
+
+    @cached_property
+    def put_off(self) -> Series:
+        """Messages that are neither in the backlog nor finished, at each sample."""
+        return self.sampled("retries") + self.sampled("delayed")
+
+    @cached_property
+    def trimmed(self) -> Series:
+        """Records removed ahead of the consumers, up to each sample. Empty unless the broker's readings show that."""
+        shown = self.sampled("dropped")
+        known = shown[~np.isnan(shown)]
+        return np.nan_to_num(np.fmax.accumulate(shown) - known[0]) if len(known) else known
+
+    @cached_property
+    def drops_shown(self) -> Series:
+        """The drops that the broker's readings show, up to each sample."""
+        return self.sampled("removed") + (self.trimmed if len(self.trimmed) else 0)
+
+
+def runs(times: Series, marks: Marks) -> Iterator[Window]:
+    """The stretches in which `marks` is true. It has one entry for each step between two times."""
+    edges = np.flatnonzero(np.diff(np.concatenate([[0], marks, [0]])))
+    for first, last in edges.reshape(-1, 2):
+        yield Window(float(times[first]), float(times[last]))
+
+
+def gaps(times: Series, window: Window, end: float) -> list[Window]:
+    """The stretches of a window between readings, longest first. `end` is that of the run."""
+    inside = times[(times >= window.start) & (times <= window.end)]
+    edges = np.concatenate([[window.start], inside, [max(window.start, min(window.end, end))]])
+    return [Window(float(edges[n]), float(edges[n + 1])) for n in np.argsort(-np.diff(edges))[:100]]
+
+
+def lowest_from_then_on(series: Series) -> Series:
+    """Each value lowered to the least of those after it, which takes the jitter out of a count that cannot fall."""
+    return np.fmin.accumulate(series[::-1])[::-1]
+
+
+def rate_of(times: Series, counts: Series, window: Window) -> float | None:
+    good = ~np.isnan(counts)
+    if good.sum() < 2 or not window.duration:
+        return None
+    start, end = np.interp([window.start, window.end], times[good], counts[good])
+    return max(0.0, float(end - start) / window.duration)
