@@ -13,7 +13,9 @@ from pytest_queuelag.recording.entries import (
     Sample,
     Sent,
     Setup,
+    Tally,
     Timings,
+    Witnessed,
     Worked,
 )
 from pytest_queuelag.recording.history import History
@@ -98,3 +100,33 @@ def timings(kind, counts_by_seconds, *, phase=0, due=0.0, open=False):
 def verdict(recording, check):
     (only,) = recording.judge(check)
     return only
+
+
+def without(recording, kind, where=lambda entry: True):
+    return Recording(History(e for e in recording.history.entries if not (isinstance(e, kind) and where(e))))
+
+
+def counted(recording):
+    """Seen from outside, on a broker that counts acknowledgements."""
+    return changed(unobserved(recording), Ledger, tally=Tally(finished=recording.counts.processed))
+
+
+def witnessed(recording, processed=None, every=STEP):
+    """Seen from outside, with a function witness. `processed` gives its count at a time; by default the true one."""
+    reports = recording.history.all(Worked)
+    at, counts = [report.at for report in reports], [report.processed for report in reports]
+    processed = processed or (lambda moment: np.interp(moment, at, counts))
+    moments = [*np.arange(0, recording.history.end, every).round(4).tolist(), recording.history.end]
+    readings = [Witnessed(at=moment, processed=round(processed(moment)), polled=True) for moment in moments]
+    seen = readings[-1].processed
+    run = plus(counted(recording), *readings)
+    return changed(run, Ledger, witnessed=True, processed=seen, unfinished=recording.counts.confirmed - seen)
+
+
+def edited(recording, kind, edit):
+    """The recording with each entry of a kind given the fields that `edit` returns for it."""
+    return Recording(History(replace(e, **edit(e)) if isinstance(e, kind) else e for e in recording.history.entries))
+
+
+def statuses(recording, *checks):
+    return [each.status for each in recording.judge(*checks)]

@@ -42,6 +42,8 @@ def source(curves: Curves, level: Level) -> str:
         return "the queue's depth"
     if level is Level.COUNTERS:
         return "the broker's counters"
+    if curves.never_committed:
+        return "the witness, as the consumer commits nothing and the broker's own lag never falls"
     if known.witness or known.witness_complete:
         return "the witness"
     return "the workers' own reports" if known.workers else "the job framework's reports"

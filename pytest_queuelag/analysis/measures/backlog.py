@@ -6,7 +6,7 @@ import numpy as np
 
 from ...recording.entries import Sent, Worked
 from ..evidence import old_counts
-from ..evidence.load import broken_load
+from ..evidence.needs import LAG, Need, first_flaw
 from ..trend import Trend, assess
 from ..windows import Window, under_load, whole_run
 from . import overload
@@ -76,7 +76,7 @@ def backlog_of(curves: Curves) -> BacklogSummary:
     _, ends, positions = curves.partition_offsets
     window = under_load(curves.history)
     trend = trend_of(curves, window)
-    sound = not broken_load(curves, window)
+    sound = not first_flaw(curves, window, Need.LOAD if trend.kind == "growing" else LAG)
     return BacklogSummary(
         peak=int(np.max(readings)) if len(readings) else None,
         final=None if (final := curves.losses.queued) is None else final - curves.ledger.put_off,

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...recording.buckets import upper_edge
 from ...recording.causes import DropCause
-from ...recording.entries import Worked
+from ...recording.entries import Sent, Worked
 from .. import wording as say
 from ..trend import Trend, assess
 from ..windows import Window, whole_run
@@ -90,12 +90,11 @@ def partition_behind(curves: Curves, window: Window) -> Trend | None:
 
 def more_work_than_workers(curves: Curves, window: Window) -> Trend | None:
     """Our own workers get more work than they have time for, whatever the backlog shows so far."""
-    part = window.later_half
     count = min(float(curves.total(Worked, "workers", window.end - IN_FLIGHT)), curves.setup.partitions or np.inf)
-    arrival = min(curves.arrival_rate(part), curves.arrival_rate(part.later_half.later_half))
+    arrival, arrival_error = _lasting_arrival_rate(curves, window)
     if not count or not arrival or (work := _time_for_a_message(curves, window)) is None:
         return None
-    seconds, error = work
+    seconds, error = work[0], math.hypot(work[1], arrival_error)
     load = arrival * seconds / count
     what = (
         f"{say.rate(arrival)} at {say.span(seconds)} each are {say.percent(load)} of what "
@@ -152,6 +151,22 @@ def kept_level_otherwise(curves: Curves, window: Window) -> Trend | None:
         reason = f"messages keep waiting, and the queue may be kept from growing by {' and '.join(ways)}"
         return Trend("inconclusive", None, reason)
     return None
+
+
+def _lasting_arrival_rate(curves: Curves, window: Window) -> tuple[float, float]:
+    """The rate in the later half, or at the end if that is lower, and its relative standard error."""
+    part, ending = window.later_half, window.later_half.later_half.later_half
+    at, counts = curves.column(Sent, "at"), curves.column(Sent, "due")
+    if not curves.evidence.arrivals_known:
+        at, counts = curves.known(curves.accepted, window)
+    inside = (at >= part.start) & (at <= part.end)
+    if inside.sum() < 3 or not np.ptp(counts[inside]) or not ending.duration:
+        return 0.0, 0.0
+    line = np.polyfit(at[inside], counts[inside], 1)
+    # Whole messages at an even pace scatter by 0.3 around a line. Random arrivals scatter by a quarter of their error.
+    scatter = max(0.0, float(np.std(counts[inside] - np.polyval(line, at[inside]))) - 0.3)
+    rate = min(float(line[0]), curves.arrival_rate(ending) + 1 / ending.duration)
+    return rate, 4 * scatter / float(np.ptp(counts[inside]))
 
 
 def _time_for_a_message(curves: Curves, window: Window) -> tuple[float, float] | None:
