@@ -14,4 +14,5 @@ def test_celery_keeps_up(redis_broker, queuelag, tmp_path):
         consumers=Command("celery -A celery_app worker -Q orders -c 2", cwd=JOBS, env={"STORED": stored}),
         witness=lambda: stored.read_text().split(),
     )
-    run.expect(checks.lag_bounded(), checks.time_lag_below("5s"), checks.drains_within("5s"), checks.nothing_lost())
+    run.expect(checks.lag_bounded(), checks.time_lag_below("5s"), checks.drains_within("5s"))
+    run.expect(checks.error_rate_below("1%"), checks.nothing_lost())

@@ -111,6 +111,7 @@ def test_a_task_that_celery_does_not_know_is_no_drain(redis_broker, queuelag, st
 
     assert run.backlog.final == 0
     assert outcomes(run) == (0, 10, False)
+    fails(run, checks.error_rate_below("1%"), "10 of 10 jobs failed")
     fails(run, checks.drains_within("20s"), "10 messages left the queue without being processed")
 
 
@@ -153,6 +154,7 @@ def test_jobs_that_sidekiq_puts_off_for_a_retry_did_not_drain(redis_broker, queu
     fails(run, checks.lag_bounded(), "failed, and count as waiting")
     assert [finding.code for finding in run.findings] == ["jobs_failing"]
     assert (outcomes(run), run.curves.ledger.removed) == ((0, 100, False), {})
+    fails(run, checks.error_rate_below("1%"), "100 of 100 jobs failed")
     run.expect(checks.nothing_lost())
 
 
@@ -184,6 +186,7 @@ def test_bullmq_reports_the_failures_of_jobs_that_it_removes(redis_broker, queue
     assert outcomes(run) == (15, 5 * 2, False)
     assert (run.curves.ledger.removed, run.counts.dead_lettered) == ({DropCause.FAILED_JOBS: 5 - 2}, 2)
     fails(run, checks.drains_within("10s"), "5 messages left")
+    fails(run, checks.error_rate_below("1%"), "10 of 25 jobs failed")
 
 
 def test_bullmq_is_counted_as_its_own_api_counts(redis_broker, queuelag):

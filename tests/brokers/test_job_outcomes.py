@@ -47,6 +47,7 @@ def test_on_rabbitmq_only_a_task_that_returns_is_a_success(rabbitmq_cluster, que
     assert outcomes(run) == (30, 60, False)
     assert run.curves.ledger.removed == {DropCause.FAILED_JOBS: 40}
     assert "RuntimeError('the database is down')" in [event.detail for event in run.curves.events("attempt_failed")]
+    fails(run, checks.error_rate_below("1%", of="handling"), "60 of 90 jobs failed")
     fails(run, checks.drains_within("30s"), "40 messages left the queue without being processed")
 
 
@@ -72,6 +73,7 @@ def test_a_celery_task_that_is_acknowledged_and_still_running_has_not_drained(re
     run = queuelag.run(orders, steady(2, "0.5s"), celery(COMMAND), lambda _: [2])
 
     assert outcomes(run) == (1, 0, False)
+    run.expect(checks.error_rate_below("1%"), checks.nothing_lost())
     assert statuses(run, checks.drains_within("1s"), checks.drains_within("30s")) == ["fail", "pass"]
 
 

@@ -8,7 +8,7 @@ from pytest_queuelag.recording.entries import Sample
 from pytest_queuelag.waiting import wait_for
 
 from . import witness
-from .judging import fails
+from .judging import fails, statuses
 
 KEYS = {"list": "orders", "celery": "orders", "sidekiq": "queue:orders", "bullmq": "bull:orders:wait"}
 
@@ -117,7 +117,11 @@ def test_a_consumers_takes_are_no_purge_and_show_their_order(client, notified, f
 def test_arrivals_are_counted_however_many_a_command_pushes(client, filled):
     probe = filled("list")
     arrived = []
-    for commands in ("SET other 1", "LPUSH KEY a b c; BRPOP KEY 1; SET other 2", "LPUSH KEY d e; RPOP KEY 54"):
+    for commands in (
+        "SET other 1",
+        "LPUSH KEY a b c; BRPOP KEY 1; SET other 2",
+        "LPUSH KEY d e; RPOP KEY 54; INCR n; INCR n",
+    ):
         send(client, commands)
         arrived.append(probe.read().arrived)
 
@@ -176,6 +180,7 @@ def test_a_producer_that_writes_half_of_its_messages_shows_in_the_arrivals(redis
             with redis.Redis.from_url(url) as own:
                 own.pipeline().lpush("orders", message.body).rpop("orders").execute()
 
-    run = queuelag.run(redis_broker.queue("orders", kind="list"), steady(40, "0.5s"), publish=publish)
+    run = queuelag.run(redis_broker.queue("orders", kind="list"), steady(40, "3s"), publish=publish)
 
-    assert (run.counts.confirmed, run.history.all(Sample)[-1].arrived) == (20, 10)
+    assert (run.counts.confirmed, run.history.all(Sample)[-1].arrived) == (120, 60)
+    assert statuses(run, checks.lag_below(10), checks.drains_within("5s")) == ["inconclusive"] * 2

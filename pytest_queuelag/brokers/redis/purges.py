@@ -92,7 +92,7 @@ class ListPurges(PurgeDetector):
             backlog,
             peril=loss_cause or cause or backlog.peril,
             vanished=vanished,
-            arrived=self._audit.arrived,
+            arrived=self._audit.arrived if self._notified else None,  # or any other key's writes would count
             takes_counted=bool(self._notified),
             unordered=self._audit.unordered,
         )

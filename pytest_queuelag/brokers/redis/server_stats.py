@@ -7,14 +7,16 @@ from .link import Command, fields_of
 
 INFO: Command = ("INFO", "server", "memory", "persistence", "stats", "commandstats")
 EVICTION, EXPIRY, RESTART = "eviction", "an expiry", "a restart without an append-only file"
+# Each call of these that succeeds is at least one change, and none is to a list or a sorted set.
+OTHER_WRITES = ("incr", "incrby", "decr", "decrby", "hincrby", "hset", "hmset", "mset", "setex", "psetex", "append")
 
 
 @dataclass(frozen=True)
 class Activity:
     """What all clients of a server did between two readings."""
 
-    calls: Counter[str]  # by command, in scripts too
-    changes: int | None  # Redis counts one for each element that is pushed, popped or trimmed, and each other write
+    calls: Counter[str]  # those that succeeded, by command, in scripts too
+    changes: int | None  # one for each element that was pushed, popped or trimmed, and for some other writes
     expired: bool = False
 
     def count(self, *commands: str) -> int:
@@ -26,7 +28,7 @@ class ServerStats:
         self._fields = fields_of(info)
         self._calls = Counter(
             {
-                name.removeprefix("cmdstat_"): int(line.partition(",")[0].removeprefix("calls="))
+                name.removeprefix("cmdstat_"): _successful_calls(line)
                 for name, line in self._fields.items()
                 if name.startswith("cmdstat_")
             }
@@ -36,11 +38,13 @@ class ServerStats:
         """None if the server has restarted, has reset its statistics, or keeps none."""
         if self._differs(earlier, "run_id") or earlier._calls - self._calls or not self._calls:
             return None
-        changes, field = None, "rdb_changes_since_last_save"
+        calls, changes = self._calls - earlier._calls, None
+        field = "rdb_changes_since_last_save"
         if field in self._fields and not self._differs(earlier, "rdb_saves", "rdb_last_save_time"):
             changes = int(self._fields[field]) - int(earlier._fields[field])
+            changes -= sum(calls[command] for command in OTHER_WRITES)
         return Activity(
-            self._calls - earlier._calls,
+            calls,
             changes if changes is not None and changes >= 0 else None,
             self._differs(earlier, "expired_keys"),
         )
@@ -54,3 +58,8 @@ class ServerStats:
 
     def _differs(self, earlier: "ServerStats", *names: str) -> bool:
         return any(self._fields.get(name) != earlier._fields.get(name) for name in names)
+
+
+def _successful_calls(line: str) -> int:
+    figures = dict(part.partition("=")[::2] for part in line.split(","))
+    return int(figures["calls"]) - int(figures.get("failed_calls", 0))
