@@ -72,7 +72,7 @@ def _outlook(name: str, series: "Series") -> Outlook:
 
     from ..analysis.measures.drain import forecast
     from ..analysis.trend import assess
-    from ..analysis.trend.floor import without_glitches
+    from ..analysis.trend.readings import without_glitches
 
     known = series.values >= 0  # exporters write -1 for a reading that failed
     trend = assess(series.times, np.where(known, series.values, np.nan))
