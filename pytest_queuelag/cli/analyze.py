@@ -16,7 +16,7 @@ _COLOURS = {"growing": "red", "inconclusive": "yellow", "bounded": "green", "dra
 
 
 @dataclass(frozen=True)
-class Outlook:
+class SeriesStatus:
     name: str
     trend: str
     growth_per_second: float | None
@@ -47,32 +47,31 @@ def command(
     from .. import series
 
     hints = series.Hints(column or (), time_column, time_unit, dates, decimal, timezone, as_flags=True)
-    outlooks, problems = [], []
+    statuses, problems = [], []
     for path in files:
         try:
-            outlooks += [_outlook(f"{path}: {found.name}", found) for found in series.read("FILE", path, hints)]
+            statuses += [_status(f"{path}: {found.name}", found) for found in series.read("FILE", path, hints)]
         except UsageError as error:
             problems.append(_inert(str(error)))
     if problems:
         raise UsageError("\nqueuelag: ".join(problems))
     if as_json:
-        print(json.dumps([asdict(outlook) for outlook in outlooks], indent=2))
+        print(json.dumps([asdict(status) for status in statuses], indent=2))
     else:
-        for outlook in outlooks:
-            label = typer.style(f"{outlook.trend:<14}", fg=_COLOURS[outlook.trend])
-            typer.echo(f"{label}{_inert(outlook.name)}\n{'':<14}{_sentence(outlook)}")
-    trends = {outlook.trend for outlook in outlooks}
+        for status in statuses:
+            label = typer.style(f"{status.trend:<14}", fg=_COLOURS[status.trend])
+            typer.echo(f"{label}{_inert(status.name)}\n{'':<14}{_sentence(status)}")
+    trends = {status.trend for status in statuses}
     raise typer.Exit(
         EXIT_CODES["fail" if "growing" in trends else "inconclusive" if "inconclusive" in trends else "pass"]
     )
 
 
-def _outlook(name: str, series: "Series") -> Outlook:
+def _status(name: str, series: "Series") -> SeriesStatus:
     import numpy as np
 
     from ..analysis.measures.drain import forecast
-    from ..analysis.trend import assess
-    from ..analysis.trend.readings import without_glitches
+    from ..analysis.trend import assess, last_good_reading
 
     known = series.values >= 0  # exporters write -1 for a reading that failed
     trend = assess(series.times, np.where(known, series.values, np.nan))
@@ -80,10 +79,10 @@ def _outlook(name: str, series: "Series") -> Outlook:
     backlog = float(values[-1]) if len(values) else None
     drain = None
     if trend.growth is not None:
-        backlog = float(without_glitches(series.times[known], values)[1][-1])
+        backlog = last_good_reading(values)
         if trend.kind != "growing":
             drain = forecast(backlog, 0, -trend.growth if trend.kind == "draining" else 0)
-    return Outlook(
+    return SeriesStatus(
         name=name,
         trend=trend.kind,
         growth_per_second=None if trend.growth is None else float(f"{trend.growth:.6g}") + 0.0,
@@ -95,23 +94,21 @@ def _outlook(name: str, series: "Series") -> Outlook:
     )
 
 
-def _sentence(outlook: Outlook) -> str:
+def _sentence(status: SeriesStatus) -> str:
     from ..analysis.wording import amount, counted
     from .spans import long_span
 
-    evidence = f"{counted(outlook.readings, 'reading')} over {long_span(outlook.seconds)}"
-    if outlook.growth_per_second is None or outlook.backlog is None:
-        return f"{outlook.reason} ({evidence})"
-    pace = abs(outlook.growth_per_second)
-    unit, seconds = (
-        ("msg/s", 1) if pace >= 1 else ("an hour", 3600) if outlook.seconds < 2 * 86400 else ("a day", 86400)
-    )
-    change, now = f"{amount(pace * seconds)} {unit}", f"{amount(outlook.backlog)} at the end"
-    if outlook.trend == "growing":
+    evidence = f"{counted(status.readings, 'reading')} over {long_span(status.seconds)}"
+    if status.growth_per_second is None or status.backlog is None:
+        return f"{status.reason} ({evidence})"
+    pace = abs(status.growth_per_second)
+    unit, seconds = ("msg/s", 1) if pace >= 1 else ("an hour", 3600) if status.seconds < 2 * 86400 else ("a day", 86400)
+    change, now = f"{amount(pace * seconds)} {unit}", f"{amount(status.backlog)} at the end"
+    if status.trend == "growing":
         return f"keeps rising by {change}; {now} ({evidence})"
-    if outlook.trend == "draining":
-        return f"falls by {change}; {now}, gone in {long_span(outlook.drain_seconds or 0)} ({evidence})"
-    return f"{outlook.reason}; {now} ({evidence})"
+    if status.trend == "draining":
+        return f"falls by {change}; {now}, gone in {long_span(status.drain_seconds or 0)} ({evidence})"
+    return f"{status.reason}; {now} ({evidence})"
 
 
 def _inert(text: str) -> str:

@@ -56,6 +56,13 @@ def test_a_false_zero_at_the_end_does_not_shorten_the_forecast(export):
     assert found["drain_seconds"] == pytest.approx(100_000 / 90 - 295, abs=6)
 
 
+def test_small_values_are_judged_like_large_ones(export):
+    ages = {"rising": np.round(0.1 + SECONDS / 5000, 3), "falling": [*np.round(0.9 - SECONDS[:-1] / 1000, 3), 0]}
+    rising, falling = json.loads(analyze(export("ages.csv", ages), "--json").stdout)
+    assert (rising["trend"], rising["growth_per_second"]) == ("growing", pytest.approx(1 / 5000))
+    assert (falling["trend"], falling["backlog"]) == ("draining", 0.61)  # the last reading is a false zero
+
+
 def test_every_bad_file_is_named_with_the_flag_that_helps(export):
     ambiguous = export("a.csv", {"q": ["1.234", "1.235"]}, [0, 1])
     with pytest.raises(UsageError, match=r"(?s)a\.csv: '1.234' on line 2.*--decimal '\.'.*absent\.csv"):

@@ -3,11 +3,13 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .blocks import judge
+from . import blocks, days, weeks
 from .cycles import cycle_of
 from .floor import Series, floor_of
-from .readings import missing_evidence, thinned, without_glitches
-from .result import Trend
+from .hours import Hours
+from .readings import DAY, HOUR, WEEK, Array, low_points, missing_evidence, thinned, without_glitches
+from .result import Trend, inconclusive
+from .unit import in_units, unit_of
 
 
 def assess(
@@ -16,7 +18,8 @@ def assess(
     """Judges a backlog from readings at ascending `times`, in seconds. A failed reading is NaN.
 
     `arrival_rate` is the mean offered messages per second, if known. `commit_interval` is the time between
-    the consumer's commits: 0 if unknown or continuous.
+    the consumer's commits: 0 if unknown or continuous. With an `arrival_rate` the values count messages; without
+    one they may be in any unit, and the growth is in that unit per second.
     """
     at, backlog = np.asarray(times, dtype=np.float64), np.asarray(values, dtype=np.float64)
     if at.ndim != 1 or at.shape != backlog.shape:
@@ -27,10 +30,22 @@ def assess(
     at, backlog = at[distinct], backlog[distinct]
     known = np.isfinite(backlog)
     if lack := missing_evidence(at, known, commit_interval):
-        return Trend("inconclusive", None, lack)
+        return inconclusive(lack)
 
-    at, backlog = thinned(*without_glitches(at[known] - at[0], backlog[known]))
-    series = Series(at, backlog, floor_of(at, backlog, cycle_of(at, backlog, commit_interval)), arrival_rate or None)
-    if len(series.floor.lows) < 3:
-        return Trend("inconclusive", None, f"{len(series.floor.lows)} low points are too few (3 at least)")
-    return judge(series)
+    unit = 1.0 if arrival_rate else unit_of(backlog[known])
+    weekly = weeks.covers_two_weeks(at[known])
+    at, backlog = without_glitches(at[known] - at[0], in_units(backlog[known], unit))
+    weekly = weekly and at[-1] - at[0] > 1.5 * WEEK  # unless days of readings were glitches
+    hours = Hours(*low_points(at, backlog, HOUR))
+    at, backlog = thinned(at, backlog)
+    cycle = cycle_of(at, backlog, commit_interval)
+    if weekly and cycle < WEEK + DAY:
+        cycle = WEEK
+    series = Series(at, backlog, floor_of(at, backlog, cycle), arrival_rate or None, unit)
+    return weeks.judge(hours, series) if weekly else days.checked(blocks.judge(series), hours)
+
+
+def last_good_reading(values: Array) -> float:
+    """The last of `values` that is not a glitch. All of them must be finite."""
+    kept, _ = without_glitches(np.arange(len(values), dtype=np.float64), in_units(values, unit_of(values)))
+    return float(values[int(kept[-1])])

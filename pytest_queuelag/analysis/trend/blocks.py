@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ..wording import amount
 from .floor import Series
 from .growth import (
     PILE_UP,
@@ -13,26 +14,30 @@ from .growth import (
     seconds_falling,
 )
 from .readings import HICCUP
-from .result import Trend
+from .result import Trend, bounded, draining, growing, inconclusive
 
 LAST_MOMENTS = (1 / 7, 1 / 10)  # final shares too brief to tell growth from a burst
 LEAN = 0.45  # a rise of this share of what chance allows is no proof of growth, but no pass either
 
 
 def judge(series: Series) -> Trend:
+    """Gives the verdict of the first rule that fits, in the caller's unit."""
+    unit = series.unit
+    if len(series.floor.lows) < 3:
+        return inconclusive(f"{len(series.floor.lows)} low points are too few (3 at least)")
     if growth := growth_rate(series):
-        return Trend("growing", growth, f"the backlog keeps rising, by {growth:.3g} msg/s")
+        return growing(growth * unit)
     if _ends_on_a_rise(series):
-        recent = series.last(max(series.duration * LAST_MOMENTS[0], series.floor.cycle))
-        reason = f"the backlog rose from {recent.min():,.0f} to {recent[-1]:,.0f} at the very end"
-        return Trend("inconclusive", None, f"{reason}, too late to tell a burst from growth")
+        recent = series.last(max(series.duration * LAST_MOMENTS[0], series.floor.cycle)) * unit
+        reason = f"the backlog rose from {amount(recent.min())} to {amount(recent[-1])} at the very end"
+        return inconclusive(f"{reason}, too late to tell a burst from growth")
     if _leans_upward(series):
-        reason = f"the low points rose by {series.rise(series.stretch(1.0)):,.0f} in {series.duration:,.1f} s"
-        return Trend("inconclusive", None, f"{reason}, too little to tell noise from growth")
+        reason = f"the low points rose by {amount(series.rise(series.stretch(1.0)) * unit)} in {series.duration:,.1f} s"
+        return inconclusive(f"{reason}, too little to tell noise from growth")
     for share in (1 / 2, 1 / 5):
         if _drains(series, share) and (growth := series.stretch(share).slope) < 0:
-            return Trend("draining", growth, f"the backlog keeps falling, by {-growth:.3g} msg/s")
-    return Trend("bounded", series.stretch(1 / 2).slope, "the low points do not keep rising")
+            return draining(growth * unit)
+    return bounded(series.stretch(1 / 2).slope * unit)
 
 
 def _ends_on_a_rise(series: Series) -> bool:

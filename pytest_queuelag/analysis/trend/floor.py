@@ -73,6 +73,7 @@ class Series:
     values: Array
     floor: Floor
     arrival_rate: float | None
+    unit: float  # what one step of `values` is in the caller's own unit
 
     @property
     def duration(self) -> float:

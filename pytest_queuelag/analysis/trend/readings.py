@@ -7,6 +7,9 @@ from numpy.typing import NDArray
 
 Array = NDArray[np.float64]
 
+HOUR = 3600.0
+DAY = 24 * HOUR
+WEEK = 7 * DAY
 HICCUP = 1.0  # seconds for which a healthy broker or consumer may pause
 
 FEWEST_SECONDS = 4.0  # in less, one hiccup is most of the later part
