@@ -112,3 +112,9 @@ def test_a_creep_too_slow_to_show_in_one_week_shows_over_months():
 def test_a_monthly_cycle_is_compared_month_by_month(creep, kind):
     hours = np.arange(115 * 24)
     assert assess(hours * HOUR, 10 * (hours % 720) + creep * hours).kind == kind
+
+
+def test_two_slightly_higher_weeks_of_noisy_daily_readings_do_not_pass():
+    days = np.arange(15)
+    values = 1000 + 100 * (-1) ** days * (days % 7 > 0) * (days % 7 < 6) + 60 * days
+    assert assess(days * DAY, values).kind == "inconclusive"

@@ -42,7 +42,7 @@ def assess(
     if weekly and cycle < WEEK + DAY:
         cycle = WEEK
     series = Series(at, backlog, floor_of(at, backlog, cycle), arrival_rate or None, unit)
-    return weeks.judge(hours, series) if weekly else days.checked(blocks.judge(series), hours)
+    return weeks.judge(hours, series) if weekly else days.checked(blocks.judge(series), hours, unit)
 
 
 def last_good_reading(values: Array) -> float:

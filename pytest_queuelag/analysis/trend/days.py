@@ -4,12 +4,12 @@ import numpy as np
 
 from .hours import Hours
 from .readings import DAY, HOUR
-from .result import Trend, inconclusive
+from .result import Trend, growing, inconclusive
 
 FEWEST_DAYS = 3  # fewer daily low points cannot show a change of direction
 
 
-def checked(trend: Trend, hours: Hours) -> Trend:
+def checked(trend: Trend, hours: Hours, unit: float) -> Trend:
     """Returns `trend`, or inconclusive if the daily low points move as part of a weekly cycle would."""
     duration = float(hours.times[-1] - hours.times[0])
     if trend.kind == "inconclusive" or duration < FEWEST_DAYS * DAY - 2 * HOUR or len(hours.lows(DAY)) < FEWEST_DAYS:
@@ -21,7 +21,9 @@ def checked(trend: Trend, hours: Hours) -> Trend:
         steps = np.diff(lows)
         every_day = not fell and steps.min() > min(0, steps.mean() - margin)
         early_swing = float(np.ptp(hours.values[hours.times <= hours.times[0] + 2 / 3 * duration]))
-        holds = every_day or hours.stall_rate(early_swing + margin) > 0
+        if not every_day and (rate := hours.stall_rate(early_swing + margin)):
+            return growing(rate * unit)
+        holds = every_day
     else:
         holds = not rose or (trend.kind == "bounded" and lows[-1] <= hours.values.min() + margin)
     if holds:

@@ -51,6 +51,9 @@ def judge(hours: Hours, series: Series) -> Trend:
     if end_rose[-1] and (not cleared or end - low > np.median(swings) + margin):
         change = f"from {amount(low * unit)} to {amount(end * unit)}"
         return inconclusive(f"the backlog rose {change} in the last week, too late to tell a burst from growth")
+    if end_gains.min() > margin / 4 and low - lows.min() > low_margin / 2:
+        change = f"from {amount(ends[0] * unit)} to {amount(end * unit)}"
+        return inconclusive(f"the backlog rose {change} in two weeks, too little to tell noise from growth")
     if max(low_gains[-1], end_gains[-1]) < -margin and low > margin:
         return draining(weekly_gain / week * unit)
     return bounded(float(low_gains[-1]) / week * unit)
