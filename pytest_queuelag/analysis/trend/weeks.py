@@ -47,7 +47,7 @@ def judge(hours: Hours, series: Series) -> Trend:
         return growing(rate * unit)
     if low_rose[-1]:
         change = f"from {amount(lows[-2] * unit)} to {amount(low * unit)}"
-        return inconclusive(f"the weekly low point rose {change}, but the backlog ends no higher than a week before")
+        return inconclusive(f"the weekly low point rose {change}, but the backlog does not clearly end higher")
     if end_rose[-1] and (not cleared or end - low > np.median(swings) + margin):
         change = f"from {amount(low * unit)} to {amount(end * unit)}"
         return inconclusive(f"the backlog rose {change} in the last week, too late to tell a burst from growth")
