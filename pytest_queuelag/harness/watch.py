@@ -1,7 +1,6 @@
 """One queue under a run: its consumers, its sampler, its witnesses, and its closing balance."""
 
 import re
-import time
 from collections import Counter
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -36,7 +35,7 @@ class Watch:
         self.journal = journal = Journal(plan.schedule, index, plan.interval, queue.cluster.redact)
         self.crew: Crew | None = None
         self.witness: OutputWitness | FunctionWitness | None = None
-        self._unwitnessed = (0, 0.0)  # their number, and since when it has been that
+        self._unwitnessed = (-1, 0.0)  # their number, and since when it has been that
         self._discarded_jobs = 0
         self._run = run
         self._parts = parts
@@ -118,10 +117,13 @@ class Watch:
         """Whether the witness has seen every message, or has shown nothing new for a while. Called repeatedly."""
         if self.witness is None or (self.outstanding and self.outstanding.unfinished):
             return True
-        missing, now = self.journal.unwitnessed(), time.monotonic()
+        missing, now, sample = self.journal.unwitnessed(), self.journal.now, self.journal.sample
         if missing != self._unwitnessed[0]:
             self._unwitnessed = (missing, now)
-        return not missing or now - self._unwitnessed[1] >= WITNESS_PATIENCE + self.witness.pause
+        since = self._unwitnessed[1]
+        # The backlog by the witness is known only at a sample, so one must follow its last result.
+        sampled = sample is not None and sample.at >= since + self._plan.interval
+        return (not missing and sampled) or now - since >= WITNESS_PATIENCE + self.witness.pause
 
     def stop_sampling(self) -> None:
         self._sampler.stop()

@@ -178,3 +178,9 @@ def test_a_creep_shows_in_400_000_readings():
     seconds = np.arange(400_000.0)
     trend = assess(seconds, seconds % 25 * 80 + seconds / 100)
     assert (trend.kind, trend.growth) == ("growing", pytest.approx(0.01, rel=0.05))
+
+
+@pytest.mark.parametrize("offset", [0, 0.1, 0.2, 2.5, 4.9])
+def test_commits_that_fall_between_the_quarters_of_a_series_are_no_growth(offset):
+    times = np.arange(0, 20.01, 0.2)
+    assert assess(times, 40 * ((times + offset) % 5), arrival_rate=40, commit_interval=5).kind == "bounded"

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -114,7 +115,8 @@ class Series:
     @cached_property
     def swing(self) -> float:
         """The deepest fall that shows in at least two quarters of the series."""
-        parts = np.array_split(self.values, min(4, len(self.values)))
+        edges = np.linspace(0, len(self.values) - 1, 5).round().astype(int)
+        parts = [self.values[start : end + 1] for start, end in pairwise(edges)]  # no fall may lie between two
         return sorted(float(np.max(np.maximum.accumulate(part) - part)) for part in parts)[-2]
 
     @cached_property
