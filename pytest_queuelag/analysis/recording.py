@@ -23,9 +23,11 @@ from .measures.durations import Durations, durations
 from .measures.flow import AlarmSpan, Blockage, alarm_spans, blockages
 from .measures.time_lag import time_lag, time_lag_by_partition
 from .verdict import Check, Verdict, as_checks, worst_first
+from .verdict_list import Verdicts
 from .windows import Stretch, faults, name_of, named, under_load
 
 Row = tuple[str, str]
+OnJudged = Callable[["Recording", list[Verdict]], str]
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> str:
@@ -42,7 +44,7 @@ class Recording:
     def __init__(
         self,
         *histories: History,
-        on_judged: Callable[["Recording", list[Verdict]], str] | None = None,
+        on_judged: OnJudged | None = None,
         run: Sequence[History] = (),
     ):
         """`run` has the histories of all the run's queues, where this recording is the part for one of them."""
@@ -50,6 +52,8 @@ class Recording:
         self._run = tuple(run) or histories
         self._on_judged = on_judged
         self._verdicts: list[Verdict] = []
+        self._on_read: Callable[[], None] | None = None
+        self._curves_by_queue: dict[str, Curves] = {}  # shared with its parts and its tracked copies
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Recording":
@@ -60,6 +64,7 @@ class Recording:
 
     def save(self, path: str | os.PathLike[str], verdicts: Iterable[Verdict] | None = None) -> None:
         """With these verdicts, by default its own."""
+        self._note_read()
         judgements = [
             Judgement(status=v.status, message=v.message, check=v.check, budgets=v.budgets, evidence=v.evidence)
             for v in (self._verdicts if verdicts is None else verdicts)
@@ -81,15 +86,25 @@ class Recording:
     def includes(self, other: "Recording") -> bool:
         return any(other._histories[0] is history for history in self._histories)
 
-    def judge(self, *checks: Check) -> list[Verdict]:
-        """One verdict for each check. With several queues, it passes only if it does on each."""
-        return [judge_all(check, self._all_curves) for check in as_checks(checks)]
+    def tracked(self, on_read: Callable[[], None]) -> "Recording":
+        """A copy for a test, which calls `on_read` when a measure or a verdict of it is read, or when it is saved."""
+        copy = self._sharing_curves(self._histories, self._on_judged, on_read)
+        copy._verdicts = self._verdicts
+        return copy
 
-    def expect(self, *checks: Check) -> list[Verdict]:
+    def judge(self, *checks: Check) -> Verdicts:
+        """One verdict for each check, in a list that is true only if there is one and all passed.
+
+        With several queues, a check passes only if it does on each.
+        """
+        return Verdicts([judge_all(check, self._all_curves) for check in as_checks(checks)], self._on_read)
+
+    def expect(self, *checks: Check) -> Verdicts:
         """Judge all the checks, and raise an AssertionError that shows them all unless each passes."""
         __tracebackhide__ = True
         if not checks:
             raise UsageError("expect() needs at least one check, such as checks.lag_bounded()")
+        self._note_read()
         verdicts = self.judge(*checks)
         report = self._keep(self, verdicts)
         if all(verdicts):
@@ -114,13 +129,13 @@ class Recording:
     @cached_property
     def queues(self) -> "dict[str, Recording]":
         if len(self._histories) == 1:
-            return {self.setup.queue: self}
-        return {h.setup.queue: Recording(h, on_judged=self._keep, run=self._run) for h in self._histories}
+            return {self._histories[0].setup.queue: self}
+        return {h.setup.queue: self._sharing_curves([h], self._keep, self._on_read) for h in self._histories}
 
     @property
-    def verdicts(self) -> list[Verdict]:
+    def verdicts(self) -> Verdicts:
         """Those that `expect` has given, also before it was saved."""
-        return list(self._verdicts)
+        return Verdicts(self._verdicts)
 
     @property
     def findings(self) -> list[Finding]:
@@ -133,12 +148,14 @@ class Recording:
     @property
     def faults(self) -> dict[str, FaultSpan]:
         """By the names that `during=` and `after=` take."""
+        self._note_read()
         return faults(self._histories[0])
 
     @property
     def history(self) -> History:
         if len(self._histories) > 1:
             raise UsageError(f"this run has the queues {list(self.queues)}, and a sum would hide one: ask run[queue]")
+        self._note_read()
         return self._histories[0]
 
     @property
@@ -195,6 +212,7 @@ class Recording:
     @property
     def end_to_end(self) -> Durations:
         """From a message's due time until the witness found its result in the output queue."""
+        self._note_read()
         return Durations(part for history in self._histories for part in durations(history, "end_to_end").parts)
 
     def drain_time(self, after: Stretch | None = None) -> float | None:
@@ -218,10 +236,26 @@ class Recording:
     def _findings(self) -> list[Finding]:
         return [replace(found, queue=self.setup.queue) for found in diagnose(self._curves)]
 
-    @cached_property
+    @property
     def _curves(self) -> Curves:
-        return Curves(self.history, self._run)
+        return self._curves_of(self.history)
 
     @property
     def _all_curves(self) -> list[Curves]:
-        return [recording._curves for recording in self.queues.values()]
+        return [self._curves_of(history) for history in self._histories]
+
+    def _curves_of(self, history: History) -> Curves:
+        if (name := history.setup.queue) not in self._curves_by_queue:
+            self._curves_by_queue[name] = Curves(history, self._run)
+        return self._curves_by_queue[name]
+
+    def _sharing_curves(
+        self, histories: Sequence[History], on_judged: OnJudged | None, on_read: Callable[[], None] | None
+    ) -> "Recording":
+        other = Recording(*histories, on_judged=on_judged, run=self._run)
+        other._on_read, other._curves_by_queue = on_read, self._curves_by_queue
+        return other
+
+    def _note_read(self) -> None:
+        if self._on_read:
+            self._on_read()

@@ -35,15 +35,13 @@ def command(
     if _is_recording(baseline) != _is_recording(current):
         raise UsageError("BASELINE and CURRENT must be two baselines or two recordings, not one of each")
     comparison = compare(then.tests, now.tests, then.tolerance if share is None else share)
-    # Two files that have no figure in common show nothing, and must not pass for that.
-    status = comparison.status if comparison.changes else "inconclusive"
     if as_json:
-        print(json.dumps({**comparison.as_json(), "status": status}, indent=2))
+        print(json.dumps(comparison.as_json(), indent=2))
     else:
         nothing = [] if comparison.changes else [("INCONCLUSIVE", f"{baseline} has no figure to compare with")]
         rows = {f"{current} against {baseline}": [*nothing, *comparison.rows()]}
         print(summary(rows, shutil.get_terminal_size((200, 0)).columns, sys.stdout.isatty()))
-    raise typer.Exit(EXIT_CODES[status])
+    raise typer.Exit(EXIT_CODES[comparison.status])
 
 
 def _share(text: str) -> float:

@@ -23,7 +23,7 @@ def command(
     from ..analysis.recording import Recording, aligned
     from ..reporting.folder import Folder, may_replace, write_whole
     from ..reporting.output import folder_name, shown_path
-    from ..reporting.report import SIGNATURES, Link, Report, Run
+    from ..reporting.report import NOT_JUDGED, SIGNATURES, Link, Report, Run
     from ..reporting.text import plain
     from ..settings import Settings
 
@@ -38,7 +38,8 @@ def command(
         raise UsageError(f"cannot read {recording}: {error.strerror}") from None
     run = Run(loaded, loaded.judge(*checks) if checks else loaded.verdicts)
     report = Report(f"{', '.join(loaded.queues)} ({recording.name})", run)
-    rows = run.rows() + [("checks", "none was saved with this run; give some with --expect")] * (not run.verdicts)
+    rows = [(NOT_JUDGED, "no verdict was saved with this run: give checks with --expect")] * (not run.verdicts)
+    rows += run.rows()
 
     def write() -> Path:
         page = output
@@ -65,4 +66,4 @@ def command(
         raise UsageError(f"cannot write the report at {error.filename}: {error.strerror}") from None
     finally:
         print(report.json().rstrip() if json else plain(aligned(rows)))
-    raise typer.Exit(EXIT_CODES[report.status] if report.status else 0)
+    raise typer.Exit(EXIT_CODES[report.status or "inconclusive"])

@@ -23,7 +23,7 @@ from ..load.locustfile import LearnedSchedule
 from ..recording.causes import EventKind, FaultKind
 from ..recording.entries import Sample, Sent
 from ..recording.feed import Feed
-from ..recording.history import spool
+from ..recording.history import History, spool
 from .drain import LONGEST, DrainWatch
 from .lookout import Lookout
 from .plan import Plan
@@ -63,6 +63,8 @@ class LiveRun:
         self._monitors: list[Sampler] = []
         self._faults = FaultLog()  # those of the consumers; each cluster keeps its own
         self._recording: Recording | None = None
+        self.untracked: Recording | None = None  # the same, for the plugin, whose reading is not the test's
+        self._read = self._complete = False
         self._broken: set[str] = set()
         self._entered = self._running = False
 
@@ -75,6 +77,11 @@ class LiveRun:
     @property
     def entered(self) -> bool:
         return self._entered
+
+    @property
+    def unread(self) -> bool | None:
+        """Whether the test has neither judged nor read this run. None unless the run went on to its end."""
+        return False if self._read else True if self._complete else None
 
     @property
     def ended(self) -> bool:
@@ -95,11 +102,13 @@ class LiveRun:
     @property
     def sent(self) -> Sent | None:
         """The generator's latest report."""
+        self._note_read()
         return self._watches[0].journal.sent
 
     @property
     def sample(self) -> Sample | None:
         """The latest reading of the first queue."""
+        self._note_read()
         return self._watches[0].journal.sample
 
     def wait(self, duration: Duration) -> None:
@@ -281,8 +290,15 @@ class LiveRun:
                 watch.stop_consumers(complete)
             busy = any(watch.holds_up_witnesses for watch in watches)
             histories = [watch.close(end, complete, busy) for watch in watches]
-        self._recording = Recording(*histories, on_judged=self._observer.judged)
-        self._observer.recorded(self._recording, self._stem)
+        self._record(histories, complete)
+
+    def _record(self, histories: Sequence[History], complete: bool) -> None:
+        self.untracked = Recording(*histories, on_judged=self._observer.judged)
+        self._recording, self._complete = self.untracked.tracked(self._note_read), complete
+        self._observer.recorded(self.untracked, self._stem)
+
+    def _note_read(self) -> None:
+        self._read = True
 
     def _on_progress(self, progress: Progress) -> None:
         if isinstance(self._plan.schedule, LearnedSchedule):
@@ -291,10 +307,11 @@ class LiveRun:
             watch.journal.published(progress)
 
     def _on_sample(self) -> None:
-        if sample := self.sample:
+        journal = self._watches[0].journal
+        if sample := journal.sample:
             if self._plan.on_refusal.needs_backlog and sample.total is not None:
                 self._generator.tell_backlog(sample.total)
-            self._observer.progress(self._plan.schedule.duration, sample, self.sent)
+            self._observer.progress(self._plan.schedule.duration, sample, journal.sent)
 
     def _wait_until(self, done: Callable[[], bool]) -> None:
         """Every `done` given here comes true by a time on the clock."""
@@ -310,7 +327,8 @@ class LiveRun:
         for kind, part in (*parts, *((EventKind.WORKERS_DIED, crew) for crew in crews.values())):
             if kind not in self._broken and (failure := part.failure()):
                 self._broken.add(kind)
-                last_report = self.sent.at if self.sent else 0.0  # a lost worker is noticed seconds after it
+                sent = self._watches[0].journal.sent
+                last_report = sent.at if sent else 0.0  # a lost worker is noticed seconds after it
                 self._tell_all(kind, failure, last_report if part is self._generator else None)
         for watch, crew in crews.items():
             for report in crew.exits():

@@ -41,6 +41,7 @@ class Queuelag:
         self._observer = observer
         self._runs: dict[LiveRun, str] = {}  # with the load as it was planned
         self._searches: list[tuple[baseline_measures.Measures, Setup]] = []
+        self._searched = False
 
     @property
     def recordings(self) -> list[Recording]:
@@ -48,9 +49,19 @@ class Queuelag:
         return [run.recording for run in self._runs if run.ended]
 
     @property
+    def has_unentered_run(self) -> bool:
+        return not all(run.entered for run in self._runs)
+
+    @property
+    def all_unread(self) -> bool:
+        """Whether a run went on to its end, and the test has judged or read no run and made no search."""
+        unread = {run.unread for run in self._runs}
+        return True in unread and False not in unread and not self._searched
+
+    @property
     def measures(self) -> Entry:
         """What a baseline keeps of this test's runs and searches."""
-        ended = [(run.recording, load) for run, load in self._runs.items() if run.ended]
+        ended = [(run.untracked, load) for run, load in self._runs.items() if run.untracked]
         runs = [baseline_measures.of_run(recording, load) for recording, load in ended]
         setups = [queue.setup for recording, _ in ended for queue in recording.queues.values()]
         return baseline_measures.entry_of(
@@ -102,7 +113,7 @@ class Queuelag:
         """Find the highest steady rate at which lag is bounded and the checks in `expect` hold."""
         __tracebackhide__ = True
         searcher = Searcher(queue, consumers, expect, options, self._observer, self._metrics)
-        self._observer.concluded(found := searcher.capacity())
+        self._conclude(found := searcher.capacity())
         self._keep(searcher, {"capacity": found})
         return found
 
@@ -119,7 +130,7 @@ class Queuelag:
         """Raise an AssertionError unless the same holds at `factor` times the peak rate. It stops once it knows."""
         __tracebackhide__ = True
         searcher = Searcher(queue, consumers, expect, options, self._observer, self._metrics)
-        self._observer.concluded(found := searcher.capacity(needed_rate(peak, factor)))
+        self._conclude(found := searcher.capacity(needed_rate(peak, factor)))
         found.require()
         return found
 
@@ -137,12 +148,16 @@ class Queuelag:
         __tracebackhide__ = True
         searcher = Searcher(queue, consumers, expect, options, self._observer, self._metrics)
         counts = list(counts) if isinstance(counts, Iterator) else counts
-        self._observer.concluded(curve := searcher.scaling(counts, target))
+        self._conclude(curve := searcher.scaling(counts, target))
         # A count that was added for the target may be another one next time.
         self._keep(searcher, {f"capacity with {n}": point for n, point in curve.points.items() if n in counts})
         if target is not None:
             curve.require()
         return curve
+
+    def _conclude(self, result: Capacity | Scaling) -> None:
+        self._searched = True
+        self._observer.concluded(result)
 
     def _keep(self, searcher: Searcher, found: Mapping[str, Capacity]) -> None:
         if searcher.last:

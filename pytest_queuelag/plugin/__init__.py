@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from ..harness.runner import Queuelag
     from ..reporting.output import RunOutput
 
-pytest_plugins = [f"{__name__}.reports", f"{__name__}.baselines", f"{__name__}.sharing"]
+pytest_plugins = [f"{__name__}.reports", f"{__name__}.baselines", f"{__name__}.sharing", f"{__name__}.unjudged"]
 
 _PACKAGE = Path(__file__).parents[1]
 

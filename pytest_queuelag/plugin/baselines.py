@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import os
 from collections.abc import Generator
+from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pytest
 
 from ..errors import UsageError
-from .stash import OUTPUT, RUNNER, SETTINGS
+from .known_tests import KnownTests
+from .stash import COMPARED, GATE_FAILURE, OUTPUT, RUNNER, SETTINGS
 
 if TYPE_CHECKING:
     from ..analysis.baseline.file import Entry
@@ -24,26 +27,25 @@ def pytest_sessionstart(session: pytest.Session) -> None:
     config = session.config
     try:
         if path := _path(config, "baseline"):
-            config.pluginmanager.register(Gate(path))
+            config.pluginmanager.register(Gate(config, path))
         if path := _path(config, "save_baseline"):
             config.pluginmanager.register(Saver(path, writes=not hasattr(config, "workerinput")))
     except UsageError as error:
         raise pytest.UsageError(str(error)) from None
 
 
-@pytest.hookimpl(trylast=True)
-def pytest_runtest_teardown(item: pytest.Item) -> None:
-    if RUNNER in item.stash:  # pytest keeps every test to the end, and recordings are large
-        del item.stash[RUNNER]
-
-
 class Gate:
-    def __init__(self, path: Path) -> None:
+    """Compares each test with its entry, and fails a pytest run that compared nothing."""
+
+    def __init__(self, config: pytest.Config, path: Path) -> None:
         from ..analysis.baseline import file as baseline_file
 
         self._path = path
         self._baseline = baseline_file.load(COMPARE, path)
+        self._known = KnownTests(config)
+        self._selected: set[str] = set()
         self._ran: set[str] = set()
+        config.pluginmanager.register(self._known)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None]:
@@ -57,14 +59,40 @@ class Gate:
         from ..analysis.baseline.comparison import compare
         from ..analysis.capacity.result import require
 
-        comparison = compare(then, {test: now} if now else {}, self._baseline.tolerance)
-        if OUTPUT in item.stash:
-            item.stash[OUTPUT].concluded(comparison)
+        comparison = compare(then, {test: now} if now else {}, self._baseline.tolerance, () if then else self._gone)
+        output = item.stash.get(OUTPUT, None)
+        if not comparison.changes and not comparison.renamed:
+            if output:
+                output.note(comparison.rows())
+            return
+        item.stash[COMPARED] = True
+        if output:
+            output.concluded(comparison)
         require(comparison.status, [*comparison.rows(), ("baseline", str(self._path))])
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self._selected.add(_test_id(report.nodeid))
         if report.when == "call" and not report.skipped:
             self._ran.add(_test_id(report.nodeid))
+
+    @pytest.hookimpl(tryfirst=True)  # before the index is written
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        config, tests = session.config, self._baseline.tests
+        runs_tests = self._selected and not config.getoption("setuponly", False)
+        if session.exitstatus != pytest.ExitCode.OK or not runs_tests or hasattr(config, "workerinput"):
+            return
+        if any(m.value is not None for test in self._ran & set(tests) for m in tests[test].measures.values()):
+            return
+        if self._selected & set(tests):
+            why = "its tests were skipped or have no figures"
+        elif len(self._gone) == len(tests):
+            why = "none of its tests exists. Save the baseline again"
+        elif _is_from_ini(config, "baseline"):  # it applies to every pytest run, also to one of other tests
+            return
+        else:
+            why = f"none of its tests was selected. Select one, or leave out {COMPARE}"
+        config.stash[GATE_FAILURE] = f"Nothing was compared with the baseline {self._path}: {why}."
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         tests = self._baseline.tests
@@ -73,6 +101,12 @@ class Gate:
             shown = ", ".join(missed[:5]) + ", ..." * (len(missed) > 5)
             summary = f"queuelag: {len(tests) - len(missed)} of the {len(tests)} tests in {self._path} ran"
             terminalreporter.line(summary + (f"; not compared: {shown}" if missed else ""), yellow=bool(missed))
+        if failure := terminalreporter.config.stash.get(GATE_FAILURE, ""):
+            terminalreporter.line(f"queuelag: FAILED. {failure}", red=True, bold=True)
+
+    @cached_property
+    def _gone(self) -> list[str]:
+        return [test for test in self._baseline.tests if self._known.is_gone(test)]
 
 
 class Saver:
@@ -121,7 +155,9 @@ class Saver:
             for test in set(entries) - set(left_out):
                 if loss := _loss(before.get(test), entries[test]):
                     left_out[test] = loss
-            if sound := {test: entry for test, entry in entries.items() if test not in left_out}:
+            now = datetime.now(UTC).isoformat(timespec="milliseconds")
+            stamped = {test: msgspec.structs.replace(entry, saved=now) for test, entry in entries.items()}
+            if sound := {test: entry for test, entry in stamped.items() if test not in left_out}:
                 save(SAVE, self._path, sound)
             self._outcome = [f"saved {len(sound)} of {len(entries)} measured tests in {self._path}"]
             self._outcome += [f"{test} was not saved: {why}" for test, why in sorted(left_out.items())]
@@ -164,6 +200,10 @@ def _path(config: pytest.Config, setting: str) -> Path | None:
     """A path in the ini starts from the rootdir, and any other from where pytest was called."""
     if not (given := getattr(config.stash[SETTINGS], setting)):
         return None
+    start = config.rootpath if _is_from_ini(config, setting) else config.invocation_params.dir
+    return start / Path(given).expanduser()
+
+
+def _is_from_ini(config: pytest.Config, setting: str) -> bool:
     name = f"queuelag_{setting}"
-    from_ini = not (config.getoption(name) or os.environ.get(name.upper()))
-    return (config.rootpath if from_ini else config.invocation_params.dir) / Path(given).expanduser()
+    return not (config.getoption(name) or os.environ.get(name.upper()))

@@ -11,13 +11,14 @@ from ..brokers import urls
 from ..brokers.cluster import Cluster
 from ..errors import ChecksFailed, Inconclusive
 from ..reporting.output import RunOutput
+from ..reporting.report import UNJUDGED
 from ..settings import Settings
 
 
 def outcome(call: pytest.CallInfo[None], report: pytest.TestReport, judged: Status | None) -> tuple[str, str]:
     """The status, and the error unless the verdicts tell it."""
     if report.passed:
-        return "pass", ""
+        return "pass" if judged else UNJUDGED, ""
     if report.skipped:
         return "xfailed" if hasattr(report, "wasxfail") else "skipped", ""
     error = call.excinfo.value if call.excinfo else None

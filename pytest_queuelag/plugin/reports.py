@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, TextIO
 import pytest
 
 from ..settings import Settings
-from .stash import OUTPUT, SETTINGS
+from .stash import GATE_FAILURE, OUTPUT, SETTINGS
 
 if TYPE_CHECKING:
     from ..reporting.output import RunOutput
@@ -82,7 +82,7 @@ class _Overview:
         if error := getattr(report, "queuelag_error", None):
             self._notes.append(error)
 
-    def pytest_sessionfinish(self, exitstatus: int) -> None:
+    def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
         if not self._results:
             return
         from ..reporting.folder import prune
@@ -92,6 +92,8 @@ class _Overview:
         trouble = ""
         if exitstatus not in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED):
             trouble = "pytest stopped early, so tests may be missing."
+        elif GATE_FAILURE in session.config.stash:
+            trouble = session.config.stash[GATE_FAILURE]
         elif others := self._other_failures:
             trouble = f"{len(others)} more failed without a report: see pytest's output."
         for output in dict.fromkeys(Path(result["output"]) for result in self._results.values()):
@@ -134,11 +136,12 @@ def _open(item: pytest.Item, settings: Settings) -> RunOutput:
 
 def _finish(item: pytest.Item, call: pytest.CallInfo[None], report: pytest.TestReport, output: RunOutput) -> None:
     from ..reporting.overview import Result, junit_properties, outline
-    from ..reporting.report import Outcome
+    from ..reporting.report import UNJUDGED, Outcome
     from . import evidence
 
     clusters = [] if report.passed else evidence.clusters_of(item, item.stash.get(_REQUEST, None), call.when)
-    if output.outcome is None or (report.failed and output.outcome.status != "fail"):
+    before = output.outcome.status if output.outcome else UNJUDGED  # a fixture may judge the run in its teardown
+    if output.outcome is None or before == UNJUDGED or (report.failed and before != "fail"):
         status, error = evidence.outcome(call, report, output.status)
         output.outcome = Outcome(status, evidence.redacted(error, clusters, _settings(item)))
     if report.failed:

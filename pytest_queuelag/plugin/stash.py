@@ -13,5 +13,7 @@ if TYPE_CHECKING:
     from ..reporting.output import RunOutput
 
 SETTINGS = pytest.StashKey[Settings]()
+COMPARED = pytest.StashKey[bool]()  # on a test whose figures the baseline gate has judged
+GATE_FAILURE = pytest.StashKey[str]()  # on the config, if the gate fails the whole pytest run
 RUNNER: pytest.StashKey[Queuelag] = pytest.StashKey()
 OUTPUT: pytest.StashKey[RunOutput] = pytest.StashKey()

@@ -14,7 +14,7 @@ from ..recording.entries import Sample, Sent
 from .conclusion_charts import trials_of
 from .folder import Folder
 from .progress import StatusLine
-from .report import Link, Outcome, Report, Run, worst
+from .report import NOT_JUDGED, UNJUDGED, Link, Outcome, Report, Run, worst
 from .text import plain, shortened
 
 _FORMS = ("html", "json", "csv")
@@ -40,6 +40,7 @@ class RunOutput:
         self._runs: dict[Run, Path] = {}  # with the file of its recording
         self._conclusions: list[tuple[Conclusion, list[Run]]] = []  # with its trials
         self._broker_logs: list[str] = []
+        self._notes: list[Row] = []
         self._problems: list[Row] = []
         self.outcome: Outcome | None = None
         self.report: Path | None = None  # the first, once it is written
@@ -112,6 +113,10 @@ class RunOutput:
                 del self._runs[run]
         self._conclusions.append((result, runs))
 
+    def note(self, rows: list[Row]) -> None:
+        """Adds lines that are no verdicts to the summary."""
+        self._notes += rows
+
     def keep_broker_log(self, node: str, text: str) -> None:
         """The first that is given for a node: by a failure in the teardown, the node may be gone."""
         name = f"broker-{_file_name(node)}.log"
@@ -125,6 +130,9 @@ class RunOutput:
         self.changed = False
         rows = [row for run in self.runs for row in run.rows()]
         rows += [row for result in self.conclusions for row in result.rows()]
+        rows += self._notes
+        if self.runs and self.outcome and self.outcome.status == UNJUDGED:
+            rows.insert(0, (NOT_JUDGED, "the test passed on its own assertions, and gave no check to expect()"))
         if self.outcome and self.outcome.error:
             first_line = plain(self.outcome.error).partition("\n")[0]
             rows.insert(0, (self.outcome.status.upper(), shortened(first_line, 300)))

@@ -12,12 +12,14 @@ from ..analysis.recording import aligned
 from .folder import may_replace, write_whole
 from .output import RunOutput
 from .pages import SIGNATURE, render
+from .report import UNJUDGED
 from .text import code_block, code_span, plain, shortened
 
 MARKDOWN_LENGTH = 60_000  # GitHub refuses a comment of more than 65,536 characters
 
-_MARKS = {"fail": "❌", "inconclusive": "⚠️", "xfailed": "\u2796", "skipped": "\u2796", "pass": "✅"}  # worst first
-_WORDS = {"fail": "failed", "pass": "passed"}
+_NEUTRAL = dict.fromkeys((UNJUDGED, "xfailed", "skipped"), "\u2796")
+_MARKS = {"fail": "❌", "inconclusive": "⚠️", **_NEUTRAL, "pass": "✅"}  # worst first
+_WORDS = {"fail": "failed", "pass": "passed", UNJUDGED: "not judged"}
 
 
 class Result(TypedDict):
@@ -70,7 +72,8 @@ def write_overview(output: Path, results: Sequence[Result], trouble: str = "") -
     counts = Counter(result["status"] for result in results)
     tally = ", ".join(f"{count} {_WORDS.get(status, status)}" for status, count in counts.items())
     status = results[0]["status"] if results[0]["status"] in ("fail", "inconclusive") else None
-    status = status or ("inconclusive" if trouble else "pass" if counts["pass"] else "skipped")
+    status = status or ("inconclusive" if trouble else "pass" if counts["pass"] else None)
+    status = status or (UNJUDGED if counts[UNJUDGED] else "skipped")
     ended = datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC")
     output.mkdir(parents=True, exist_ok=True)
     write_whole(_our_place(output / "summary.md"), _markdown(results, f"{_MARKS[status]} queuelag: {tally}", trouble))
@@ -102,6 +105,7 @@ def _markdown(results: Sequence[Result], heading: str, trouble: str) -> str:
             parts.append(f"\n{mark} {test}\n\n{code_block(shortened(plain(aligned(rows)), 3000))}\n")
         else:
             figures = [text for label, text in rows if label == "lag"] or [text for _, text in rows[:1]]
+            figures = [_WORDS[UNJUDGED]] * (result["status"] == UNJUDGED) + figures
             parts.append(f"{table}| {mark} | {test} | {code_span(shortened('; '.join(figures), 300))} |\n")
             table = ""
     text = ""

@@ -16,6 +16,8 @@ from .pages import SIGNATURE, render
 from .run_charts import QueueCharts
 from .text import plain_throughout
 
+UNJUDGED = "unjudged"  # the status of a test that passed without a verdict
+NOT_JUDGED = "NOT JUDGED"  # the label of a row that says so
 JSON_FORMAT = 1
 SIGNATURES = {"html": SIGNATURE, "json": '"queuelag_report"', "csv": CSV_HEADING}  # how each form begins
 COLUMNS = 600  # for a line of a run with one queue; several queues share them, so that the file stays small
@@ -29,7 +31,7 @@ class Link(NamedTuple):
 class Outcome(NamedTuple):
     """Of the test, which may fail by something other than a check."""
 
-    status: str  # a Status, or "skipped" or "xfailed"
+    status: str  # a Status, or "skipped", "xfailed" or UNJUDGED
     error: str = ""
 
 

@@ -6,9 +6,10 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from .report import NOT_JUDGED
 from .text import plain
 
-_STYLES = {"PASS": "green", "FAIL": "bold red", "INCONCLUSIVE": "bold yellow"}
+_STYLES = {"PASS": "green", "FAIL": "bold red", "INCONCLUSIVE": "bold yellow", NOT_JUDGED: "yellow"}
 
 
 def summary(tests: Mapping[str, Sequence[Sequence[str]]], width: int, colour: bool) -> str:

@@ -1,8 +1,10 @@
 """Puts written-out recordings through a RunOutput, as a live run does."""
 
+from types import SimpleNamespace
+
 from msgspec.structs import replace
 
-from pytest_queuelag import Recording
+from pytest_queuelag import LiveRun, Recording
 from pytest_queuelag.analysis.capacity.result import Capacity, Trial
 from pytest_queuelag.recording.entries import Event, FaultSpan, Sample, Setup
 
@@ -16,6 +18,30 @@ def record(output, *recordings):
     run = Recording(*(recording.history for recording in recordings), on_judged=output.judged)
     output.recorded(run, output.next_stem())
     return run
+
+
+class Replayed(LiveRun):
+    """A run that needs no broker: it ends with a written-out recording."""
+
+    def __init__(self, queuelag, recording, *expect):
+        super().__init__(SimpleNamespace(checks=expect), queuelag._observer)
+        self._history = recording.history
+        queuelag._runs[self] = "a load"
+
+    def _start(self):
+        self._stem = self._observer.next_stem()
+
+    def _run_out(self):
+        pass
+
+    def _stop(self, complete):
+        self._record([self._history], complete)
+
+
+def replayed(queuelag, recording, *expect):
+    with Replayed(queuelag, recording, *expect) as live:
+        pass
+    return live.recording
 
 
 def hostile(recording, name=HOSTILE):

@@ -111,6 +111,8 @@ def test_it_says_what_is_new_and_what_differs():
     comparison = compare({"a": then}, {"a": now, "b": now}, 0.08)
     assert (comparison.status, comparison.new, comparison.differences) == ("pass", ("b",), ("cpus is 8, and was 2",))
     assert compare({"a": then, "b": then}, {"a": now}, 0.08).status == "inconclusive"
+    assert [bool(compare({"a": then}, tests, 0.08)) for tests in ({"a": now}, {"b": now}, {})] == [True, False, False]
+    assert compare({}, {"b": now}, 0.08).status == "inconclusive"
     kafka = entry(changed(overload(), Setup, broker="kafka"))
     assert compare({"a": then}, {"a": kafka}, 0.08).differences == ("broker is kafka, and was model",)
 
@@ -177,6 +179,9 @@ def test_the_command(tmp_path, monkeypatch):
             pytest.approx(6.5, abs=0.25),
         )
     assert run("then.json empty.json").exit_code == run("empty.json now.json").exit_code == 3
+    baseline_file.save("it", Path("renamed.json"), {"u": entry(overload())})
+    renamed = run("then.json renamed.json")
+    assert (renamed.exit_code, "New: u. Only in the baseline: t" in renamed.stdout) == (1, True)
     with pytest.raises(UsageError, match="not one of each"):
         run("then.json now.jsonl.gz")
     with pytest.raises(UsageError, match="less than 100%"):
@@ -186,14 +191,10 @@ def test_the_command(tmp_path, monkeypatch):
 SUITE = """
     import os, pytest
     from tests.unit.capacity_model import System
-
-    class Ended:
-        ended = True
+    from tests.unit.outputs import replayed
 
     def measure(queuelag, work):
-        live = Ended()
-        live.recording = System(work=work).run(800, 5, 10)
-        queuelag._runs[live] = "a load"
+        assert replayed(queuelag, System(work=work).run(800, 5, 10)).backlog.peak
 
     @pytest.fixture
     def untidy():
@@ -264,5 +265,119 @@ def test_a_bad_file_is_an_error_before_any_test(gate, flag, words):
 
 def test_a_suite_that_measures_nothing_stays_light_and_saves_nothing(gate, pytester):
     pytester.makepyfile(test_it="import sys\ndef test(): assert not {'numpy', 'rich', 'pika'} & set(sys.modules)")
-    gate("--queuelag-save-baseline=b.json", f"--queuelag-baseline={SAMPLE}").assert_outcomes(passed=1)
+    result = gate("--queuelag-save-baseline=b.json", f"--queuelag-baseline={SAMPLE}")
+    result.assert_outcomes(passed=1)
+    result.stdout.fnmatch_lines(["queuelag: FAILED. Nothing was compared*none of its tests exists*"])
+    assert result.ret == pytest.ExitCode.TESTS_FAILED
     assert not (pytester.path / "b.json").exists()
+
+
+SHOP = """
+    import pytest
+    from tests.unit.histories import fluid
+    from tests.unit.outputs import replayed
+
+    def measure(queuelag):
+        assert replayed(queuelag, fluid(("steady", 300, 2))).backlog.peak == 0
+
+    def test_kept(queuelag): measure(queuelag)
+    def test_other(queuelag): measure(queuelag)
+
+    class TestOrders:
+        @pytest.mark.parametrize("size", ["1::kB", "2kB"])
+        def test_sizes(self, queuelag, size): measure(queuelag)
+
+    @pytest.fixture
+    def broker_cluster(): pass
+
+    def test_each(queuelag, broker_cluster): measure(queuelag)
+"""
+FRESH = SHOP.partition("    def test_kept")[0] + "    def test_fresh(queuelag): measure(queuelag)"
+COMPARE = "--queuelag-baseline=b.json"
+
+
+@pytest.fixture
+def shop(gate, pytester):
+    """Runs pytest in this process, on a suite whose baseline has been saved."""
+
+    def shop(*given):
+        return pytester.runpytest_inprocess("-p", "pytest_queuelag.plugin", *given)
+
+    (pytester.path / "test_it.py").unlink()
+    pytester.makepyfile(test_shop=SHOP)
+    shop("--queuelag-save-baseline=b.json").assert_outcomes(passed=6)
+    return shop
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "selection"),
+    [
+        ("test_other", "test_renamed", ()),
+        ("test_other", "test_renamed", ("test_shop.py::test_renamed", "test_shop.py::test_kept")),
+        ("test_sizes", "test_renamed", ("-k", "kept or 2kB")),
+        ("1::kB", "3kB", ()),
+    ],
+)
+def test_a_renamed_test_fails(shop, pytester, old, new, selection):
+    pytester.makepyfile(test_shop=SHOP.replace(old, new))
+    result = shop(COMPARE, *selection)
+    assert result.parseoutcomes()["failed"] == 1
+    result.stdout.fnmatch_lines([f"*a renamed or moved test is not compared. New: *{new}*baseline: *{old}*"])
+
+
+def test_a_moved_test_fails_although_its_old_file_is_not_selected(shop, pytester):
+    pytester.makepyfile(test_shop=SHOP.replace("test_other", "unused"), test_moved=FRESH.replace("fresh", "other"))
+    shop(COMPARE, "test_moved.py").assert_outcomes(failed=1)
+    (pytester.path / "test_shop.py").unlink()
+    shop(COMPARE).assert_outcomes(failed=1)
+
+
+@pytest.mark.parametrize(
+    "selection",
+    [
+        (),
+        ("-k", "kept or fresh"),
+        ("test_shop.py::test_kept", "test_fresh.py"),
+        ("--deselect", "test_shop.py::TestOrders"),
+        ("--queuelag-broker=kafka",),
+    ],
+)
+def test_a_new_test_passes_in_any_subset(shop, pytester, selection):
+    pytester.makepyfile(test_fresh=FRESH)
+    assert shop(COMPARE, *selection).ret == pytest.ExitCode.OK
+
+
+def test_a_subset_passes_under_xdist_and_with_last_failed(shop, gate, pytester):
+    pytester.makepyfile(test_fresh=FRESH)
+    assert gate(COMPARE, "-p", "xdist", "-n", "2", "-k", "kept or fresh").ret == pytest.ExitCode.OK
+    pytester.makepyfile(test_fresh=FRESH + "; assert False")
+    shop().assert_outcomes(passed=6, failed=1)
+    pytester.makepyfile(test_fresh=FRESH)
+    shop("-o", "queuelag_baseline=b.json", "--last-failed").assert_outcomes(passed=1)
+
+
+def test_comparing_nothing_fails_unless_the_ini_names_the_baseline_and_other_tests_were_selected(shop, pytester):
+    pytester.makepyfile(test_fresh=FRESH)
+    from_ini = "-o", "queuelag_baseline=b.json"
+    assert shop(COMPARE, "test_fresh.py").ret == pytest.ExitCode.TESTS_FAILED
+    assert "Nothing was compared" in (pytester.path / ".queuelag/summary.md").read_text()
+    assert shop(*from_ini, "test_fresh.py").ret == shop(COMPARE, "--collect-only").ret == pytest.ExitCode.OK
+    pytester.makepyfile(test_shop=SHOP + "\n    pytestmark = pytest.mark.skip")
+    assert shop(*from_ini).ret == pytest.ExitCode.TESTS_FAILED
+
+
+def test_the_gate_judges_a_run_that_it_compares_and_no_other(shop, pytester):
+    unread = SHOP.replace("assert replayed", "replayed").replace(".backlog.peak == 0", "")
+    pytester.makepyfile(test_shop=unread + "\n    def test_fresh(queuelag): measure(queuelag)")
+    result = shop(COMPARE)
+    result.assert_outcomes(passed=6, failed=1)
+    result.stdout.fnmatch_lines(["*test_fresh*", "This test judged none of its runs*"])
+    shop("--queuelag-save-baseline=c.json", "-k", "kept").assert_outcomes(failed=1)
+
+
+def test_the_command_does_not_take_a_copied_entry_for_a_new_measurement(shop, pytester):
+    (pytester.path / "c.json").write_bytes((pytester.path / "b.json").read_bytes())
+    shop("--queuelag-save-baseline=c.json", "-k", "not other")
+    assert CliRunner().invoke(app(), "compare b.json c.json").exit_code == 3
+    shop("--queuelag-save-baseline=c.json", "-k", "other")
+    assert CliRunner().invoke(app(), "compare b.json c.json").exit_code == 0

@@ -207,7 +207,7 @@ def report(tmp_path, monkeypatch):
         (["failed.gz"], 1, "fail"),
         (["failed.gz", "--expect", "lag_below=5000", "--expect", "nothing_lost"], 0, "pass"),
         (["unjudged.gz", "--expect", "end_to_end_below=1s"], 3, "inconclusive"),
-        (["unjudged.gz"], 0, None),
+        (["unjudged.gz"], 3, None),
     ],
 )
 def test_the_command_shows_saved_or_new_verdicts(report, arguments, code, status):

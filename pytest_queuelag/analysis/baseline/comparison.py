@@ -1,6 +1,6 @@
 """How measures compare with those of a baseline."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -40,11 +40,23 @@ class Comparison:
     changes: tuple[Change, ...]
     new: tuple[str, ...] = ()  # tests and measures that the baseline lacks
     differences: tuple[str, ...] = ()  # between the machines and versions
+    new_tests: tuple[str, ...] = ()
+    gone: tuple[str, ...] = ()  # tests that only the baseline has
+
+    def __bool__(self) -> bool:
+        return self.status == "pass"
+
+    @property
+    def renamed(self) -> bool:
+        """Whether a new test may be one of the baseline's under another name, and so escapes its figures."""
+        return bool(self.new_tests and self.gone)
 
     @property
     def status(self) -> Status:
-        """With nothing compared and nothing new, there is no evidence."""
-        if not self.changes and not self.new:
+        """With nothing compared, there is no evidence."""
+        if self.renamed:
+            return "fail"
+        if not self.changes:
             return "inconclusive"
         statuses = {change.status for change in self.changes}
         return "fail" if "fail" in statuses else "inconclusive" if "inconclusive" in statuses else "pass"
@@ -53,6 +65,7 @@ class Comparison:
         several = len({change.test for change in self.changes}) > 1
         worst_first = sorted(self.changes, key=lambda change: WORST_FIRST.index(change.status))
         return [
+            *([("FAIL", self._renaming())] if self.renamed else []),
             *((c.status.upper(), f"{c.test}: " * several + c.message) for c in worst_first),
             *(("new", f"{name} is not in the baseline, so it was not compared") for name in self.new),
             *(("differs", difference) for difference in self.differences),
@@ -62,10 +75,32 @@ class Comparison:
         changes = [{**asdict(change), "message": change.message} for change in self.changes]
         return {"kind": "comparison", "status": self.status, **asdict(self), "changes": changes}
 
+    def _renaming(self) -> str:
+        return (
+            f"a renamed or moved test is not compared. New: {listed(self.new_tests)}. "
+            f"Only in the baseline: {listed(self.gone)}\n"
+            "In the baseline file, give the entry its test's new id, or delete the entry if its test was removed."
+        )
 
-def compare(baseline: Mapping[str, Entry], current: Mapping[str, Entry], tolerance: float) -> Comparison:
-    """Every figure of the baseline is accounted for. Both map tests to their measures."""
-    changes, new, differences = [], [test for test in current if test not in baseline], []
+
+def listed(tests: Sequence[str]) -> str:
+    """The first few of these tests, for a message."""
+    return ", ".join(tests[:5]) + f" and {len(tests) - 5} more" * (len(tests) > 5)
+
+
+def compare(
+    baseline: Mapping[str, Entry], current: Mapping[str, Entry], tolerance: float, gone: Sequence[str] = ()
+) -> Comparison:
+    """Compares every figure of `baseline` with `current`. Both map tests to their measures.
+
+    `gone` names further tests of the baseline that no longer exist. An entry of `current` that was saved together with
+    the baseline's is a copy of it, and counts as missing.
+    """
+    copies = {test for test, then in baseline.items() if then.saved and test in current and current[test] == then}
+    current = {test: entry for test, entry in current.items() if test not in copies}
+    new_tests = tuple(test for test in current if test not in baseline)
+    missing = (*gone, *(test for test in baseline if test not in current))
+    changes, new, differences = [], list(new_tests), []
     for test, then in baseline.items():
         now = current.get(test, Entry(measures={}))
         known = {name: measure for name, measure in then.measures.items() if measure.value is not None}
@@ -77,7 +112,7 @@ def compare(baseline: Mapping[str, Entry], current: Mapping[str, Entry], toleran
             for name, value in now.environment.items()
             if then.environment.get(name, value) != value
         ]
-    return Comparison(tuple(changes), tuple(new), tuple(dict.fromkeys(differences)))
+    return Comparison(tuple(changes), tuple(new), tuple(dict.fromkeys(differences)), new_tests, missing)
 
 
 def _change(test: str, name: str, then: Measure, now: Measure | None, tolerance: float) -> Change:

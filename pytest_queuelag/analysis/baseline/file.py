@@ -33,6 +33,7 @@ class Entry(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     measures: dict[str, Measure]
     environment: dict[str, str] = {}
+    saved: str = ""  # when it was saved, which tells a figure that was measured again from a copy
 
 
 class Baseline(Struct, frozen=True, kw_only=True):

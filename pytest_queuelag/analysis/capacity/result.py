@@ -74,6 +74,10 @@ class Capacity:
     def __repr__(self) -> str:
         return f"<{self._figures()}>"
 
+    def __bool__(self) -> bool:
+        """Whether the status is pass, so that `assert capacity` cannot hold on a failure."""
+        return self.status == "pass"
+
     @property
     def rate(self) -> float:
         """The highest rate at which the checks were seen to hold; 0 if there was none."""

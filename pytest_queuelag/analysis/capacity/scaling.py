@@ -24,6 +24,10 @@ class Scaling:
     def __repr__(self) -> str:
         return f"<scaling: {self._curve()}>"
 
+    def __bool__(self) -> bool:
+        """Whether the status is pass, so that `assert scaling` cannot hold on a failure."""
+        return self.status == "pass"
+
     @property
     def rates(self) -> dict[int, float]:
         return {count: point.rate for count, point in self.points.items()}
