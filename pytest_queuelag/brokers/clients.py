@@ -108,6 +108,30 @@ class JobCounts:
     errors: tuple[str, ...] = ()  # the first few different reasons for a failure
 
 
+@dataclass(frozen=True)
+class Member:
+    """A member of a consumer group, as far as it concerns one topic."""
+
+    id: str
+    client: str  # for a message
+    subscribed: bool
+    partitions: frozenset[int]
+    static: bool = False  # whether a new process can take its place at once
+
+
+@dataclass(frozen=True)
+class Group:
+    members: tuple[Member, ...]
+    stable: bool  # False during a rebalance, when subscriptions and partitions may be missing
+
+
+class GroupReader(Protocol):
+    def read(self) -> Group:
+        """Raises a BrokerError if the broker does not answer."""
+
+    def close(self) -> None: ...
+
+
 class Outcomes(Protocol):
     """Hears what became of each message that a Publisher was given."""
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from ..errors import UsageError
 from ..recording.entries import Limits, Tally
-from .clients import Backlog, Endpoint, Inlet, JobReader, Route, every_message
+from .clients import Backlog, Endpoint, GroupReader, Inlet, JobReader, Route, every_message
 from .traits import Traits
 
 if TYPE_CHECKING:
@@ -97,6 +97,14 @@ class Queue(Target):
 
     def begin_run(self, *, workers: bool) -> None:
         """Called before a run makes any client. `workers` is whether the consumers are the harness's own."""
+
+    def group_reader(self) -> GroupReader | None:
+        """A reader of the consumer group's members. None where no members share out partitions."""
+        return None
+
+    def commit_start(self) -> bool:
+        """Gives a new consumer group its starting offsets. False while consumers must wait for that."""
+        return True
 
     def listeners(self) -> int | None:
         """Where the broker counts no consumers: how many clients look like one. None if nothing shows that."""

@@ -10,6 +10,7 @@ from typing import Protocol, Self
 from .. import arguments
 from ..brokers.queue import Queue
 from ..recording.entries import ConsumerSetup
+from .membership import Membership
 from .pool import PoolReport
 
 MAX_COUNT = 256
@@ -29,6 +30,7 @@ class Crew(Protocol):
     """Running consumers."""
 
     count: int
+    membership: Membership | None
 
     @property
     def obeyed(self) -> bool:
@@ -41,6 +43,9 @@ class Crew(Protocol):
 
     def exits(self) -> list[str]:
         """Reports on the user's programs that have ended unasked since the last call."""
+
+    def unsaved_logs(self) -> dict[Path, str]:
+        """The logs that are missing or cut short, each with the reason."""
 
     def last_words(self) -> str: ...
     def release(self) -> None: ...

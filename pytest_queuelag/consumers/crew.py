@@ -2,9 +2,11 @@
 
 import threading
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from ..runtime.child import Child
+from .membership import Membership
 from .pool import CLOSE_TIMEOUT, Pool, PoolReport
 from .worker import PoolJob
 
@@ -30,8 +32,16 @@ class _InThisProcess:
 
 
 class WorkerCrew:
-    def __init__(self, job: PoolJob, on_report: Callable[[PoolReport], None], *, in_this_process: bool) -> None:
+    def __init__(
+        self,
+        job: PoolJob,
+        on_report: Callable[[PoolReport], None],
+        membership: Membership | None,
+        *,
+        in_this_process: bool,
+    ) -> None:
         self.count = job.count
+        self.membership = membership
         self._on_report = on_report
         self._latest: PoolReport | None = None
         self._orders = 0
@@ -54,6 +64,9 @@ class WorkerCrew:
     def exits(self) -> list[str]:
         return []
 
+    def unsaved_logs(self) -> dict[Path, str]:
+        return {}
+
     def last_words(self) -> str:
         return ""
 
@@ -61,10 +74,12 @@ class WorkerCrew:
         self._order("release")
 
     def scale(self, count: int) -> None:
+        self._ending(max(0, self.count - count))
         self.count = count
         self._order("scale", count)
 
     def kill(self, count: int) -> None:
+        self._ending(count)
         self.count -= count
         self._order("kill", count)
 
@@ -74,6 +89,13 @@ class WorkerCrew:
     def stop(self) -> None:
         self._order("stop")
         self._home.close(grace=CLOSE_TIMEOUT + 2)
+        if self.membership:
+            self.membership.close()
+            self.membership = None
+
+    def _ending(self, count: int) -> None:
+        if self.membership:
+            self.membership.ending(count)
 
     def _order(self, *order: object) -> None:
         self._orders += 1

@@ -12,6 +12,7 @@ from ..recording.entries import ConsumerSetup
 from ..runtime.base import Program
 from ..runtime.process_tree import ProcessTree
 from .base import Assignment, Consumers
+from .membership import Membership
 from .supervisor import Supervisor
 
 Argv = str | Sequence[str | os.PathLike[str]]
@@ -39,6 +40,7 @@ class _Programs(Consumers):
             queue.cluster.redact,
             self._ready,
             self._stop_timeout,
+            Membership.of(queue),
         )
 
     def _environment(self, ours: Mapping[str, str]) -> dict[str, str]:

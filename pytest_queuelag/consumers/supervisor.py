@@ -9,12 +9,14 @@ from pathlib import Path
 
 from ..runtime.base import Program
 from ..runtime.child import how_it_ended
+from .log import LogFile
+from .membership import Membership
 
 LAST_LINES = 15
 
 
 class _Copy:
-    def __init__(self, program: Program, log: Path, redact: Callable[[str], str], ready: str | None) -> None:
+    def __init__(self, program: Program, log: LogFile, redact: Callable[[str], str], ready: str | None) -> None:
         self.program = program
         self.said_ready = False
         self.frozen = False
@@ -24,20 +26,22 @@ class _Copy:
         self._reader.start()
 
     def last_words(self) -> str:
-        return "\n".join([f"Its log, {self._log.name}, ends:", *self._tail]) if self._tail else "It wrote nothing."
+        heading = "Its output ends:" if self._log.problem else f"Its log, {self._log.path.name}, ends:"
+        return "\n".join([heading, *self._tail]) if self._tail else "It wrote nothing."
 
     def remove(self) -> None:
         self.program.remove()
         self._reader.join(2)
+        self._log.close()
 
     def _keep_log(self, redact: Callable[[str], str], ready: str | None) -> None:
-        with self._log.open("w", encoding="utf-8", buffering=1) as file:
-            for raw in _lines(self.program.output()):
-                text = raw.decode(errors="replace").rstrip()
-                self.said_ready |= ready is not None and ready in text
-                line = redact(text)
-                self._tail.append(line[:500])
-                print(line, file=file)
+        """Reads the output to its end: a program is blocked by a full pipe, and killed by a closed one."""
+        for raw in _lines(self.program.output()):
+            text = raw.decode(errors="replace").rstrip()
+            self.said_ready |= ready is not None and ready in text
+            line = redact(text)
+            self._tail.append(line[:500])
+            self._log.add(line)
 
 
 def _lines(chunks: Iterator[bytes]) -> Iterator[bytes]:
@@ -61,17 +65,20 @@ class Supervisor:
         redact: Callable[[str], str],
         ready: str | None,
         stop_timeout: float,
+        membership: Membership | None = None,
     ) -> None:
         self.count = 0
+        self.membership = membership
         self._launch = launch
         self._log_stem = log_stem
         self._redact = redact
         self._ready = ready
         self._stop_timeout = stop_timeout
         self._copies: list[_Copy] = []
-        self._launched = 0
-        log_stem.parent.mkdir(parents=True, exist_ok=True)
+        self._logs: list[LogFile] = []
         try:
+            if membership and count:
+                membership.await_start_offsets()
             self.scale(count)
         except BaseException:
             self.stop()
@@ -87,26 +94,33 @@ class Supervisor:
         reports = []
         for copy in list(self._copies):
             if (code := copy.program.exit_code()) is not None:
+                self._ending(1)
                 self._remove([copy])
                 reports.append(f"a consumer {how_it_ended(code)}\n{copy.last_words()}")
         return reports
 
+    def unsaved_logs(self) -> dict[Path, str]:
+        return {log.path: log.problem for log in self._logs if log.problem}
+
     def last_words(self) -> str:
         advice = "For a program that the broker cannot see attach, give ready= some text that it writes."
-        return "\n".join([advice, *(copy.last_words() for copy in self._copies[:1])])
+        advised = self._ready is None and not (self.membership and self.membership.may_have_dead)
+        return "\n".join([*[advice] * advised, *(copy.last_words() for copy in self._copies[:1])])
 
     def release(self) -> None:
         pass
 
     def scale(self, count: int) -> None:
+        self._ending(len(self._copies[count:]))
         self._wind_down(self._copies[count:])
         while len(self._copies) < count:
-            self._launched += 1
-            log = self._log_stem.with_name(f"{self._log_stem.name}-{self._launched}.log")
-            self._copies.append(_Copy(self._launch(), log, self._redact, self._ready))
+            program = self._launch()
+            self._logs.append(LogFile(self._log_stem.with_name(f"{self._log_stem.name}-{len(self._logs) + 1}.log")))
+            self._copies.append(_Copy(program, self._logs[-1], self._redact, self._ready))
         self.count = count
 
     def kill(self, count: int) -> None:
+        self._ending(count)
         self._remove(self._copies[:count])
 
     def pause(self, count: int) -> None:
@@ -116,7 +130,16 @@ class Supervisor:
                 (copy.program.freeze if copy.frozen else copy.program.thaw)()
 
     def stop(self) -> None:
-        self.scale(0)
+        membership, self.membership = self.membership, None
+        try:
+            self.scale(0)
+        finally:
+            if membership:
+                membership.close()
+
+    def _ending(self, count: int) -> None:
+        if self.membership:
+            self.membership.ending(count)
 
     def _wind_down(self, copies: list[_Copy]) -> None:
         try:

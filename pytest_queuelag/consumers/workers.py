@@ -13,6 +13,7 @@ from .base import Assignment, Consumers
 from .crew import WorkerCrew
 from .distributions import WorkTime, distribution_of
 from .handler import Handling
+from .membership import Membership
 from .simulated import Selection, Simulation, selector_of
 from .worker import PoolJob
 
@@ -110,7 +111,9 @@ class Workers(Consumers):
             self._batch or 1,
             own_only=assignment.queue.borrowed,
         )
-        return WorkerCrew(job, assignment.on_report, in_this_process=self._handler is not None)
+        return WorkerCrew(
+            job, assignment.on_report, Membership.of(assignment.queue), in_this_process=self._handler is not None
+        )
 
 
 def _refuse_any(why: str, **given: object) -> None:

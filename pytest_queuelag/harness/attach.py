@@ -6,6 +6,7 @@ from collections.abc import Callable
 from ..brokers.clients import Backlog
 from ..brokers.queue import Queue
 from ..consumers.base import Crew
+from ..consumers.membership import SESSION_WAIT, Membership
 from ..errors import BrokerError, HarnessError
 from ..recording.entries import Sample
 from ..waiting import wait_for
@@ -13,26 +14,60 @@ from ..waiting import wait_for
 ATTACH_TIMEOUT = 60.0
 UNSEEN_START = 2.0  # for programs of which nothing shows when they are ready
 
+Reader = Callable[[], Backlog | Sample | None]
 
-def await_attached(queue: Queue, crew: Crew, read: Callable[[], Backlog | Sample | None], *, workers: bool) -> None:
+
+def await_attached(queue: Queue, crew: Crew, read: Reader, *, workers: bool) -> None:
     """`read` gives the latest reading of the queue, and `workers` is whether the consumers are the harness's own."""
-    since = time.monotonic()
+    membership = crew.membership
+    counted = None if membership else _counted_by_broker(queue, crew, read, workers)
 
-    def seen_by_broker() -> bool:
-        if not queue.traits.counts_consumers:
-            listeners = crew.count if workers or not crew.count else queue.listeners()
-            return time.monotonic() - since >= UNSEEN_START if listeners is None else listeners >= crew.count
-        reading = read()
-        if reading is None or reading.total is None:
-            return workers
-        return (reading.consumers or 0) >= crew.count
+    def attached() -> bool:
+        if counted:
+            return crew.attached(counted)
+        return _hold_partitions(crew, membership, workers) if membership and crew.count else crew.attached(lambda: True)
 
     def alive() -> None:
         if problem := crew.failure() or next(iter(crew.exits()), None):
             raise HarnessError(queue.cluster.redact(problem))
 
     what = f"{crew.count} consumer(s) to attach to {queue.name}"
+    timeout = ATTACH_TIMEOUT + (SESSION_WAIT if membership and membership.may_have_dead else 0)
     try:
-        wait_for(what, lambda: crew.attached(seen_by_broker), timeout=ATTACH_TIMEOUT, guard=alive)
+        wait_for(what, attached, timeout=timeout, guard=alive)
     except BrokerError as error:
         raise HarnessError(f"{error}\n{crew.last_words()}".strip()) from None
+
+
+def _hold_partitions(crew: Crew, membership: Membership, workers: bool) -> bool:
+    """Raises a BrokerError with the reason, while the group shows that the consumers do not hold its partitions."""
+    says_so = crew.attached(lambda: True)
+    needs_no_broker = crew.attached(lambda: False)  # a program that has written its ready= text
+    if not says_so and not workers:
+        return False
+    try:
+        obstacle = membership.obstacle(crew.count, may_stay_out=needs_no_broker)
+    except BrokerError:
+        if (workers and not membership.had_members) or (needs_no_broker and not membership.may_have_dead):
+            return says_so
+        raise
+    if obstacle:
+        raise BrokerError(obstacle)
+    return says_so
+
+
+def _counted_by_broker(queue: Queue, crew: Crew, read: Reader, workers: bool) -> Callable[[], bool]:
+    since = time.monotonic()
+    # During a run, the latest sample may still count programs that have just been killed.
+    outdated = read() if queue.traits.counts_consumers and crew.count and not workers else None
+
+    def counted() -> bool:
+        if not queue.traits.counts_consumers:
+            listeners = crew.count if workers or not crew.count else queue.listeners()
+            return time.monotonic() - since >= UNSEEN_START if listeners is None else listeners >= crew.count
+        reading = read()
+        if reading is None or reading.total is None or reading is outdated:
+            return workers
+        return (reading.consumers or 0) >= crew.count
+
+    return counted

@@ -43,6 +43,7 @@ class Observer(Protocol):
         """What the files of a new run are named after."""
 
     def progress(self, duration: float, sample: Sample, sent: Sent | None) -> None: ...
+    def not_saved(self, path: Path, reason: str) -> None: ...
     def recorded(self, recording: Recording, stem: Path) -> None: ...
     def judged(self, recording: Recording, verdicts: list[Verdict]) -> str: ...
 
@@ -290,6 +291,9 @@ class LiveRun:
                 watch.stop_consumers(complete)
             busy = any(watch.holds_up_witnesses for watch in watches)
             histories = [watch.close(end, complete, busy) for watch in watches]
+        for crew in filter(None, (watch.crew for watch in watches)):
+            for path, reason in crew.unsaved_logs().items():
+                self._observer.not_saved(path, reason)
         self._record(histories, complete)
 
     def _record(self, histories: Sequence[History], complete: bool) -> None:

@@ -39,6 +39,7 @@ class RunOutput:
         self._started = 0
         self._runs: dict[Run, Path] = {}  # with the file of its recording
         self._conclusions: list[tuple[Conclusion, list[Run]]] = []  # with its trials
+        self._saved: set[Run] = set()
         self._broker_logs: list[str] = []
         self._notes: list[Row] = []
         self._problems: list[Row] = []
@@ -84,6 +85,9 @@ class RunOutput:
             self._files.reserve(f"run-{self._started}.jsonl.gz")
         return self._folder / f"run-{self._started}"
 
+    def not_saved(self, path: Path, reason: str) -> None:
+        self._problems.append(("error", f"could not write {shown_path(path)}: {reason}"))
+
     def recorded(self, recording: Recording, stem: Path) -> None:
         if self._status:
             self._status.clear()
@@ -96,7 +100,8 @@ class RunOutput:
         run = next(run for run in self._runs if run.recording.includes(recording))
         run.verdicts += [verdict for verdict in verdicts if verdict not in run.verdicts]
         self.changed = True
-        return shown_path(self._folder / f"{self._name(run)}.html")
+        saved = run in self._saved  # or the report is unlikely to be written either
+        return shown_path(self._folder / f"{self._name(run)}.html") if saved else ""
 
     def concluded(self, result: Conclusion) -> None:
         """The trials of a search are the last runs with load. Those without only emptied the queue for a trial."""
@@ -200,14 +205,14 @@ class RunOutput:
         name = self._runs[run].name
         with self._writing(name):
             run.recording.save(self._files.reserve(name), run.verdicts)
+            self._saved.add(run)
 
     @contextmanager
     def _writing(self, name: str) -> Iterator[None]:
         try:
             yield
         except Exception as error:
-            cause = error.strerror if isinstance(error, OSError) else repr(error)
-            self._problems.append(("error", f"could not write {shown_path(self._folder / name)}: {cause}"))
+            self.not_saved(self._folder / name, str(error.strerror) if isinstance(error, OSError) else repr(error))
 
 
 def _file_name(text: str) -> str:

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 import kafka.errors
 from kafka.protocol.admin import DescribeGroupsRequest
@@ -12,6 +13,7 @@ from . import ignore_schema_warnings
 from .wire import Wire, expect_ok
 
 NO_COMMIT = -1
+SETTLED = ("Stable", "Empty", "Dead")  # the states of a group that is not rebalancing
 
 with warnings.catch_warnings():
     ignore_schema_warnings()
@@ -25,6 +27,12 @@ with warnings.catch_warnings():
 
 def members(wire: Wire, coordinator: int, group: str) -> int | None:
     """None while the group is sharing out its partitions."""
+    found = describe(wire, coordinator, group)
+    return len(found.members) if found.group_state in SETTLED else None
+
+
+def describe(wire: Wire, coordinator: int, group: str) -> Any:
+    """The group's entry in the answer of the request that suits its protocol."""
     (found,) = wire.ask(coordinator, DescribeGroupsRequest(groups=[group], max_version=5)).groups
     expect_ok(found.error_code, f"group {group}")
     # The older request calls a live group of the newer protocol (KIP-848) dead.
@@ -32,10 +40,10 @@ def members(wire: Wire, coordinator: int, group: str) -> int | None:
         request = ConsumerGroupDescribeRequest(group_ids=[group], with_operations=False)
         (newer,) = wire.ask(coordinator, request).groups
         if newer.error_code in (kafka.errors.GroupIdNotFoundError.errno, kafka.errors.UnsupportedVersionError.errno):
-            return 0
+            return found
         expect_ok(newer.error_code, f"group {group}")
-        found = newer
-    return len(found.members) if found.group_state in ("Stable", "Empty", "Dead") else None
+        return newer
+    return found
 
 
 def commits(wire: Wire, coordinator: int, group: str, topic: str, partitions: Iterable[int]) -> dict[int, int]:

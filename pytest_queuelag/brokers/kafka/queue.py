@@ -11,6 +11,7 @@ from ..clients import Backlog, Outcomes
 from ..node import Node
 from ..queue import Queue
 from . import groups
+from .members import KafkaGroupReader
 from .probe import KafkaProbe
 from .publisher import KafkaPublisher
 from .receiver import KafkaReceiver
@@ -69,6 +70,27 @@ class KafkaQueue(Queue):
         """Most clients start a new group at the end, and would skip a preload while seeming to finish it."""
         if self.ours and not workers and (reading := self._reading()).consumers == 0:
             self._commit(dict(enumerate(reading.positions)))
+
+    def group_reader(self) -> KafkaGroupReader:
+        return KafkaGroupReader(self.cluster.wire(), self.name, self.group, self.partitions)
+
+    def commit_start(self) -> bool:
+        """Static members need not leave an empty topic: a consumer that takes their place has nothing to skip."""
+        if not self.ours:
+            return True
+        with closing(self.cluster.wire()) as wire:
+            coordinator = wire.coordinator(self.group, wire.informant())
+            commits = groups.commits(wire, coordinator, self.group, self.name, range(self.partitions))
+        if groups.NO_COMMIT not in commits.values():
+            return True
+        with closing(self.group_reader()) as reader:
+            group = reader.read()
+        if not group.members:
+            self._commit(dict(enumerate(self._reading().positions)))
+            return True
+        if group.stable and not any(member.subscribed for member in group.members):
+            return True  # the group also serves other topics, and may never be empty
+        return all(member.static for member in group.members) and self._reading().total == 0
 
     def discard_backlog(self) -> None:
         if self.ours:

@@ -1,0 +1,50 @@
+"""Saves a consumer's output to a file, without ever making the consumer wait for the disk."""
+
+import threading
+from collections import deque
+from pathlib import Path
+
+MAX_UNWRITTEN = 16 * 2**20  # bytes that may wait for a slow disk
+CLOSE_TIMEOUT = 2.0
+
+
+class LogFile:
+    """A thread of its own writes the lines. After a failure it drops them, and `problem` says why."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.problem = ""
+        self._lines: deque[bytes] = deque()
+        self._added = self._written = 0  # in bytes; each is changed by one thread only
+        self._closed = False
+        self._news = threading.Event()
+        self._writer = threading.Thread(target=self._write, name="queuelag-log", daemon=True)
+        self._writer.start()
+
+    def add(self, line: str) -> None:
+        if not self.problem and self._added - self._written > MAX_UNWRITTEN:
+            self.problem = "the consumer wrote faster than the disk"
+        if not self.problem:
+            self._lines.append(data := f"{line}\n".encode())
+            self._added += len(data)
+            self._news.set()
+
+    def close(self) -> None:
+        self._closed = True
+        self._news.set()
+        self._writer.join(CLOSE_TIMEOUT)
+        if self._writer.is_alive():
+            self.problem = self.problem or f"the disk did not take the last lines within {CLOSE_TIMEOUT:g} s"
+
+    def _write(self) -> None:
+        try:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            with self.path.open("wb") as file:
+                while not self._closed or self._lines:
+                    self._news.wait(1)
+                    self._news.clear()
+                    self._written += file.write(b"".join([self._lines.popleft() for _ in range(len(self._lines))]))
+                    file.flush()
+        except OSError as error:
+            self.problem = error.strerror or str(error)
+            self._lines.clear()

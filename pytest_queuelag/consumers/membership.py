@@ -1,0 +1,104 @@
+"""Tells a run's own consumers from the other members of their consumer group."""
+
+import math
+from contextlib import suppress
+
+from ..brokers.clients import Group, GroupReader, Member
+from ..brokers.queue import Queue
+from ..errors import BrokerError, HarnessError
+from ..waiting import wait_for
+
+READ_TIMEOUT = 30.0
+SESSION_WAIT = 60.0  # for a dead member to be removed; most clients have a session timeout of 45 s
+
+_ADVICE = (
+    "A consumer that ends without leaving its group keeps its partitions until its session.timeout.ms has passed, "
+    "and one that is alive keeps them for good. Stop any other consumer of the group, close yours on SIGTERM, "
+    "lower its session.timeout.ms, or give the test a group of its own."
+)
+
+
+class Membership:
+    """Made before the run's consumers start, so that the members which the group has by then are not theirs.
+
+    The broker does not say which process a member belongs to. When some of the run's consumers end, the same share of
+    their members is taken to be dead. A static member that takes over an instance id gets a new member id.
+    """
+
+    def __init__(self, queue: Queue, reader: GroupReader) -> None:
+        self._queue = queue
+        self._reader = reader
+        self._earlier = {member.id for member in self._first_reading().members}
+        self._ours: set[str] = set()  # the members of the consumers that were last attached
+        self._attached = 0  # the number of those consumers
+        self._alive = 0  # and of those among them that have not ended
+
+    @classmethod
+    def of(cls, queue: Queue) -> "Membership | None":
+        """None where the broker has no groups whose members share out partitions."""
+        reader = queue.group_reader()
+        return None if reader is None else cls(queue, reader)
+
+    @property
+    def may_have_dead(self) -> bool:
+        return bool(self._earlier) or self._alive < self._attached
+
+    @property
+    def had_members(self) -> bool:
+        return bool(self._earlier)
+
+    def await_start_offsets(self) -> None:
+        """Waits until the group's start can be committed, which the broker refuses while the group has members."""
+        if self._earlier:
+            what = f"the members that the group {self._queue.group!r} had before this run to leave it"
+            try:
+                wait_for(what, self._queue.commit_start, timeout=2 * SESSION_WAIT, interval=0.25)
+            except BrokerError as error:
+                raise HarnessError(f"{error}. {_ADVICE}") from None
+
+    def ending(self, count: int) -> None:
+        """Called before this many consumers are ended, or once they have exited."""
+        if count and self._alive and self._alive == self._attached:
+            with suppress(BrokerError):  # a consumer may have added members since it attached
+                if (group := self._reader.read()).stable:
+                    self._ours |= {member.id for member in self._own(group)}
+                    self._ours &= {member.id for member in group.members}
+        self._alive = max(0, self._alive - count)
+
+    def obstacle(self, count: int, *, may_stay_out: bool = False) -> str | None:
+        """Why `count` consumers do not yet hold all the partitions, or None if they do.
+
+        `may_stay_out` allows for programs that assign their own partitions, and so never join the group.
+        A group that cannot be read raises a BrokerError.
+        """
+        group, name = self._reader.read(), f"the group {self._queue.group!r}"
+        own = self._own(group)
+        earlier = [m for m in group.members if m.id in self._earlier and (m.partitions or not group.stable)]
+        if earlier:
+            clients = ", ".join(sorted(member.client for member in earlier)[:3])
+            return f"{name} still has {len(earlier)} member(s) from before this run ({clients}). {_ADVICE}"
+        old = [member for member in group.members if member.id in self._ours]
+        if old and (dead := len(old) - math.ceil(len(self._ours) * self._alive / self._attached)) > 0:
+            return f"{name} still has {dead} member(s) of consumers that have ended. {_ADVICE}"
+        if not group.stable:
+            return f"{name} is rebalancing"
+        if len(own) < count and not may_stay_out:
+            return f"{name} has {len(own)} of them as members"
+        free = set(range(self._queue.partitions or 0)).difference(*(member.partitions for member in own))
+        if own and free:
+            return f"no member of {name} holds the partitions {sorted(free)[:20]}"
+        self._ours, self._attached, self._alive = {member.id for member in own}, count, count
+        return None
+
+    def close(self) -> None:
+        self._reader.close()
+
+    def _own(self, group: Group) -> list[Member]:
+        return [member for member in group.members if member.subscribed and member.id not in self._earlier]
+
+    def _first_reading(self) -> Group:
+        try:
+            return wait_for(f"the members of the group {self._queue.group!r}", self._reader.read, timeout=READ_TIMEOUT)
+        except BrokerError:
+            self.close()
+            raise
