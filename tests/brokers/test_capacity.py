@@ -30,7 +30,7 @@ def test_the_command_finds_the_capacity(kafka_cluster, tmp_path):
 
 def test_only_our_own_backlog_is_discarded(broker_cluster, queuelag):
     ours = broker_cluster.queue("orders")
-    queuelag.run(ours, preload(50), drain=0)
+    assert queuelag.run(ours, preload(50), drain=0).counts.confirmed == 50
     theirs = broker_cluster.attach("orders", **({"group": ours.group} if ours.group else {}))
 
     theirs.discard_backlog()

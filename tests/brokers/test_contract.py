@@ -61,7 +61,8 @@ def test_an_unknown_phase_is_refused_before_any_load(broker_cluster, queuelag):
 @every_broker
 def test_the_body_is_the_users_and_ids_and_due_times_travel_in_headers(broker_cluster, queuelag):
     orders = broker_cluster.queue("orders")
-    queuelag.run(orders, steady(40, "0.5s"), messages=lambda n: Message({"order": n}, headers={"a": "b"}), drain=0)
+    run = queuelag.run(orders, steady(40, "0.5s"), None, lambda n: Message({"order": n}, headers={"a": "b"}), drain=0)
+    assert run.counts.confirmed == 20
 
     seen = sorted(
         (int(headers["queuelag-id"]), int(headers["queuelag-due"]), body, headers["a"])

@@ -134,7 +134,7 @@ def test_a_locustfile_that_imports_kafka_before_locust_does_not_hang(kafka_clust
 
 def test_load_is_spread_evenly_over_partitions_unless_keyed(kafka_cluster, queuelag):
     plain, keyed, reference = (kafka_cluster.queue(name) for name in ("plain", "keyed", "reference"))
-    queuelag.run(plain, preload(400), drain=0)
+    assert queuelag.run(plain, preload(400), drain=0).counts.confirmed == 400
     queuelag.run(keyed, preload(40), messages=lambda n: Message(f"k{n % 10}", key=f"k{n % 10}"), drain=0)
 
     assert Counter(partition for _, _, partition in witness.read(plain, 400)) == dict.fromkeys(range(4), 100)

@@ -74,7 +74,7 @@ def test_a_terminal_shows_a_kafka_backlog_draining_until_ctrl_c(kafka_cluster, q
     with (
         open(screen, "rb", buffering=0) as reader,
         open(terminal, "wb") as writer,
-        queuelag.start(orders, preload(10_000), Workers(4, work="40ms"), drain=0),
+        queuelag.start(orders, preload(10_000), Workers(4, work="40ms"), drain=0) as live,
     ):
         process, shown = (
             watch(kafka_cluster, "--queue", "orders", "--group", orders.group, "--duration=40s", output=writer),
@@ -93,6 +93,7 @@ def test_a_terminal_shows_a_kafka_backlog_draining_until_ctrl_c(kafka_cluster, q
         assert (process.wait(PATIENCE), process.stderr.read()) == (0, "")
     watched, backlog, rate, seconds = (float(figure.replace(",", "")) for figure in result.groups())
     assert watched < 40
+    assert backlog < live.recording.counts.confirmed
     assert rate == pytest.approx(100, rel=0.3)
     assert seconds == pytest.approx(backlog / rate, rel=0.03)
 

@@ -87,9 +87,10 @@ def test_priorities_follow_the_queue_type(rabbitmq_cluster, queuelag):
         rabbitmq_cluster.queue("quorum"),
     )
     for queue in (classic, quorum):
-        queuelag.run(
+        run = queuelag.run(
             queue, preload(12), messages=lambda n: Message("high" if n >= 6 else "low", priority=9 * (n >= 6)), drain=0
         )
+        assert run.counts.confirmed == 12
 
     assert [body for body, _, _ in witness.read(classic, 6)] == [b"high"] * 6
     assert [body for body, _, _ in witness.read(quorum, 6)].count(b"high") == {2: 4, 32: 6}[quorum.priority_levels]

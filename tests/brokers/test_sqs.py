@@ -67,8 +67,9 @@ def test_the_bill_is_what_the_server_was_asked(sqs_broker, queuelag):
 def test_any_body_and_key_reach_a_handler_unchanged(sqs_broker, queuelag):
     bodies, seen = [b"\xff\x00", b"\x00", "größe".encode()], []
     messages = lambda id: Message(bodies[id], key=bodies[id])  # noqa: E731
-    queuelag.run(sqs_broker.queue("orders.fifo"), preload(3), Workers(1, handler=seen.append), messages)
+    run = queuelag.run(sqs_broker.queue("orders.fifo"), preload(3), Workers(1, handler=seen.append), messages)
 
+    assert run.counts.processed == 3
     assert sorted((m.id, m.body, m.key) for m in seen) == [(id, body, body) for id, body in enumerate(bodies)]
 
 
