@@ -14,7 +14,7 @@ from ..recording.entries import Sample, Sent
 from .conclusion_charts import trials_of
 from .folder import Folder
 from .progress import StatusLine
-from .report import Link, Outcome, Report, Run, worst
+from .report import NOT_JUDGED, UNJUDGED, Link, Outcome, Report, Run, worst
 from .text import plain, shortened
 
 _FORMS = ("html", "json", "csv")
@@ -39,7 +39,9 @@ class RunOutput:
         self._started = 0
         self._runs: dict[Run, Path] = {}  # with the file of its recording
         self._conclusions: list[tuple[Conclusion, list[Run]]] = []  # with its trials
+        self._saved: set[Run] = set()
         self._broker_logs: list[str] = []
+        self._notes: list[Row] = []
         self._problems: list[Row] = []
         self.outcome: Outcome | None = None
         self.report: Path | None = None  # the first, once it is written
@@ -83,6 +85,9 @@ class RunOutput:
             self._files.reserve(f"run-{self._started}.jsonl.gz")
         return self._folder / f"run-{self._started}"
 
+    def not_saved(self, path: Path, reason: str) -> None:
+        self._problems.append(("error", f"could not write {shown_path(path)}: {reason}"))
+
     def recorded(self, recording: Recording, stem: Path) -> None:
         if self._status:
             self._status.clear()
@@ -95,7 +100,8 @@ class RunOutput:
         run = next(run for run in self._runs if run.recording.includes(recording))
         run.verdicts += [verdict for verdict in verdicts if verdict not in run.verdicts]
         self.changed = True
-        return shown_path(self._folder / f"{self._name(run)}.html")
+        saved = run in self._saved  # or the report is unlikely to be written either
+        return shown_path(self._folder / f"{self._name(run)}.html") if saved else ""
 
     def concluded(self, result: Conclusion) -> None:
         """The trials of a search are the last runs with load. Those without only emptied the queue for a trial."""
@@ -112,6 +118,10 @@ class RunOutput:
                 del self._runs[run]
         self._conclusions.append((result, runs))
 
+    def note(self, rows: list[Row]) -> None:
+        """Adds lines that are no verdicts to the summary."""
+        self._notes += rows
+
     def keep_broker_log(self, node: str, text: str) -> None:
         """The first that is given for a node: by a failure in the teardown, the node may be gone."""
         name = f"broker-{_file_name(node)}.log"
@@ -125,6 +135,9 @@ class RunOutput:
         self.changed = False
         rows = [row for run in self.runs for row in run.rows()]
         rows += [row for result in self.conclusions for row in result.rows()]
+        rows += self._notes
+        if self.runs and self.outcome and self.outcome.status == UNJUDGED:
+            rows.insert(0, (NOT_JUDGED, "the test passed on its own assertions, and gave no check to expect()"))
         if self.outcome and self.outcome.error:
             first_line = plain(self.outcome.error).partition("\n")[0]
             rows.insert(0, (self.outcome.status.upper(), shortened(first_line, 300)))
@@ -192,14 +205,14 @@ class RunOutput:
         name = self._runs[run].name
         with self._writing(name):
             run.recording.save(self._files.reserve(name), run.verdicts)
+            self._saved.add(run)
 
     @contextmanager
     def _writing(self, name: str) -> Iterator[None]:
         try:
             yield
         except Exception as error:
-            cause = error.strerror if isinstance(error, OSError) else repr(error)
-            self._problems.append(("error", f"could not write {shown_path(self._folder / name)}: {cause}"))
+            self.not_saved(self._folder / name, str(error.strerror) if isinstance(error, OSError) else repr(error))
 
 
 def _file_name(text: str) -> str:
