@@ -112,7 +112,7 @@ class Performance:
     def _conclude(self, live: LiveRun, plan: Plan, statistics: Statistics) -> None:
         recording = live.recording
         with suppress(ChecksFailed, Inconclusive):
-            if not recording.verdicts:
+            if not len(recording.verdicts):
                 recording.expect(*plan.checks)
             if all(recording.verdicts) and not recording.counts.confirmed:
                 recording.expect(SENT_SOMETHING)

@@ -39,7 +39,7 @@ class OwnLog:
         assert p99 > 2
         assert run.time_lag.percentile(99) == approx(p99, rel=0.1, abs=run.time_lag.resolution)
         drained = taken.max() - began - run.phases[-1].end
-        assert run.drain_time() == approx(drained, abs=run.time_lag.resolution + 1)
+        assert run.drain_time() == (None if run.counts.lost else approx(drained, abs=run.time_lag.resolution + 1))
         assert run.throughput() == approx((taken < began + run.phases[-1].end).sum() / run.phases[-1].end, rel=0.15)
 
 

@@ -44,7 +44,7 @@ def missing_progress(curves: Curves, window: Window) -> Flaw | None:
 
 def missing_health(curves: Curves, window: Window) -> Flaw | None:
     readings = curves.history.all(Health)
-    if not curves.setup.has_alarms and not readings:
+    if not curves.setup.has_alarms and all(health.alarms is None and health.flow is None for health in readings):
         return None
     times = np.array([health.at for health in readings if health.alarms is not None])
     gap = gaps(times, window, curves.history.end)[0]
