@@ -170,17 +170,17 @@ def test_celerys_own_purge_is_no_drain(redis_broker, client, queuelag):
     fails(live.recording, checks.drains_within("5s"), "40 messages left the queue without being processed")
 
 
-def test_a_producer_that_writes_half_of_its_messages_shows_in_the_arrivals(redis_broker, queuelag):
+def test_a_producer_that_writes_a_tenth_of_its_messages_shows_in_the_arrivals(redis_broker, queuelag):
     url = str(redis_broker.url)
 
     def publish(message):
         import redis
 
-        if message.id % 2:
+        if message.id % 10 == 0:
             with redis.Redis.from_url(url) as own:
                 own.pipeline().lpush("orders", message.body).rpop("orders").execute()
 
     run = queuelag.run(redis_broker.queue("orders", kind="list"), steady(40, "3s"), publish=publish)
 
-    assert (run.counts.confirmed, run.history.all(Sample)[-1].arrived) == (120, 60)
+    assert (run.counts.confirmed, run.history.all(Sample)[-1].arrived) == (120, 12)
     assert statuses(run, checks.lag_below(10), checks.drains_within("5s")) == ["inconclusive"] * 2
