@@ -2,7 +2,7 @@
 RUN = set -a && . ./.env && PATH="$(CURDIR)/.venv/bin:$(CURDIR)/.cache/bin:$$PATH" &&
 LINT = ruff check . && ruff format --check . && mypy && lint-imports
 
-.PHONY: setup demo lint test bench reference
+.PHONY: setup demo lint test systems bench reference
 
 setup:
 	@scripts/setup.sh
@@ -17,6 +17,9 @@ test:
 	@scripts/setup-tests.sh
 	@$(RUN) $(LINT)
 	@$(RUN) $(if $(ARGS),pytest $(ARGS),scripts/test.sh)
+
+systems: setup
+	@$(RUN) pytest tests/systems/record.py $(ARGS)
 
 bench: setup
 	@scripts/bench-peers.sh

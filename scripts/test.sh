@@ -4,7 +4,7 @@ set -uo pipefail
 cd "$(dirname "$0")/.."
 failed=0
 
-pytest -n 2 tests/unit tests/tools || failed=1
+pytest -n 2 tests/unit tests/tools tests/systems || failed=1
 
 pytest tests/brokers -m second_lane >.cache/second-lane.log 2>&1 &
 pytest tests/brokers -m first_lane || failed=1

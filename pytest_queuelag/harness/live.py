@@ -9,6 +9,7 @@ from typing import Protocol, Self
 
 from .. import arguments
 from ..analysis.conclusion import Conclusion
+from ..analysis.evidence.load import PRODUCER_DELAY
 from ..analysis.recording import Recording
 from ..analysis.verdict import Verdict
 from ..arguments import Duration
@@ -259,7 +260,9 @@ class LiveRun:
         end = self._now
         # A message may be between two stages, or between the user's API and the queue, while all read as empty.
         out_of_sight = not all(watch.queue.traits.shows_taken for watch in self._watches)
-        in_transit = IN_TRANSIT if len(plan.queues) > 1 or plan.producer != "harness" or out_of_sight else 0
+        in_transit = IN_TRANSIT if len(plan.queues) > 1 or out_of_sight else 0
+        if plan.producer != "harness":
+            in_transit = PRODUCER_DELAY
         drains = {w: DrainWatch(end, drain, plan.checks, w.queue.staleness + in_transit) for w in self._watches}
 
         def over() -> bool:

@@ -191,9 +191,10 @@ def test_bullmq_reports_the_failures_of_jobs_that_it_removes(redis_broker, queue
 
 def test_bullmq_is_counted_as_its_own_api_counts(redis_broker, queuelag):
     orders = redis_broker.queue("orders", kind="bullmq")
-    queuelag.run(
+    run = queuelag.run(
         orders, preload(12), messages=lambda id: Message({"order": 1, "seconds": 60}, priority=id % 2 * 5), drain=0
     )
+    assert run.counts.confirmed == 12
     script = """
         const queue = new (require("bullmq").Queue)("orders", { connection: { url: process.env.QUEUELAG_URL } });
         queue.add("later", {}, { delay: 600000 }).then(() => queue.getJobCounts()).then((counts) => {
@@ -242,7 +243,8 @@ def test_removal_takes_the_queues_own_keys_and_no_others(redis_broker, client, q
     others = {b"bull:orders2:id", b"queue:orders2", b"orders2"}
     client.mset(dict.fromkeys(others, 1))
     for kind in ("celery", "sidekiq", "bullmq"):
-        queuelag.run(redis_broker.queue("orders*", kind=kind, task="store"), preload(3), drain=0)
+        run = queuelag.run(redis_broker.queue("orders*", kind=kind, task="store"), preload(3), drain=0)
+        assert run.counts.confirmed == 3
         redis_broker.reset()
 
     assert set(client.keys()) == others

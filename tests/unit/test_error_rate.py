@@ -3,7 +3,8 @@
 import pytest
 
 from pytest_queuelag import UsageError, checks
-from pytest_queuelag.recording.entries import FaultSpan, Jobs, Ledger, Tally
+from pytest_queuelag.recording.causes import DropCause
+from pytest_queuelag.recording.entries import FaultSpan, Jobs, Ledger, Setup, Tally
 
 from .histories import changed, counted, fluid, plus, statuses, timings, verdict, witnessed
 
@@ -72,3 +73,20 @@ def test_a_publish_that_hangs_counts_in_its_own_phase_while_later_ones_are_confi
 def test_a_frameworks_own_exact_count_shows_that_nothing_was_lost():
     runs = (jobs(6000), jobs(5999), jobs(6000, shared=True))
     assert [verdict(run, checks.nothing_lost()).status for run in runs] == ["pass", "inconclusive", "inconclusive"]
+
+
+def test_failures_that_the_framework_writes_late_may_belong_to_the_window_before():
+    late = plus(
+        OUTSIDE, *(Jobs(at=at, succeeded=200 * at - n, failed=n) for at, n in ((0, 0), (15, 0), (20, 300), (30, 300)))
+    )
+    first = checks.error_rate_below("1%", during="first")
+    assert [statuses(run, first) for run in (late, changed(late, Setup, staleness=10))] == [["pass"], ["inconclusive"]]
+
+
+def test_a_job_that_is_both_rejected_and_reported_is_dropped_once():
+    run = changed(jobs(5400, 600), Ledger, tally=Tally(finished=5400), removed={DropCause.FAILED_JOBS: 600})
+    assert run.counts.lost == 600
+
+
+def test_no_drain_passes_once_the_frameworks_reports_have_broken_off():
+    assert "broke off at 20 s" in verdict(jobs(4000, at=20), checks.drains_within(5)).message

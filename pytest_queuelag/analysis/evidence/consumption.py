@@ -3,6 +3,7 @@
 import numpy as np
 
 from ...recording.causes import EventKind
+from ...recording.entries import Jobs
 from .. import wording as say
 from ..measures.curves import Curves
 from ..measures.flow import episodes
@@ -40,6 +41,14 @@ def acknowledged_on_sending(curves: Curves, _: Window) -> Flaw | None:
         "the consumer uses automatic acknowledgement, so its backlog waits in its own memory and the queue reads as "
         "empty; acknowledge after the work, or give the run witness="
     )
+
+
+def job_reports_broke_off(curves: Curves, _: Window) -> Flaw | None:
+    """A job that fails leaves the queue like one that succeeds, so only the framework's reports tell them apart."""
+    reports = curves.history.all(Jobs)
+    if not reports or curves.evidence.framework or curves.evidence.tracks_progress:
+        return None
+    return _weak(f"the job framework's reports broke off at {say.span(reports[-1].at)}; a witness= would tell")
 
 
 def witness_unused(curves: Curves, _: Window) -> Flaw | None:

@@ -50,6 +50,7 @@ FLAWS: dict[Need, tuple[Callable[[Curves, Window], Flaw | None], ...]] = {
         load.accepted_and_not_written,
         consumption.uncounted_drops,
         consumption.acknowledged_on_sending,
+        consumption.job_reports_broke_off,
         consumption.witness_unused,
         consumption.at_its_limit,
         consumption.may_have_been_purged,

@@ -68,9 +68,12 @@ def _dropped_by_the_brokers_count(timeline: Timeline, dead: int) -> tuple[int | 
     reported = sum(ledger.removed.values())
     shown = max(int(timeline.drops_shown.max(initial=0)), int(timeline.trimmed.max(initial=0)) + dead + reported)
     if tally and left is not None and setup.initial_backlog is not None and known.arrivals_known:
-        unacknowledged = setup.initial_backlog + ledger.confirmed - left - tally.finished
+        gone = setup.initial_backlog + ledger.confirmed - left
+        unacknowledged = gone - tally.finished
         if unacknowledged <= dead or not _acknowledgements_may_be_missing(timeline):
-            return max(shown, unacknowledged + reported), True
+            # A job that its worker rejects is both unacknowledged and reported.
+            succeeded = max((jobs.succeeded for jobs in timeline.history.all(Jobs) if not jobs.shared), default=0)
+            return min(max(shown, unacknowledged + reported), max(dead, unacknowledged, gone - succeeded)), True
     # A delivery limit alone, which every quorum queue has, drops only what keeps failing.
     seen = tally is not None or known.workers
     can_drop_unseen = any(rule != DropCause.DELIVERY_LIMIT or not seen for rule in rules)
