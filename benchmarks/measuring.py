@@ -5,7 +5,7 @@ from contextlib import suppress
 import psutil
 
 from pytest_queuelag import Queuelag
-from pytest_queuelag.runtime.estate import own_estate
+from pytest_queuelag.runtime.processes.state_dir import own_estate
 
 REPEATS = 5
 

@@ -11,9 +11,9 @@ import numpy as np
 import psutil
 
 from pytest_queuelag import Queuelag, Recording, Workers, checks, steady
-from pytest_queuelag.harness.clusters import Clusters
 from pytest_queuelag.reporting.output import RunOutput
-from tests.unit import histories
+from pytest_queuelag.run.clusters import Clusters
+from tests.support import histories
 
 from . import results
 from .measuring import tree

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from pytest_queuelag import BrokerError, Workers, preload, steady
-from pytest_queuelag.load.job import DEFAULT_MAX_IN_FLIGHT
+from pytest_queuelag.generator.job import DEFAULT_MAX_IN_FLIGHT
 from pytest_queuelag.recording.entries import Sent
 from pytest_queuelag.waiting import wait_for
 

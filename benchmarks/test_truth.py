@@ -6,18 +6,17 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from pathlib import Path
 from random import Random
 from statistics import median
 
 import numpy as np
 
 from pytest_queuelag import Command, Workers, checks, steady
+from tests.support.paths import PROGRAMS
 
 from . import results
 from .measuring import quiet_queuelag
 
-PROGRAMS = Path(__file__).parents[1] / "tests/brokers/programs"
 CONSUMERS = {"rabbitmq": ["aio_pika_consumer.py"], "kafka": ["confluent_consumer.py", "classic", "5000"]}
 PACE, LOAD = 90, 10  # about what those finish a second, and the seconds of load
 DRAINS = (12, 21, 34, 56)

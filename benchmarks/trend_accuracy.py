@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from pytest_queuelag import series
+from pytest_queuelag import importers as series
 from pytest_queuelag.analysis.trend import assess
-from tests.unit.backlog_simulator import SHAPES, make, mistakes
-from tests.unit.traffic_simulator import HOUR, WEEK, backlog, capacity_for
+from tests.support.backlog_simulator import SHAPES, make, mistakes
+from tests.support.traffic_simulator import HOUR, WEEK, backlog, capacity_for
 
 FIRST_SEED = 1_000_000  # far from the seeds that the tests use
 STEPS = {"5 to 30 min": 0, "1 h": HOUR, "6 h": 6 * HOUR, "24 h": 24 * HOUR}  # 0 keeps the traffic's own step

@@ -6,7 +6,7 @@ services:
       - 127.0.0.1:${QUEUELAG_PROMETHEUS_PORT:-9090}:9090
     volumes:
       - ./prometheus/prometheus.yml:/etc/prometheus/prometheus.yml:ro
-      - ../pytest_queuelag/reporting/prometheus/alerts.yml:/etc/prometheus/alerts.yml:ro
+      - ../pytest_queuelag/prometheus/alerts.yml:/etc/prometheus/alerts.yml:ro
     healthcheck:
       test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:9090/-/ready"]
       interval: 2s

@@ -4,7 +4,6 @@ from .analysis.arithmetic import plan as plan
 from .analysis.capacity.result import Capacity as Capacity
 from .analysis.capacity.scaling import Scaling as Scaling
 from .analysis.diagnosis.finding import Finding as Finding
-from .analysis.recording import Recording as Recording
 from .analysis.verdict import Check as Check
 from .analysis.verdict import Verdict as Verdict
 from .brokers.clients import Backlog as Backlog
@@ -26,12 +25,6 @@ from .errors import HarnessError as HarnessError
 from .errors import Inconclusive as Inconclusive
 from .errors import RecordingError as RecordingError
 from .errors import UsageError as UsageError
-from .harness.live import LiveRun as LiveRun
-from .harness.runner import Queuelag as Queuelag
-from .harness.witness import Output as Output
-from .headless import KafkaUser as KafkaUser
-from .headless import QueueUser as QueueUser
-from .headless import RabbitMQUser as RabbitMQUser
 from .load.locustfile import locustfile as locustfile
 from .load.messages import keyed as keyed
 from .load.messages import mix as mix
@@ -45,4 +38,11 @@ from .load.refusals import retry as retry
 from .load.refusals import shed as shed
 from .load.refusals import throttle as throttle
 from .load.replay import replay as replay
-from .reporting.prometheus import ALERT_RULES as ALERT_RULES
+from .locust_plugin import KafkaUser as KafkaUser
+from .locust_plugin import QueueUser as QueueUser
+from .locust_plugin import RabbitMQUser as RabbitMQUser
+from .prometheus import ALERT_RULES as ALERT_RULES
+from .recording.recording import Recording as Recording
+from .run.live import LiveRun as LiveRun
+from .run.runner import Queuelag as Queuelag
+from .run.witness import Output as Output

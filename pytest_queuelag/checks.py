@@ -8,7 +8,7 @@ from .analysis.checks.flow import overflow_rejected, refused_with, throttled
 from .analysis.checks.lag import lag_below, lag_bounded
 from .analysis.checks.latency import end_to_end_below, publish_latency_below, time_lag_below
 from .analysis.checks.pace import consumers_progress, throughput_at_least
-from .reporting.prometheus.alert_checks import alert_fires, alert_silent
+from .prometheus.alert_checks import alert_fires, alert_silent
 
 __all__ = [
     "alarm_raised",

@@ -9,7 +9,8 @@ from functools import partial
 import typer.main
 
 import pytest_queuelag
-from pytest_queuelag import Queuelag, UsageError, checks, series
+from pytest_queuelag import Queuelag, UsageError, checks
+from pytest_queuelag import importers as series
 from pytest_queuelag.analysis.baseline import file as baseline_file
 from pytest_queuelag.analysis.windows import FAULT_KINDS
 from pytest_queuelag.brokers import NAMES, cluster_class, message, shape
@@ -17,10 +18,10 @@ from pytest_queuelag.brokers.kafka import cluster as kafka
 from pytest_queuelag.brokers.rabbitmq import definitions
 from pytest_queuelag.cli import app
 from pytest_queuelag.consumers import base as consumers
-from pytest_queuelag.harness import plan
-from pytest_queuelag.harness.live import LiveRun
 from pytest_queuelag.load import locustfile, message_file, messages, phases, processes, schedule
 from pytest_queuelag.recording.entries import Setup
+from pytest_queuelag.run import plan
+from pytest_queuelag.run.live import LiveRun
 from pytest_queuelag.settings import Settings
 
 MIB = 2**20

@@ -4,15 +4,15 @@ set -uo pipefail
 cd "$(dirname "$0")/.."
 failed=0
 
-pytest -n 2 tests/unit tests/tools tests/systems || failed=1
+pytest -n 2 tests --ignore-glob='*/real' || failed=1
 
-pytest tests/brokers -m second_lane >.cache/second-lane.log 2>&1 &
-pytest tests/brokers -m first_lane || failed=1
+pytest tests/*/real -m second_lane >.cache/second-lane.log 2>&1 &
+pytest tests/*/real -m first_lane || failed=1
 wait $! || failed=1
 cat .cache/second-lane.log
 
-flock --close .cache/light-lane.log timeout 1200 pytest tests/brokers -m light_lane >.cache/light-lane.log 2>&1 &
-pytest tests/brokers examples -m "not first_lane and not second_lane and not light_lane" || failed=1
+flock --close .cache/light-lane.log timeout 1200 pytest tests/*/real -m light_lane >.cache/light-lane.log 2>&1 &
+pytest tests/*/real examples -m "not first_lane and not second_lane and not light_lane" || failed=1
 wait $! || failed=1
 cat .cache/light-lane.log
 exit $failed

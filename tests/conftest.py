@@ -2,7 +2,10 @@ import signal
 
 import pytest
 
-pytest.register_assert_rewrite("tests.brokers.judging")
+from .lanes import pytest_collection_modifyitems as pytest_collection_modifyitems
+from .lanes import pytest_runtest_setup as pytest_runtest_setup
+
+pytest.register_assert_rewrite("tests.support.judging")
 
 # A job in the background has SIGINT ignored, and would hand that down to the programs that tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -2,7 +2,7 @@
 
 from typing import Any, Protocol
 
-from .recording import Row
+from ..recording.recording import Row
 from .verdict import Status
 
 

@@ -32,7 +32,7 @@ class Batching:
     at_once: int = 1  # batches of one lane on their way. More than one keeps no order
 
 
-class Courier(Protocol):
+class BatchSender(Protocol):
     def connect(self) -> None: ...
 
     def deliver(self, batch: Sequence[Outgoing]) -> Mapping[int, str]:
@@ -49,10 +49,10 @@ class _Lane:
 
 
 class BatchPublisher:
-    def __init__(self, courier: Courier, batching: Batching, outcomes: Outcomes) -> None:
+    def __init__(self, sender: BatchSender, batching: Batching, outcomes: Outcomes) -> None:
         self.connected = False
         self.problem = ""
-        self._courier = courier
+        self._sender = sender
         self._batching = batching
         self._outcomes = outcomes
         self._threads = ThreadPoolExecutor(batching.lanes * batching.at_once, "queuelag-publisher")
@@ -73,7 +73,7 @@ class BatchPublisher:
             for lane in self._lanes:
                 self._dispatch(lane)
         elif not self._calls and time.monotonic() >= self._next_attempt:
-            self._calls[self._threads.submit(self._courier.connect)] = None
+            self._calls[self._threads.submit(self._sender.connect)] = None
         if self._calls and timeout > 0:
             wait(self._calls, timeout, FIRST_COMPLETED)
         else:
@@ -86,7 +86,7 @@ class BatchPublisher:
 
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
-        self._courier.close()
+        self._sender.close()
 
     def _dispatch(self, lane: _Lane) -> None:
         rules, waiting = self._batching, lane.waiting
@@ -103,7 +103,7 @@ class BatchPublisher:
             if len(batch) == rules.messages:  # what is left over came last, and may wait for more
                 lane.since = time.monotonic()
             lane.sending += 1
-            self._calls[self._threads.submit(self._courier.deliver, batch)] = (lane, batch)
+            self._calls[self._threads.submit(self._sender.deliver, batch)] = (lane, batch)
 
     def _settle(self, call: Future[Mapping[int, str]], lane: _Lane, batch: list[Outgoing]) -> None:
         lane.sending -= 1

@@ -89,7 +89,7 @@ class Backlog:
     finished: int | None = field(default=None, repr=False)  # in all, where the same reading shows that
     new_retries: int = field(default=0, repr=False)  # those that this probe's first reading did not have
     written: bool | None = field(default=None, repr=False)  # whether this probe has seen any message arrive
-    peril: str | None = field(default=None, repr=False)  # what may have removed messages since the last reading
+    loss_cause: str | None = field(default=None, repr=False)  # what may have removed messages since the last reading
     vanished: int = field(default=0, repr=False)  # the fewest that it has
     arrived: int | None = field(default=None, repr=False)  # these three are as in a Sample
     takes_counted: bool = field(default=False, repr=False)
@@ -212,20 +212,20 @@ class JobReader(Protocol):
     def close(self) -> None: ...
 
 
-class Monitor(Protocol):
+class HealthProbe(Protocol):
     def read(self) -> Health:
         """The state of the nodes, with `at` left at 0. Never raises."""
 
     def close(self) -> None: ...
 
 
-class Inlet(Protocol):
+class PublishTarget(Protocol):
     """Where load goes in. It can be pickled for a child process."""
 
     def publisher(self, run: str, outcomes: Outcomes) -> Publisher: ...
 
 
-class Endpoint(Inlet, Protocol):
+class Endpoint(PublishTarget, Protocol):
     """The address of one queue."""
 
     def receiver(self, prefetch: int) -> Receiver: ...
@@ -241,7 +241,7 @@ class Metered(Protocol):
         """By action, of all the clients that this very object has made."""
 
 
-def requests_of(place: Inlet) -> dict[str, int]:
+def requests_of(place: PublishTarget) -> dict[str, int]:
     return dict(place.requests) if isinstance(place, Metered) else {}
 
 

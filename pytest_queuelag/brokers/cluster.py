@@ -11,11 +11,11 @@ from typing import Any, ClassVar
 
 from .. import arguments
 from ..errors import BrokerError, UsageError
-from ..runtime.base import Host, Need, NodeSpec, PortTaken, Program, free_ports
-from ..runtime.choice import new_runtime, runtime_on
-from ..runtime.estate import Estate, clear
+from ..runtime.nodes.base import Host, Need, NodeSpec, PortTaken, Program, free_ports
+from ..runtime.nodes.choice import new_runtime, runtime_on
+from ..runtime.processes.state_dir import StateDir, clear
 from ..waiting import wait_for
-from .clients import Inlet, Monitor
+from .clients import HealthProbe, PublishTarget
 from .faults import Fault, FaultLog
 from .node import Node
 from .queue import Queue
@@ -111,7 +111,7 @@ class Cluster(ABC):
         """Start a container from which `inner_url` works."""
         if not self.shape.url:
             return self._runtime.companion(image, command, env, ())
-        from ..runtime.containers import ContainerProgram
+        from ..runtime.nodes.containers import ContainerProgram
 
         return ContainerProgram(image, command, env, files_in(self.shape.url))
 
@@ -124,16 +124,16 @@ class Cluster(ABC):
                 f"cannot use {self.title} at {masked(self.shape.url)}: {self.redact(str(error))}"
             ) from None
 
-    def start(self, estate: Estate, attempts: int = 3) -> None:
+    def start(self, state_dir: StateDir, attempts: int = 3) -> None:
         if self.shape.runtime == "process" and (missing := [need for need in self.local_needs() if not need.found]):
             raise BrokerError(
                 f"{self.title} is to run as local processes, as no Docker engine answers or --queuelag-runtime says so."
                 + "".join(f"\n{need.name} is missing: {need.remedy}" for need in missing)
                 + "\n`queuelag doctor` shows what this machine has."
             )
-        self._runtime = new_runtime(self.shape.runtime, estate)
+        self._runtime = new_runtime(self.shape.runtime, state_dir)
         ports = free_ports(self.shape.nodes, also=self.port_gaps)
-        self.blueprint = Blueprint(str(self._runtime.plot), tuple(ports), secrets.token_hex(32))
+        self.blueprint = Blueprint(str(self._runtime.resource_dir), tuple(ports), secrets.token_hex(32))
         try:
             self._populate(self._runtime.launch)
             wait_for(
@@ -145,11 +145,11 @@ class Cluster(ABC):
                 self.close()
             if not isinstance(error, PortTaken) or attempts == 1:
                 raise
-            self.start(estate, attempts - 1)
+            self.start(state_dir, attempts - 1)
 
     def adopt(self, blueprint: Blueprint, version: str) -> None:
         """Take over the nodes that another process has started."""
-        self.blueprint, self.version, self._runtime = blueprint, version, runtime_on(Path(blueprint.plot))
+        self.blueprint, self.version, self._runtime = blueprint, version, runtime_on(Path(blueprint.resource_dir))
         self._populate(self._runtime.adopt)
 
     def reset(self) -> None:
@@ -172,7 +172,7 @@ class Cluster(ABC):
     def close(self) -> None:
         self._test.pop_all()
         if not self.shape.url:
-            clear(self._runtime.plot)
+            clear(self._runtime.resource_dir)
 
     def redact(self, text: str) -> str:
         return redacted(text, self.url)
@@ -198,7 +198,9 @@ class Cluster(ABC):
 
     @staticmethod
     @abstractmethod
-    def inlet(url: str, name: str, exchange: str | None = None, options: Mapping[str, Any] | None = None) -> Inlet:
+    def publish_target(
+        url: str, name: str, exchange: str | None = None, options: Mapping[str, Any] | None = None
+    ) -> PublishTarget:
         """For those who only publish. With an exchange, `name` is the routing key.
 
         `options` are what a queue's environment has in QUEUELAG_OPTIONS.
@@ -230,7 +232,7 @@ class Cluster(ABC):
         """Whether a node takes clients."""
 
     @abstractmethod
-    def monitor(self) -> Monitor: ...
+    def monitor(self) -> HealthProbe: ...
 
     @abstractmethod
     def _plan(self, blueprint: Blueprint) -> Sequence[NodeSpec]:

@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ..errors import BrokerError
-from ..runtime.base import Need
+from ..runtime.nodes.base import Need
 
 RESOLVE_TIMEOUT = 900
 

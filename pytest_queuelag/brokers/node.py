@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from ..errors import BrokerError, UsageError
-from ..runtime.base import Host, Isolable, PortTaken
+from ..runtime.nodes.base import Host, Isolable, PortTaken
 from ..waiting import wait_for
 from .faults import Fault
 

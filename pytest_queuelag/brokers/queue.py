@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from ..errors import UsageError
 from ..recording.entries import Limits, Tally
-from .clients import Backlog, Endpoint, GroupReader, Inlet, JobReader, Route, every_message
+from .clients import Backlog, Endpoint, GroupReader, JobReader, PublishTarget, Route, every_message
 from .traits import Traits
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ class Target(ABC):
 
     @property
     @abstractmethod
-    def endpoint(self) -> Inlet: ...
+    def endpoint(self) -> PublishTarget: ...
 
     @abstractmethod
     def route_to(self, queue: "Queue") -> Route | None:

@@ -31,7 +31,7 @@ class Shape:
 class Blueprint:
     """With the shape, all that another process needs to find the nodes."""
 
-    plot: str
+    resource_dir: str
     ports: tuple[int, ...]  # for clients, one for each node
     secret: str = field(repr=False)  # 64 hex digits
 

@@ -6,7 +6,7 @@ from importlib import import_module
 import typer
 
 from ..errors import BrokerError, HarnessError, RecordingError, UsageError, exit_code_of
-from ..runtime.signals import sigterm_interrupts
+from ..runtime.processes.signals import sigterm_interrupts
 
 COMMANDS = ("init", "doctor", "plan", "analyze", "capacity", "compare", "report", "watch", "stop")
 

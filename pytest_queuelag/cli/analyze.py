@@ -10,7 +10,7 @@ import typer
 from ..errors import EXIT_CODES, UsageError
 
 if TYPE_CHECKING:
-    from ..series import Series
+    from ..importers import Series
 
 _COLOURS = {"growing": "red", "inconclusive": "yellow", "bounded": "green", "draining": "green"}
 
@@ -44,7 +44,7 @@ def command(
     timezone: Annotated[str | None, _hint("ZONE", "Of local times, such as Europe/Berlin.")] = None,
 ) -> None:
     """Tell whether exported backlogs keep growing. Exits 1 if any does, or else 3 if any is inconclusive."""
-    from .. import series
+    from .. import importers as series
 
     hints = series.Hints(column or (), time_column, time_unit, dates, decimal, timezone, as_flags=True)
     statuses, problems = [], []

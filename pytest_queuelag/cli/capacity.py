@@ -55,14 +55,14 @@ def command(
 ) -> None:
     """Find the highest rate that consumers sustain. Without --simulate or --command: whoever consumes the queue."""
     from ..analysis.capacity.result import needed_rate
-    from ..harness.capacity import Searcher, checked_search, trial_checks
-    from ..harness.spelling import checks_from, queue_options_from
-    from ..harness.standalone import queue_on
     from ..reporting.folder import prune
     from ..reporting.output import RunOutput
     from ..reporting.progress import StatusLine
     from ..reporting.terminal import summary
     from ..reporting.text import plain_throughout
+    from ..run.capacity import Searcher, checked_search, trial_checks
+    from ..run.existing_queue import queue_on
+    from ..run.options import checks_from, queue_options_from
 
     consumers, checks = _consumers(simulate, program, count), trial_checks(checks_from(expect or []))
     _require(headroom is None or peak is not None, "--headroom multiplies --peak: give both")
@@ -105,7 +105,7 @@ def command(
 
 def _consumers(simulate: str | None, program: str | None, count: int | None) -> "Consumers | None":
     from ..consumers.programs import Command
-    from ..harness.spelling import workers_from
+    from ..run.options import workers_from
 
     _require(simulate is None or program is None, "give --simulate or --command, not both")
     _require(count is None or program is not None, "--count is the number of copies of --command")
@@ -116,8 +116,8 @@ def _consumers(simulate: str | None, program: str | None, count: int | None) -> 
 
 @contextmanager
 def _cluster(url: str, management_url: str) -> "Iterator[Cluster]":
-    from ..harness.clusters import Clusters
-    from ..harness.standalone import cluster_at
+    from ..run.clusters import Clusters
+    from ..run.existing_queue import cluster_at
     from ..settings import Settings
 
     if url not in brokers.NAMES:

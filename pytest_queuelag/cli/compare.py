@@ -54,7 +54,7 @@ def _share(text: str) -> float:
 def _read(argument: str, path: Path) -> "Baseline":
     from ..analysis.baseline import file as baseline_file
     from ..analysis.baseline import measures as baseline_measures
-    from ..analysis.recording import Recording
+    from ..recording.recording import Recording
 
     if not _is_recording(path):
         return baseline_file.load(argument, path)

@@ -11,14 +11,14 @@ import typer
 
 from .. import brokers
 from ..errors import EXIT_CODES, BrokerError
-from ..runtime.base import Need
+from ..runtime.nodes.base import Need
 from ..settings import Settings
 
 
 def command(as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False) -> None:
     """Say what this machine has for running brokers, what it lacks, and how to mend that."""
-    from ..analysis.recording import aligned
-    from ..runtime.choice import chosen
+    from ..recording.recording import aligned
+    from ..runtime.nodes.choice import chosen
 
     settings = Settings.gather(flag=lambda _: None, ini=lambda _: None)
     started = [name for name in settings.brokers(brokers.NAMES) if not settings.url(name)]
@@ -52,7 +52,7 @@ def command(as_json: Annotated[bool, typer.Option("--json", help="Print the resu
 
 
 def _docker(images: list[str]) -> list[Need]:
-    from ..runtime import engine
+    from ..runtime.nodes import engine
 
     try:
         found = [Need("Docker engine", engine.engine_version(), "")]

@@ -20,7 +20,7 @@ def command(
     json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
 ) -> None:
     """Make the report of a saved run: HTML, with JSON and CSV beside it."""
-    from ..analysis.recording import Recording, aligned
+    from ..recording.recording import Recording, aligned
     from ..reporting.folder import Folder, may_replace, write_whole
     from ..reporting.output import folder_name, shown_path
     from ..reporting.report import NOT_JUDGED, SIGNATURES, Link, Report, Run
@@ -29,7 +29,7 @@ def command(
 
     checks = []
     if expect:
-        from ..harness.spelling import checks_from
+        from ..run.options import checks_from
 
         checks = checks_from(expect)
     try:

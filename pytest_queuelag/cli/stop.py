@@ -5,14 +5,14 @@ from ..errors import UsageError
 
 def command() -> None:
     """Remove the clusters that --queuelag-keep has left running."""
-    from ..runtime.estate import KEPT, Estate
+    from ..runtime.processes.state_dir import KEPT, StateDir
 
-    estate = Estate(KEPT)
+    state_dir = StateDir(KEPT)
     try:
-        with estate.locked():
-            if estate.owned:
+        with state_dir.locked():
+            if state_dir.owned:
                 raise UsageError("a pytest run is using the kept clusters: let it end first")
-            estate.sweep()
+            state_dir.sweep()
     except FileNotFoundError:
         print("no cluster is being kept")
     else:

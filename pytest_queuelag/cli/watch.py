@@ -20,7 +20,7 @@ from ..errors import EXIT_CODES, UsageError
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
-    from ..harness.watcher import Outlook, Watcher
+    from ..watch.monitor import Monitor, QueueStatus
 
 WINDOW = 900.0
 LINES_EVERY = 5.0
@@ -43,37 +43,37 @@ def command(
     as_json: Annotated[bool, typer.Option("--json", help="Print only the result, as JSON.")] = False,
 ) -> None:
     """Show the trend and the drain forecast of queues that exist, read-only. Exits 1 if one is growing at the end."""
-    from ..harness.spelling import queue_options_from
-    from ..harness.standalone import cluster_at, queue_on
-    from ..harness.watcher import Watcher
-    from ..reporting.prometheus.exporter import host_and_port, serve_readings
+    from ..prometheus.exporter import host_and_port, serve_readings
+    from ..run.existing_queue import cluster_at, queue_on
+    from ..run.options import queue_options_from
+    from ..watch.monitor import Monitor
 
     url, names = _url_and_names(words or [], queue or [])
     options = queue_options_from(queue_options, group)
     length = None if duration is None else arguments.seconds("--duration", _number_or_text(duration))
     if metrics:
         host_and_port(metrics)
-    outlooks: list[Outlook] = []
+    statuses: list[QueueStatus] = []
     with suppress(KeyboardInterrupt), ExitStack() as parts:
         # A script's background job starts with SIGINT ignored.
         parts.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.default_int_handler))
         cluster = parts.enter_context(cluster_at(url, management_url))
         window = length or WINDOW
-        watcher = Watcher([queue_on(cluster, name, options) for name in names], min(1, max(0.2, window / 100)), window)
-        parts.enter_context(watcher.running())
+        monitor = Monitor([queue_on(cluster, name, options) for name in names], min(1, max(0.2, window / 100)), window)
+        parts.enter_context(monitor.running())
         if metrics:
-            served = parts.enter_context(serve_readings(metrics, watcher.readings))
+            served = parts.enter_context(serve_readings(metrics, monitor.readings))
             print(f"metrics at {served}", file=sys.stderr)
-        with suppress(KeyboardInterrupt), _display(watcher, as_json) as show:
-            while (left := (length or float("inf")) - watcher.now) > 0:
+        with suppress(KeyboardInterrupt), _display(monitor, as_json) as show:
+            while (left := (length or float("inf")) - monitor.now) > 0:
                 show()
                 time.sleep(min(1, left))
-        outlooks = watcher.outlooks()
+        statuses = monitor.statuses()
         if as_json:
-            print(json.dumps([asdict(outlook) for outlook in outlooks], indent=2))
+            print(json.dumps([asdict(status) for status in statuses], indent=2))
         else:
-            print("\n".join(f"{_line(watcher.now, outlook)}\n  {outlook.reason}" for outlook in outlooks))
-    trends = {outlook.trend for outlook in outlooks} or {"inconclusive"}
+            print("\n".join(f"{_line(monitor.now, status)}\n  {status.reason}" for status in statuses))
+    trends = {status.trend for status in statuses} or {"inconclusive"}
     status = "fail" if "growing" in trends else "inconclusive" if "inconclusive" in trends else "pass"
     raise typer.Exit(EXIT_CODES[status])
 
@@ -96,61 +96,61 @@ def _number_or_text(text: str) -> float | str:
 
 
 @contextmanager
-def _display(watcher: "Watcher", quiet: bool) -> Iterator[Callable[[], None]]:
+def _display(monitor: "Monitor", quiet: bool) -> Iterator[Callable[[], None]]:
     if sys.stdout.isatty() and not quiet:
         from rich.live import Live
 
         with Live(auto_refresh=False, transient=True) as live:
-            yield lambda: live.update(_table(watcher.now, watcher.outlooks()), refresh=True)
+            yield lambda: live.update(_table(monitor.now, monitor.statuses()), refresh=True)
         return
     due = 1.0
 
     def show() -> None:
         nonlocal due
-        if not quiet and watcher.now >= due:
-            due = watcher.now + LINES_EVERY - 0.5
-            print("\n".join(_line(watcher.now, outlook) for outlook in watcher.outlooks()), flush=True)
+        if not quiet and monitor.now >= due:
+            due = monitor.now + LINES_EVERY - 0.5
+            print("\n".join(_line(monitor.now, status) for status in monitor.statuses()), flush=True)
 
     yield show
 
 
-def _table(now: float, outlooks: Sequence["Outlook"]) -> "RenderableType":
+def _table(now: float, statuses: Sequence["QueueStatus"]) -> "RenderableType":
     from rich.console import Group
     from rich.table import Table
     from rich.text import Text
 
     table, notes = Table("queue", *COLUMNS, box=None, pad_edge=False), []
-    for outlook in outlooks:
-        table.add_row(Text(outlook.name), *map(Text, _cells(outlook)), style=STYLES[outlook.trend])
-        unsure = [outlook.reason] if outlook.trend == "inconclusive" else []
-        notes += [Text(f"{outlook.name}: {note}") for note in _troubles(outlook) or unsure]
+    for status in statuses:
+        table.add_row(Text(status.name), *map(Text, _cells(status)), style=STYLES[status.trend])
+        unsure = [status.reason] if status.trend == "inconclusive" else []
+        notes += [Text(f"{status.name}: {note}") for note in _troubles(status) or unsure]
     footer = f"Watched for {say.span(round(now))}. The oldest message's age is inferred. Ctrl-C ends."
     return Group(table, *notes, Text(footer, style="dim"))
 
 
-def _line(now: float, outlook: "Outlook") -> str:
-    figures = [f"{column} {cell}" for column, cell in zip(COLUMNS, _cells(outlook), strict=True)]
-    return f"{now:.0f} s  {outlook.name}: {'; '.join([*figures, *_troubles(outlook)])}"
+def _line(now: float, status: "QueueStatus") -> str:
+    figures = [f"{column} {cell}" for column, cell in zip(COLUMNS, _cells(status), strict=True)]
+    return f"{now:.0f} s  {status.name}: {'; '.join([*figures, *_troubles(status)])}"
 
 
-def _cells(outlook: "Outlook") -> list[str]:
+def _cells(status: "QueueStatus") -> list[str]:
     def known(value: float | None, spell: Callable[[float], str] = say.amount) -> str:
         return "?" if value is None else spell(value)
 
-    trend, growth, seconds = outlook.trend, outlook.growth_per_second, outlook.drain_seconds
+    trend, growth, seconds = status.trend, status.growth_per_second, status.drain_seconds
     drains = {"growing": "never", "bounded": "-"}.get(trend, "?")
     if seconds is not None:
         drains = f"in {say.span(seconds)}" if seconds else "-"
     return [
-        known(outlook.backlog),
+        known(status.backlog),
         f"{trend} {say.amount(abs(growth))}/s" if growth and trend != "bounded" else trend,
         drains,
-        ">" * outlook.oldest_may_be_older + known(outlook.oldest_seconds, say.span),
-        known(outlook.arrived_per_second),
-        known(outlook.finished_per_second),
-        known(outlook.consumers),
+        ">" * status.oldest_may_be_older + known(status.oldest_seconds, say.span),
+        known(status.arrived_per_second),
+        known(status.finished_per_second),
+        known(status.consumers),
     ]
 
 
-def _troubles(outlook: "Outlook") -> list[str]:
-    return [*filter(None, [outlook.error]), *(f"alarm for {alarm}" for alarm in outlook.alarms or ())]
+def _troubles(status: "QueueStatus") -> list[str]:
+    return [*filter(None, [status.error]), *(f"alarm for {alarm}" for alarm in status.alarms or ())]

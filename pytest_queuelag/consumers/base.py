@@ -26,14 +26,14 @@ class Assignment:
     on_report: Callable[[PoolReport], None]
 
 
-class Crew(Protocol):
+class ConsumerHandle(Protocol):
     """Running consumers."""
 
     count: int
     membership: Membership | None
 
     @property
-    def obeyed(self) -> bool:
+    def in_effect(self) -> bool:
         """Whether all orders so far have taken effect."""
 
     def attached(self, seen_by_broker: Callable[[], bool]) -> bool: ...
@@ -47,7 +47,7 @@ class Crew(Protocol):
     def unsaved_logs(self) -> dict[Path, str]:
         """The logs that are missing or cut short, each with the reason."""
 
-    def last_words(self) -> str: ...
+    def log_tail(self) -> str: ...
     def release(self) -> None: ...
     def scale(self, count: int) -> None: ...
     def kill(self, count: int) -> None: ...
@@ -72,7 +72,7 @@ class Consumers(ABC):
     def setup(self) -> ConsumerSetup: ...
 
     @abstractmethod
-    def start(self, assignment: Assignment) -> Crew: ...
+    def start(self, assignment: Assignment) -> ConsumerHandle: ...
 
 
 def checked_count(count: int) -> int:

@@ -2,13 +2,13 @@
 
 import os
 
-from ..runtime.child import Parent
+from ..runtime.processes.child import Parent
 from .pool import Pool
 
 
 def main() -> None:
     parent = Parent()
     pool = Pool(parent.job, parent.send)
-    parent.listen(pool.obey)
+    parent.listen(pool.handle)
     pool.run()
     os._exit(0)

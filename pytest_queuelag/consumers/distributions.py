@@ -8,7 +8,7 @@ from statistics import NormalDist, fmean
 
 from .. import arguments
 from ..arguments import Duration
-from ..runtime.child import send_by_value
+from ..runtime.processes.child import send_by_value
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..brokers.clients import requests_of
-from .worker import POLL, Desk, PoolJob, Row, Worker
+from .worker import POLL, PoolJob, PoolState, Row, Worker
 
 CLOSE_TIMEOUT = 4.0
 
@@ -32,27 +32,27 @@ class PoolReport:
 
 class Pool:
     def __init__(self, job: PoolJob, report: Callable[[PoolReport], None]) -> None:
-        self._desk = Desk(job)
+        self._shared = PoolState(job)
         self._report = report
         self._workers: list[Worker] = []
         self._orders = 0
         self._stopped = threading.Event()
         self.scale(job.count)
 
-    def obey(self, order: tuple[Any, ...]) -> None:
+    def handle(self, order: tuple[Any, ...]) -> None:
         getattr(self, order[0])(*order[1:])
         self._orders += 1
 
     def release(self) -> None:
         """Let the workers begin. Until now they only attach."""
-        self._desk.released = True
+        self._shared.released = True
 
     def scale(self, count: int) -> None:
         active = self._active()
         for worker in active[count:]:
             worker.leaving = True
         for _ in range(count - len(active)):
-            worker = Worker(self._desk, len(self._workers))
+            worker = Worker(self._shared, len(self._workers))
             worker.start()
             self._workers.append(worker)
 
@@ -72,17 +72,17 @@ class Pool:
         """Report until stopped."""
         reported, next_report = None, 0.0
         while not self._stopped.wait(POLL):
-            state = (self._state(), self._desk.crash)
+            state = (self._state(), self._shared.crash)
             if state != reported or time.monotonic() >= next_report:
-                reported, next_report = state, time.monotonic() + self._desk.job.report_interval
+                reported, next_report = state, time.monotonic() + self._shared.job.report_interval
                 self._flush()
         self._flush()  # or what was finished last would seem to be spread over the time that closing takes
-        self._desk.closing = True
+        self._shared.closing = True
         self.scale(0)
         deadline = time.monotonic() + CLOSE_TIMEOUT
         for worker in self._workers:
             worker.join(max(0, deadline - time.monotonic()))
-        self._desk.job.plan.close()
+        self._shared.job.plan.close()
         self._flush()
 
     def _active(self) -> list[Worker]:
@@ -97,7 +97,7 @@ class Pool:
         }
 
     def _flush(self) -> None:
-        desk, now = self._desk, time.monotonic()
+        state, now = self._shared, time.monotonic()
         for worker in self._workers:
             worker.record_late_work(now)
         self._report(
@@ -105,11 +105,11 @@ class Pool:
                 at=now,
                 **self._state(),
                 at_work=sum(worker.at_work for worker in self._workers),
-                requests=requests_of(desk.job.endpoint),
+                requests=requests_of(state.job.endpoint),
                 busy=sum(worker.busy(now) for worker in self._workers),
                 slip=sum(worker.work.slip for worker in self._workers),
-                attempts=[desk.attempts.popleft() for _ in range(len(desk.attempts))],
-                problems=[desk.problems.popleft() for _ in range(len(desk.problems))],
-                crash=desk.crash,
+                attempts=[state.attempts.popleft() for _ in range(len(state.attempts))],
+                problems=[state.problems.popleft() for _ in range(len(state.problems))],
+                crash=state.crash,
             )
         )

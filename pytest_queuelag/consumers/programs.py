@@ -9,8 +9,8 @@ from .. import arguments
 from ..arguments import Duration
 from ..brokers.queue import Queue
 from ..recording.entries import ConsumerSetup
-from ..runtime.base import Program
-from ..runtime.process_tree import ProcessTree
+from ..runtime.nodes.base import Program
+from ..runtime.processes.process_tree import ProcessTree
 from .base import Assignment, Consumers
 from .membership import Membership
 from .supervisor import Supervisor

@@ -10,7 +10,7 @@ from random import Random
 
 from .. import arguments
 from ..brokers.clients import Delivery
-from ..runtime.child import send_by_value
+from ..runtime.processes.child import send_by_value
 from .distributions import Distribution
 from .work import Outcome
 

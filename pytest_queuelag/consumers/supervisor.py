@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 
-from ..runtime.base import Program
-from ..runtime.child import how_it_ended
+from ..runtime.nodes.base import Program
+from ..runtime.processes.child import how_it_ended
 from .log import LogFile
 from .membership import Membership
 
@@ -25,7 +25,7 @@ class _Copy:
         self._reader = threading.Thread(target=self._keep_log, args=(redact, ready), daemon=True)
         self._reader.start()
 
-    def last_words(self) -> str:
+    def log_tail(self) -> str:
         heading = "Its output ends:" if self._log.problem else f"Its log, {self._log.path.name}, ends:"
         return "\n".join([heading, *self._tail]) if self._tail else "It wrote nothing."
 
@@ -55,7 +55,7 @@ def _lines(chunks: Iterator[bytes]) -> Iterator[bytes]:
 
 
 class Supervisor:
-    obeyed = True
+    in_effect = True
 
     def __init__(
         self,
@@ -96,16 +96,16 @@ class Supervisor:
             if (code := copy.program.exit_code()) is not None:
                 self._ending(1)
                 self._remove([copy])
-                reports.append(f"a consumer {how_it_ended(code)}\n{copy.last_words()}")
+                reports.append(f"a consumer {how_it_ended(code)}\n{copy.log_tail()}")
         return reports
 
     def unsaved_logs(self) -> dict[Path, str]:
         return {log.path: log.problem for log in self._logs if log.problem}
 
-    def last_words(self) -> str:
+    def log_tail(self) -> str:
         advice = "For a program that the broker cannot see attach, give ready= some text that it writes."
         advised = self._ready is None and not (self.membership and self.membership.may_have_dead)
-        return "\n".join([*[advice] * advised, *(copy.last_words() for copy in self._copies[:1])])
+        return "\n".join([*[advice] * advised, *(copy.log_tail() for copy in self._copies[:1])])
 
     def release(self) -> None:
         pass

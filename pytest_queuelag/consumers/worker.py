@@ -46,7 +46,7 @@ Row = tuple[int, float, float, int, int]  # an Attempt as a plain tuple, which i
 
 
 @dataclass
-class Desk:
+class PoolState:
     """What the workers of a pool share."""
 
     job: PoolJob
@@ -59,11 +59,11 @@ class Desk:
 
 
 class Worker(threading.Thread):
-    def __init__(self, desk: Desk, number: int) -> None:
+    def __init__(self, state: PoolState, number: int) -> None:
         super().__init__(name=f"queuelag-worker-{number}", daemon=True)
         self.leaving = self.killed = self.paused = False
-        self.work = desk.job.plan.work(f"{desk.job.seed}/{number}")
-        self._desk = desk
+        self.work = state.job.plan.work(f"{state.job.seed}/{number}")
+        self._state = state
         self._receiver: Receiver | None = None
         self._busy: tuple[float, float | None] = (0.0, None)  # seconds in past stretches, start of this one
 
@@ -87,7 +87,7 @@ class Worker(threading.Thread):
 
     def run(self) -> None:
         try:
-            self._receiver = receiver = self._desk.job.endpoint.receiver(self._desk.job.prefetch)
+            self._receiver = receiver = self._state.job.endpoint.receiver(self._state.job.prefetch)
             try:
                 while not self.leaving:
                     self._step(receiver)
@@ -96,10 +96,10 @@ class Worker(threading.Thread):
                 self.work.close()
                 (receiver.abandon if self.killed else receiver.close)()
         except Exception:
-            self._desk.crash = f"a worker crashed:\n{traceback.format_exc(limit=-3)}"
+            self._state.crash = f"a worker crashed:\n{traceback.format_exc(limit=-3)}"
 
     def _step(self, receiver: Receiver) -> None:
-        if self.paused or not self._desk.released or not receiver.attached:
+        if self.paused or not self._state.released or not receiver.attached:
             self._rest()
             receiver.idle(POLL)
             return
@@ -109,10 +109,10 @@ class Worker(threading.Thread):
                 return
         batch = [first]
         full_by = time.monotonic() + BATCH_WAIT
-        while len(batch) < self._desk.job.batch and (another := receiver.take(max(0, full_by - time.monotonic()))):
+        while len(batch) < self._state.job.batch and (another := receiver.take(max(0, full_by - time.monotonic()))):
             batch.append(another)
-        if self._desk.job.own_only and any(delivery.run is None for delivery in batch):
-            self._desk.crash = FOREIGN_MESSAGE
+        if self._state.job.own_only and any(delivery.run is None for delivery in batch):
+            self._state.crash = FOREIGN_MESSAGE
             self.leaving = True
             return
         taken = time.monotonic()
@@ -122,7 +122,7 @@ class Worker(threading.Thread):
         self._settle(receiver, batch, outcome, taken)
 
     def _settle(self, receiver: Receiver, batch: list[Delivery], outcome: Outcome, taken: float) -> None:
-        desk, ended = self._desk, time.monotonic()
+        state, ended = self._state, time.monotonic()
         if outcome is Outcome.PROCESSED and not self.killed:
             for delivery in batch:
                 self._record(delivery, taken, ended, outcome)
@@ -132,7 +132,7 @@ class Worker(threading.Thread):
         for delivery, fate in zip(batch, fates, strict=True):
             self._record(delivery, taken, ended, fate)
         if outcome is Outcome.FAILED:
-            desk.problems.append(self.work.problem)
+            state.problems.append(self.work.problem)
             time.sleep(RETRY_PAUSE)
         if outcome is Outcome.INTERRUPTED or self.killed:
             return
@@ -140,20 +140,20 @@ class Worker(threading.Thread):
             {Outcome.FAILED: receiver.retry, Outcome.GIVEN_UP: receiver.give_up}.get(fate, receiver.ack)(delivery)
 
     def _record(self, delivery: Delivery, taken: float, ended: float, fate: Outcome) -> None:
-        id = delivery.id if delivery.run == self._desk.job.run else None
+        id = delivery.id if delivery.run == self._state.job.run else None
         lane = (delivery.partition or 0) if delivery.key is None else zlib.crc32(delivery.key)
-        self._desk.attempts.append((FOREIGN if id is None else id, taken, ended, int(fate), lane))
+        self._state.attempts.append((FOREIGN if id is None else id, taken, ended, int(fate), lane))
 
     def _after_failure(self, delivery: Delivery) -> Outcome:
-        if self._desk.job.attempts is None:
+        if self._state.job.attempts is None:
             return Outcome.FAILED
         which = delivery.body if delivery.id is None else (delivery.run, delivery.id)
-        self._desk.failures[which] += 1
-        return Outcome.FAILED if self._desk.failures[which] < self._desk.job.attempts else Outcome.GIVEN_UP
+        self._state.failures[which] += 1
+        return Outcome.FAILED if self._state.failures[which] < self._state.job.attempts else Outcome.GIVEN_UP
 
     def _carry_on(self, receiver: Receiver) -> bool:
         receiver.keep_alive()
-        return not (self.killed or self._desk.closing)
+        return not (self.killed or self._state.closing)
 
     def _rest(self) -> None:
         self.work.rest()

@@ -10,12 +10,12 @@ from ..brokers.queue import Queue
 from ..errors import UsageError
 from ..recording.entries import ConsumerSetup
 from .base import Assignment, Consumers
-from .crew import WorkerCrew
 from .distributions import WorkTime, distribution_of
 from .handler import Handling
 from .membership import Membership
 from .simulated import Selection, Simulation, selector_of
 from .worker import PoolJob
+from .workers_handle import WorkersHandle
 
 MAX_PREFETCH = 2000  # a quorum queue's own limit
 HANDLER_PREFETCH = 10
@@ -98,7 +98,7 @@ class Workers(Consumers):
         kind, work = ("handler", None) if self._handler else ("workers", self._simulation.duration.mean)
         return ConsumerSetup(kind=kind, count=self.count, observed=True, work=work, prefetch=self.prefetch)
 
-    def start(self, assignment: Assignment) -> WorkerCrew:
+    def start(self, assignment: Assignment) -> WorkersHandle:
         job = PoolJob(
             assignment.queue.endpoint,
             assignment.run,
@@ -111,7 +111,7 @@ class Workers(Consumers):
             self._batch or 1,
             own_only=assignment.queue.borrowed,
         )
-        return WorkerCrew(
+        return WorkersHandle(
             job, assignment.on_report, Membership.of(assignment.queue), in_this_process=self._handler is not None
         )
 

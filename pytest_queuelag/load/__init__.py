@@ -1,1 +1,1 @@
-"""Schedules, messages, and the locust process that publishes them."""
+"""What a user describes of a load: phases, messages and refusals. Nothing here imports locust."""

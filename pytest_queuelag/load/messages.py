@@ -11,7 +11,7 @@ from typing import Any
 
 from .. import arguments
 from ..brokers.message import MAX_SIZE, Message
-from ..runtime.child import send_by_value
+from ..runtime.processes.child import send_by_value
 from .message_file import read_messages
 
 DEFAULT_SIZE = 200

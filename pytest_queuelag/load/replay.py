@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import arguments, series
+from .. import arguments, importers
 from ..arguments import Duration
 from ..errors import UsageError
-from ..series.model import Array, Hints, Series, listed
+from ..importers.model import Array, Hints, Series, listed
 from .phases import MAX_RATE, Phase, checked_name, is_poisson
 
 LONGEST_BRIDGE = 5  # usual steps between rows; traffic is not made up for any longer without being asked
@@ -44,7 +44,7 @@ def replay(
     if gaps is not None:
         arguments.choice("gaps", gaps, ("line", "zero"))
     columns = () if column is None else (arguments.text("column", column),)
-    found = series.read("path", Path(path), Hints(columns, time_column, time_unit, dates, decimal, timezone))
+    found = importers.read("path", Path(path), Hints(columns, time_column, time_unit, dates, decimal, timezone))
     try:
         traffic = _only(found)
         times, values = _points(traffic, gaps)

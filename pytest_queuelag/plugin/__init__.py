@@ -21,9 +21,9 @@ from .stash import RUNNER, SETTINGS
 
 if TYPE_CHECKING:
     from ..brokers.cluster import Cluster
-    from ..harness.clusters import Clusters
-    from ..harness.runner import Queuelag
     from ..reporting.output import RunOutput
+    from ..run.clusters import Clusters
+    from ..run.runner import Queuelag
 
 pytest_plugins = [f"{__name__}.reports", f"{__name__}.baselines", f"{__name__}.sharing", f"{__name__}.unjudged"]
 
@@ -69,12 +69,12 @@ def queuelag_settings(pytestconfig: pytest.Config) -> Settings:
 @pytest.fixture(scope="session")
 def queuelag_clusters(pytestconfig: pytest.Config, queuelag_settings: Settings) -> Iterator[Clusters]:
     """The session's running clusters."""
-    from ..harness.clusters import Clusters
-    from ..runtime.signals import sigterm_interrupts
-    from .sharing import shared_estate
+    from ..run.clusters import Clusters
+    from ..runtime.processes.signals import sigterm_interrupts
+    from .sharing import shared_state_dir
 
     with _plainly():
-        clusters = Clusters(queuelag_settings, shared_estate(pytestconfig, queuelag_settings))
+        clusters = Clusters(queuelag_settings, shared_state_dir(pytestconfig, queuelag_settings))
     with sigterm_interrupts(), closing(clusters):
         yield clusters
 
@@ -113,7 +113,7 @@ def broker_cluster(request: pytest.FixtureRequest) -> Cluster:
 @pytest.fixture
 def queuelag(request: pytest.FixtureRequest, queuelag_settings: Settings, queuelag_output: RunOutput) -> Queuelag:
     """Runs load against a queue, and records what happens."""
-    from ..harness.runner import Queuelag
+    from ..run.runner import Queuelag
 
     request.node.stash[RUNNER] = runner = Queuelag(queuelag_output, queuelag_settings.metrics)
     return runner

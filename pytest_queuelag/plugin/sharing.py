@@ -15,24 +15,24 @@ from ..settings import Settings
 from .stash import SETTINGS
 
 if TYPE_CHECKING:
-    from ..runtime.estate import Estate
+    from ..runtime.processes.state_dir import StateDir
 
-_ESTATES: pytest.StashKey[dict[str, Estate]] = pytest.StashKey()
+_ESTATES: pytest.StashKey[dict[str, StateDir]] = pytest.StashKey()
 _FROM_WORKERS = pytest.StashKey[dict[str, str]]()
 _FIXTURES = {"queuelag_clusters", "broker_cluster"}
 
 
-def shared_estate(config: pytest.Config, settings: Settings) -> Estate | None:
+def shared_state_dir(config: pytest.Config, settings: Settings) -> StateDir | None:
     if not settings.keep and not hasattr(config, "workerinput"):
         return None
     from .. import arguments
-    from ..runtime.estate import KEPT, Estate
+    from ..runtime.processes.state_dir import KEPT, StateDir
 
     linger = arguments.seconds("--queuelag-keep", settings.keep) if settings.keep else 0
     name = KEPT if linger else config.workerinput["testrunuid"]  # type: ignore[attr-defined]
     if name not in (joined := config.stash.setdefault(_ESTATES, {})):
         # A worker's parent is the controller, which outlives them all.
-        joined[name] = Estate(name).join(os.getpid() if linger else os.getppid(), linger)
+        joined[name] = StateDir(name).join(os.getpid() if linger else os.getppid(), linger)
         if not linger:
             config.workeroutput["queuelag_estate"] = name  # type: ignore[attr-defined]
     return joined[name]
@@ -43,11 +43,11 @@ def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, object
     """The wait for a turn comes before pytest-timeout starts its clock."""
     if _needs_cluster(item):
         with suppress(UsageError, BrokerError):  # the fixture meets it again, and reports it
-            if estate := shared_estate(item.config, item.config.stash[SETTINGS]):
-                estate.take_turn()
+            if state_dir := shared_state_dir(item.config, item.config.stash[SETTINGS]):
+                state_dir.take_turn()
     result = yield  # an interrupted test keeps its turn, since its teardown is still to come
-    for estate in item.config.stash.get(_ESTATES, {}).values():
-        estate.end_turn()
+    for state_dir in item.config.stash.get(_ESTATES, {}).values():
+        state_dir.end_turn()
     return result
 
 
@@ -57,7 +57,7 @@ def pytest_report_collectionfinish(config: pytest.Config, items: Sequence[pytest
     used = {name for item in items if _needs_cluster(item) for name in _brokers_of(item)}
     if all(map(settings.url, used)) or config.get_verbosity() < 0:
         return []
-    from ..runtime.choice import chosen
+    from ..runtime.nodes.choice import chosen
 
     why = ", as no Docker engine answers" * (settings.runtime == "auto")
     where = {"docker": "in Docker", "process": f"as local processes{why}"}.get(chosen(settings.runtime))
@@ -77,12 +77,12 @@ def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter, config: p
 
 
 def pytest_unconfigure(config: pytest.Config) -> None:
-    for estate in config.stash.get(_ESTATES, {}).values():
-        estate.end_turn()
+    for state_dir in config.stash.get(_ESTATES, {}).values():
+        state_dir.end_turn()
     if name := config.stash.get(_FROM_WORKERS, {}).get("queuelag_estate"):
-        from ..runtime.estate import Estate
+        from ..runtime.processes.state_dir import StateDir
 
-        Estate(name).close()
+        StateDir(name).close()
 
 
 def _needs_cluster(item: pytest.Item) -> bool:

@@ -9,8 +9,8 @@ import pytest
 from ..settings import Settings
 
 if TYPE_CHECKING:
-    from ..harness.runner import Queuelag
     from ..reporting.output import RunOutput
+    from ..run.runner import Queuelag
 
 SETTINGS = pytest.StashKey[Settings]()
 COMPARED = pytest.StashKey[bool]()  # on a test whose figures the baseline gate has judged

@@ -5,7 +5,7 @@ Times are seconds since the load began. Counts are totals so far, unless a comme
 
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 
 class _Record(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -59,7 +59,8 @@ class Setup(_Entry, frozen=True, kw_only=True):
     unreached: tuple[str, ...] = ()  # the phases that were still to come when the load was ended
     consumers: ConsumerSetup = ConsumerSetup()
     producer: str = "harness"  # or the user's "function" or "locustfile"
-    fed: bool = True  # whether the confirmed messages are exactly what arrives in this queue
+    # Whether the confirmed messages are exactly what arrives in this queue:
+    arrivals_known: bool = field(default=True, name="fed")
     kind: str = ""  # where the broker has several kinds of queue
     group: str | None = None
     partitions: int | None = None
@@ -243,7 +244,7 @@ class Ledger(_Entry, frozen=True, kw_only=True):
     removed: dict[str, int] = {}  # the fewest that left unprocessed and are no dead letters, by cause
     requests: dict[str, int] = {}  # of the generator, the workers and the sampler together
     final_backlog: int | None = None
-    put_off: int = 0  # the retries and delayed messages in that
+    deferred: int = field(default=0, name="put_off")  # the retries and delayed messages in that
 
 
 class End(_Entry, frozen=True, kw_only=True):

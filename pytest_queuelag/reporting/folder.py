@@ -10,7 +10,7 @@ from itertools import count
 from pathlib import Path
 from typing import TextIO
 
-from ..runtime.tree import identified, identity
+from ..runtime.processes.tree import identified, identity
 
 LIST = "queuelag-files.txt"
 KEEP_DAYS = 14

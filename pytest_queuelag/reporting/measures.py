@@ -10,8 +10,8 @@ from msgspec import to_builtins
 from ..analysis import wording as say
 from ..analysis.evidence.summary import summary
 from ..analysis.measures.durations import Durations
-from ..analysis.recording import Recording
 from ..recording.entries import Sent
+from ..recording.recording import Recording
 from .text import csv_cell
 
 CSV_HEADING = "seconds,queue,phase,backlog,ready,in_flight,consumers,offered,confirmed,finished,error\n"

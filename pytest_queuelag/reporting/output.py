@@ -8,9 +8,9 @@ from itertools import takewhile
 from pathlib import Path
 
 from ..analysis.conclusion import Conclusion
-from ..analysis.recording import Recording, Row
 from ..analysis.verdict import Status, Verdict
 from ..recording.entries import Sample, Sent
+from ..recording.recording import Recording, Row
 from .conclusion_charts import trials_of
 from .folder import Folder
 from .progress import StatusLine

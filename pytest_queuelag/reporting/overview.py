@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TypedDict
 
 from ..analysis.capacity.result import Capacity
-from ..analysis.recording import aligned
+from ..recording.recording import aligned
 from .folder import may_replace, write_whole
 from .output import RunOutput
 from .pages import SIGNATURE, render

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import msgspec
 
 from ..analysis.conclusion import Conclusion
-from ..analysis.recording import Recording, Row
 from ..analysis.verdict import WORST_FIRST, Status, Verdict, worst_first
+from ..recording.recording import Recording, Row
 from .chart import Axis
 from .conclusion_charts import section_of
 from .measures import CSV_HEADING, Measures

@@ -7,8 +7,7 @@ import boto3
 import redis
 
 from pytest_queuelag import Command, steady
-
-from ..brokers.witness import amqp_channel
+from tests.support.plain_clients import amqp_channel
 
 CONSUMER = Path(__file__).with_name("consumer.py")
 FIXTURES = {

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from ...recording.recording import Row
 from .. import wording as say
-from ..recording import Row
 from ..verdict import WORST_FIRST, Status
 from .file import Entry, Measure, Unit
 

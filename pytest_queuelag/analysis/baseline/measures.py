@@ -5,13 +5,13 @@ from itertools import pairwise
 
 from ...recording.causes import EventKind
 from ...recording.entries import PhaseSpan, Setup
+from ...recording.recording import Recording
 from .. import wording as say
 from ..capacity.result import Capacity
 from ..evidence.needs import Need, first_flaw
 from ..measures.curves import Curves
 from ..measures.drain import drain_of
 from ..measures.time_lag import may_be_too_low, time_lag
-from ..recording import Recording
 from ..windows import Window, named, whole_run
 from .file import Entry, Measure
 
@@ -79,7 +79,7 @@ def _drains(curves: Curves, load: str) -> Iterator[tuple[str, Measure]]:
         elif not flaw and value is None:
             flaw = f"{say.counted(round(drain.left), 'message')} had not drained after {say.span(drain.above)}"
             bound = _short(drain.above)
-        noise = _short(_noise(DRAIN_NOISE, value) + curves.blur)
+        noise = _short(_noise(DRAIN_NOISE, value) + curves.reporting_delay)
         measure = Measure(
             value=value and _short(value), unit="s", load=load, noise=noise, bound=bound, remark=flaw or ""
         )

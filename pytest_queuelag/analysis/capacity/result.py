@@ -5,8 +5,8 @@ from typing import Any, Literal
 
 from ... import arguments
 from ...errors import ChecksFailed, Inconclusive
+from ...recording.recording import Row
 from .. import wording as say
-from ..recording import Row
 from ..verdict import Status
 
 Limit = Literal["consumers", "broker", "generator", "max_rate", "unknown"]
@@ -130,8 +130,8 @@ class Capacity:
         return {"kind": "capacity", "status": self.status, "message": self.message, "rate": self.rate, **asdict(self)}
 
     def _figures(self) -> str:
-        crew = "" if self.consumers is None else say.counted(self.consumers, "consumer")
-        where = ", ".join(filter(None, [self.broker, self.queue, crew]))
+        consumers = "" if self.consumers is None else say.counted(self.consumers, "consumer")
+        where = ", ".join(filter(None, [self.broker, self.queue, consumers]))
         if self.high is None:
             figure = f"at least {say.rate(self.low)}" if self.low else "unknown"
         elif self.low:

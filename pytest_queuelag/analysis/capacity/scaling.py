@@ -7,8 +7,8 @@ from itertools import pairwise
 from typing import Any
 
 from ... import arguments
+from ...recording.recording import Row
 from .. import wording as say
-from ..recording import Row
 from ..verdict import WORST_FIRST, Status
 from .result import Capacity, require
 

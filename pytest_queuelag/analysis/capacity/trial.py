@@ -8,6 +8,7 @@ import numpy as np
 
 from ...recording.causes import EventKind
 from ...recording.entries import Sent, Worked
+from ...recording.recording import Recording
 from .. import wording as say
 from ..evidence.flaw import FlawKind
 from ..evidence.load import broken_load, starved_workers
@@ -16,7 +17,6 @@ from ..measures.curves import Curves
 from ..measures.drain import IN_FLIGHT
 from ..measures.pace import BUSY, pace_in
 from ..measures.timeline import Series
-from ..recording import Recording
 from ..verdict import Check, Verdict
 from ..windows import Window, under_load, whole_run
 from .result import Limit, Trial
@@ -53,9 +53,9 @@ def trial_of(recording: Recording, checks: Sequence[Check]) -> Trial:
     return trial
 
 
-def duration_needed(blur: float, handling_time: float | None) -> float:
+def duration_needed(reporting_delay: float, handling_time: float | None) -> float:
     """`blur` is how late progress shows, through commits or stale statistics."""
-    return max(COMMITS * blur, HANDLINGS * (handling_time or 0))
+    return max(COMMITS * reporting_delay, HANDLINGS * (handling_time or 0))
 
 
 def usual_backlog(recording: Recording) -> float:
@@ -92,7 +92,7 @@ def _measured(recording: Recording, curves: Curves) -> Trial:
         time_lag_p99=recording.time_lag.percentile(99),
         kept_up=kept_up,
         error=error,
-        needs=duration_needed(0 if curves.evidence.workers else curves.blur, handling),
+        needs=duration_needed(0 if curves.evidence.workers else curves.reporting_delay, handling),
     )
 
 
@@ -158,7 +158,7 @@ def _first_finish(curves: Curves) -> float:
     for_good = np.minimum.accumulate(finished[::-1])[::-1] >= 0.99
     if curves.evidence.workers or not for_good.any():
         return 0.0
-    return max(0.0, float(at[np.argmax(for_good)]) - curves.blur - curves.setup.sample_interval)
+    return max(0.0, float(at[np.argmax(for_good)]) - curves.reporting_delay - curves.setup.sample_interval)
 
 
 def _unsent(curves: Curves, trial: Trial) -> str | None:

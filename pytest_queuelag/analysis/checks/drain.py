@@ -80,10 +80,14 @@ def _judge(curves: Curves, after: Window | None, budget: float, verb: str, quest
     if drain.back is not None and drain.back <= budget:
         return passed(
             f"{verb}ed {say.span(drain.back)} after {origin}, from a peak of {say.amount(round(drain.peak))}; "
-            f"{say.span(budget)} allowed{_blurred(curves)}"
+            f"{say.span(budget)} allowed{_late_progress(curves)}"
         )
-    if curves.blur and drain.above < budget + curves.blur and (drain.back is not None or drain.above >= budget):
-        return inconclusive(curves, question, f"{_shortfall(drain)}, but{_blurred(curves)[1:]}")
+    if (
+        curves.reporting_delay
+        and drain.above < budget + curves.reporting_delay
+        and (drain.back is not None or drain.above >= budget)
+    ):
+        return inconclusive(curves, question, f"{_shortfall(drain)}, but{_late_progress(curves)[1:]}")
     if _overdue(curves, drain, budget):
         draining = Window(drain.since, drain.since + max(drain.above, curves.setup.sample_interval))
         remedy = to_clear_in_time(curves, draining, drain.peak - drain.level, budget)
@@ -107,11 +111,11 @@ def _overdue(curves: Curves, drain: Drain, budget: float) -> bool:
     return drain.back is not None and drain.back - drain.above <= 3 * curves.setup.sample_interval
 
 
-def _blurred(curves: Curves) -> str:
+def _late_progress(curves: Curves) -> str:
     cause = "commits" if curves.setup.partitions else "batches of acknowledgements"
     if curves.by_witness or not curves.commit_interval:
         cause = "the witness's readings" if curves.by_witness else "the broker's statistics"
-    return f"; {cause} show progress up to {say.span(curves.blur)} late" if curves.blur else ""
+    return f"; {cause} show progress up to {say.span(curves.reporting_delay)} late" if curves.reporting_delay else ""
 
 
 def _shortfall(drain: Drain) -> str:

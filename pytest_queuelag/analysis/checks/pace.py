@@ -71,7 +71,11 @@ def consumers_progress(*, stall: Duration | None = None, during: Stretch | None 
             return inconclusive(curves, question, flaw)
         allowed = given or standstill_allowed(curves)
         still = longest_standstill(curves, window)
-        if not curves.setup.prefetches and curves.blur and still.duration <= allowed + curves.blur:
+        if (
+            not curves.setup.prefetches
+            and curves.reporting_delay
+            and still.duration <= allowed + curves.reporting_delay
+        ):
             still = longest_standstill(curves, window, ready_only=True)  # the jobs in hand may have ended long ago
         if still.duration > allowed:
             return failed(curves, f"consumers stood still{window.during}", f"{_idle(still)}, while messages waited")

@@ -86,7 +86,7 @@ def may_have_been_purged(curves: Curves, window: Window) -> Flaw | None:
         np.nan_to_num(curves.sampled("in_flight"))[chosen],
     )
     arrived = np.nan_to_num(np.diff(curves.accepted[chosen]))
-    left, waited = arrived - np.diff(depth + curves.put_off[chosen] + curves.drops_shown[chosen]), depth[:-1] > 0
+    left, waited = arrived - np.diff(depth + curves.deferred[chosen] + curves.drops_shown[chosen]), depth[:-1] > 0
     if not waited.any() or left.sum() < 1:
         return None
     advice = "a purge looks the same from outside, and a witness= would tell"

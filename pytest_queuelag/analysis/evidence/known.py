@@ -30,7 +30,9 @@ class Evidence:
     @classmethod
     def planned(cls, setup: Setup) -> "Evidence":
         """What is known before the run has shown anything."""
-        return cls(arrivals_known=setup.fed, workers=setup.consumers.observed, counters=bool(setup.partitions))
+        return cls(
+            arrivals_known=setup.arrivals_known, workers=setup.consumers.observed, counters=bool(setup.partitions)
+        )
 
     @classmethod
     def of(cls, history: History) -> "Evidence":

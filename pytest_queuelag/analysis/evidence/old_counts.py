@@ -36,7 +36,7 @@ def hide_a_peak(curves: Curves, window: Window, limit: int) -> str | None:
     """The backlog is at most a reading, and all that has arrived since that may have been taken."""
     if not curves.count_age:
         return None
-    if not curves.setup.fed:
+    if not curves.setup.arrivals_known:
         return f"{_old(curves)}, and the harness cannot tell what has arrived since"
     times, waiting = curves.known(curves.waiting, window)
     arrived = curves.total(Sent, "confirmed", times)

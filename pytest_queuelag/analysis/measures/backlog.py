@@ -79,7 +79,7 @@ def backlog_of(curves: Curves) -> BacklogSummary:
     sound = not first_flaw(curves, window, Need.LOAD if trend.kind == "growing" else LAG)
     return BacklogSummary(
         peak=int(np.max(readings)) if len(readings) else None,
-        final=None if (final := curves.losses.queued) is None else final - curves.ledger.put_off,
+        final=None if (final := curves.losses.queued) is None else final - curves.ledger.deferred,
         trend=trend.kind if sound else "inconclusive",
         growth=trend.growth if sound else None,
         peak_by_partition=tuple(int(peak) for peak in (ends - positions).max(axis=0, initial=0)),

@@ -78,7 +78,7 @@ class Curves(Timeline):
         if not self.by_witness:
             return self.depth
         arrived = self.accepted - (self.setup.initial_backlog or 0)
-        return witnessed_backlog(self, arrived, arrived - self.finished - self.dropped - self.put_off)
+        return witnessed_backlog(self, arrived, arrived - self.finished - self.dropped - self.deferred)
 
     @cached_property
     def accepted(self) -> Series:
@@ -87,7 +87,7 @@ class Curves(Timeline):
         if self.evidence.arrivals_known:
             return initial + self.total(Sent, "confirmed", self.times)
         if self._counted_takes is not None:
-            return self._counted_takes + self.depth + self.put_off + self.dropped
+            return self._counted_takes + self.depth + self.deferred + self.dropped
         arrived = arrived_at_a_later_stage(self)
         return np.full(len(self.times), np.nan) if arrived is None else initial + arrived * self._share_sent_on
 
@@ -96,7 +96,7 @@ class Curves(Timeline):
         """Messages that consumers have finished, by our workers' reports or else by the broker."""
         if self._counted_takes is not None:
             return self._counted_takes
-        return self.accepted - self.depth - self.put_off - self.dropped
+        return self.accepted - self.depth - self.deferred - self.dropped
 
     @cached_property
     def finished(self) -> Series:
@@ -116,7 +116,7 @@ class Curves(Timeline):
             return self.drops_shown
         if not known.arrivals_known:
             return in_all * self._share_sent_on
-        gone = self.accepted - self.depth - self.put_off
+        gone = self.accepted - self.depth - self.deferred
         if timed_by_outcomes:
             gone -= self.total(Witnessed if known.witness else Worked, "processed", self.times)
         gone = np.maximum.accumulate(np.fmax(lowest_from_then_on(gone), 0))
@@ -171,7 +171,7 @@ class Curves(Timeline):
         return bool(len(ahead) and ahead[-1] > self._disagreement and ahead[-1] >= 0.9 * ahead.max())
 
     @property
-    def blur(self) -> float:
+    def reporting_delay(self) -> float:
         """How late a fall of the backlog may show, where that is enough to matter to a budget."""
         stale = 0 if self._own_count else self.setup.staleness
         delay = max(stale, reading_interval(self)) + self.commit_interval

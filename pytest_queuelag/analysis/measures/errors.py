@@ -63,8 +63,8 @@ def handling_errors(curves: Curves, window: Window) -> Errors:
         unplaced += ledger.unfinished  # the consumer may have passed over them
     if reported := job_counts(curves, window):
         succeeded, failed = reported
-        if window.name and curves.blur:  # the framework's counters may be written that late
-            unplaced += curves.gain(Jobs, "failed", Window(window.end, window.end + curves.blur))
+        if window.name and curves.reporting_delay:  # the framework's counters may be written that late
+            unplaced += curves.gain(Jobs, "failed", Window(window.end, window.end + curves.reporting_delay))
         return Errors(max(bad, failed), max(bad, failed) + succeeded, "jobs failed or were dropped", unplaced)
     what = "messages failed or left the queue unprocessed"
     if known.witness_complete:

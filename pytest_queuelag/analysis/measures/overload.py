@@ -39,7 +39,12 @@ def stopped_for_good(curves: Curves, window: Window) -> Trend | None:
     """Consumers stopped before the window ended, and never went on."""
     times, backlog = curves.known(curves.backlog, whole_run(curves.history))
     still = next(reversed(standstills(curves, whole_run(curves.history))), None)
-    if still is None or not len(times) or still.end < times[-1] or still.start > window.end + curves.blur + IN_FLIGHT:
+    if (
+        still is None
+        or not len(times)
+        or still.end < times[-1]
+        or still.start > window.end + curves.reporting_delay + IN_FLIGHT
+    ):
         return None
     if any(fault.start >= window.end and fault.overlaps(still) for fault in episodes(curves)):
         return None
@@ -54,7 +59,7 @@ def stopped_for_good(curves: Curves, window: Window) -> Trend | None:
     allowed = standstill_allowed(curves)
     if still.duration > allowed:
         return HiddenGrowth("growing", arrival, what)
-    if still.duration > max(SHORTEST_HANG + curves.blur, 1.5 * usual_step(curves)):
+    if still.duration > max(SHORTEST_HANG + curves.reporting_delay, 1.5 * usual_step(curves)):
         return Trend("inconclusive", None, f"{what}; a drain= of {say.span(allowed + 1)} would tell")
     return None
 
@@ -140,7 +145,7 @@ def kept_level_otherwise(curves: Curves, window: Window) -> Trend | None:
     _, backlog = curves.known(curves.backlog, part)
     if curves.evidence.arrivals_known or not len(backlog) or not backlog.min():
         return None
-    finish = curves.finish_rate(part) if part.duration > 3 * curves.blur else None
+    finish = curves.finish_rate(part) if part.duration > 3 * curves.reporting_delay else None
     if finish == 0 or (finish is None and (np.diff(backlog) >= 0).all()):
         waiting = say.counted(backlog[-1], "message")
         return Trend("inconclusive", None, f"nothing was seen to be finished, with {waiting} waiting")

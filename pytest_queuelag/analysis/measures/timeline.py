@@ -82,7 +82,7 @@ class Timeline:
         return np.array([sample.at for sample in readings]), ends, positions
 
     @cached_property
-    def put_off(self) -> Series:
+    def deferred(self) -> Series:
         """Messages that are neither in the backlog nor finished, at each sample."""
         return self.sampled("retries") + self.sampled("delayed")
 

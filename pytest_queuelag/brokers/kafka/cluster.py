@@ -12,7 +12,7 @@ from kafka.protocol.admin import AlterConfigsRequest, CreateTopicsRequest, Delet
 from ... import arguments as check
 from ...errors import BrokerError, UsageError
 from ...recording.entries import DEAD_LETTERS
-from ...runtime.base import LOOPBACK, NodeSpec
+from ...runtime.nodes.base import LOOPBACK, NodeSpec
 from ...waiting import wait_for
 from ..cluster import Cluster
 from ..faults import Fault
@@ -22,11 +22,11 @@ from ..traits import Traits
 from ..urls import Url
 from . import config as node_config
 from . import groups, local
-from .monitor import KafkaMonitor
+from .client import KafkaClient, error_name, expect_ok, metadata_request, partitions_of
+from .health import KafkaHealthProbe
 from .queue import KafkaEndpoint, KafkaQueue
 from .quotas import quota
 from .servers import Servers
-from .wire import Wire, error_name, expect_ok, metadata_request, partitions_of
 
 MAX_PARTITIONS = 1000
 TOPIC = 2  # the kind of resource
@@ -46,7 +46,7 @@ class KafkaCluster(Cluster):
     servers: Servers
 
     @staticmethod
-    def inlet(url: str, name: str, exchange: str | None = None, options: object = None) -> KafkaEndpoint:
+    def publish_target(url: str, name: str, exchange: str | None = None, options: object = None) -> KafkaEndpoint:
         return KafkaEndpoint(Servers.given(url), name, "")
 
     @property
@@ -73,36 +73,36 @@ class KafkaCluster(Cluster):
         """A group for this test. The default name is its own, so that no member left from another holds it up."""
         name = f"{topic}-{secrets.token_hex(3)}" if group is None else check.text("group", group)
         if group is not None and self.shape.url:
-            with closing(self.wire()) as wire:
+            with closing(self.client()) as client:
                 coordinator = wait_for(
-                    "its coordinator", lambda: [wire.coordinator(name, wire.informant())], timeout=30
+                    "its coordinator", lambda: [client.coordinator(name, client.next_node())], timeout=30
                 )[0]
-                if groups.members(wire, coordinator, name) != 0 or groups.has_commits(wire, coordinator, name):
+                if groups.members(client, coordinator, name) != 0 or groups.has_commits(client, coordinator, name):
                     raise UsageError(f"the group {name!r} exists already: use attach(), or another name")
         self._test.callback(self._remove_group, name)
         return name
 
-    def wire(self, timeout: float = 2.0) -> Wire:
-        return Wire(self.servers, "queuelag-admin", timeout)
+    def client(self, timeout: float = 2.0) -> KafkaClient:
+        return KafkaClient(self.servers, "queuelag-admin", timeout)
 
     def administer(self, request: Any) -> Any:
         """Send a request that any broker passes on to the controller."""
-        with closing(self.wire()) as quick:
+        with closing(self.client()) as quick:
 
             def answering() -> list[Any]:
-                node = quick.informant()
+                node = quick.next_node()
                 return [node] if quick.ask(node, metadata_request([])) else []
 
             (node,) = wait_for("a broker to answer", answering, timeout=15)
-        with closing(self.wire(timeout=30)) as wire:
-            return wire.ask(node, request)
+        with closing(self.client(timeout=30)) as client:
+            return client.ask(node, request)
 
     def quota(self, *, producer_byte_rate: float | None = None, consumer_byte_rate: float | None = None) -> Fault:
         self.require_faults_allowed("quota")
         return quota(self, {"producer_byte_rate": producer_byte_rate, "consumer_byte_rate": consumer_byte_rate})
 
-    def monitor(self) -> KafkaMonitor:
-        return KafkaMonitor(self.servers, {id: self.node_with_id(id).name for id in self._ids})
+    def monitor(self) -> KafkaHealthProbe:
+        return KafkaHealthProbe(self.servers, {id: self.node_with_id(id).name for id in self._ids})
 
     def serves(self, index: int) -> bool:
         return any(broker.node_id == index + 1 for broker in self._view_from(index).brokers)
@@ -118,8 +118,8 @@ class KafkaCluster(Cluster):
         return True
 
     def _view_from(self, index: int) -> Any:
-        with closing(Wire(Servers((self.servers.addresses[index],)), "queuelag-admin", 2.0)) as wire:
-            return wire.metadata(None)
+        with closing(KafkaClient(Servers((self.servers.addresses[index],)), "queuelag-admin", 2.0)) as client:
+            return client.metadata(None)
 
     def _plan(self, blueprint: Blueprint) -> list[NodeSpec]:
         self._ids = list(range(1, self.shape.nodes + 1))
@@ -130,10 +130,10 @@ class KafkaCluster(Cluster):
 
     def _join(self) -> list[str]:
         self.servers = Servers.given(self.shape.url)
-        with closing(self.wire(timeout=5)) as wire:
+        with closing(self.client(timeout=5)) as client:
             for attempts_left in reversed(range(len(self.servers.addresses))):
                 try:
-                    self._ids = sorted(broker.node_id for broker in wire.metadata([]).brokers)
+                    self._ids = sorted(broker.node_id for broker in client.metadata([]).brokers)
                     break
                 except BrokerError as error:
                     if not attempts_left:  # a broker that rejects a client may just hang up
@@ -205,8 +205,8 @@ class KafkaCluster(Cluster):
         return self._attach(name, group=name).tap(group)
 
     def _metadata(self, topic: str) -> Any:
-        with closing(self.wire()) as wire:
-            return wait_for("a broker to answer", lambda: wire.metadata([topic]), timeout=15)
+        with closing(self.client()) as client:
+            return wait_for("a broker to answer", lambda: client.metadata([topic]), timeout=15)
 
     def _replicated(self, name: str) -> bool:
         return all(
@@ -234,13 +234,13 @@ class KafkaCluster(Cluster):
 
     def _remove_group(self, group: str) -> None:
         """A group that still has members stays, until the broker expires it."""
-        with closing(self.wire()) as wire, suppress(BrokerError):
-            wire.ask(wire.coordinator(group, wire.informant()), DeleteGroupsRequest(groups_names=[group]))
+        with closing(self.client()) as client, suppress(BrokerError):
+            client.ask(client.coordinator(group, client.next_node()), DeleteGroupsRequest(groups_names=[group]))
 
     def _views(self, name: str) -> list[Any]:
         """What each live broker knows of a topic."""
-        with closing(self.wire()) as wire:
-            return [wire.metadata([name], broker.node_id) for broker in wire.metadata([]).brokers]
+        with closing(self.client()) as client:
+            return [client.metadata([name], broker.node_id) for broker in client.metadata([]).brokers]
 
 
 CLUSTER = KafkaCluster

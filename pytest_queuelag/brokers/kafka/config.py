@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from ...runtime.base import NodeSpec
+from ...runtime.nodes.base import NodeSpec
 from ..shape import Shape
 
 CLIENT_PORT = 9092

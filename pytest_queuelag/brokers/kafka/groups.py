@@ -10,7 +10,7 @@ from kafka.protocol.api_message import ApiMessage
 from kafka.protocol.consumer import OffsetCommitRequest, OffsetFetchRequest
 
 from . import ignore_schema_warnings
-from .wire import Wire, expect_ok
+from .client import KafkaClient, expect_ok
 
 NO_COMMIT = -1
 SETTLED = ("Stable", "Empty", "Dead")  # the states of a group that is not rebalancing
@@ -25,20 +25,20 @@ with warnings.catch_warnings():
         pass
 
 
-def members(wire: Wire, coordinator: int, group: str) -> int | None:
+def members(client: KafkaClient, coordinator: int, group: str) -> int | None:
     """None while the group is sharing out its partitions."""
-    found = describe(wire, coordinator, group)
+    found = describe(client, coordinator, group)
     return len(found.members) if found.group_state in SETTLED else None
 
 
-def describe(wire: Wire, coordinator: int, group: str) -> Any:
+def describe(client: KafkaClient, coordinator: int, group: str) -> Any:
     """The group's entry in the answer of the request that suits its protocol."""
-    (found,) = wire.ask(coordinator, DescribeGroupsRequest(groups=[group], max_version=5)).groups
+    (found,) = client.ask(coordinator, DescribeGroupsRequest(groups=[group], max_version=5)).groups
     expect_ok(found.error_code, f"group {group}")
     # The older request calls a live group of the newer protocol (KIP-848) dead.
-    if found.group_state == "Dead" and wire.supports(ConsumerGroupDescribeRequest):
+    if found.group_state == "Dead" and client.supports(ConsumerGroupDescribeRequest):
         request = ConsumerGroupDescribeRequest(group_ids=[group], with_operations=False)
-        (newer,) = wire.ask(coordinator, request).groups
+        (newer,) = client.ask(coordinator, request).groups
         if newer.error_code in (kafka.errors.GroupIdNotFoundError.errno, kafka.errors.UnsupportedVersionError.errno):
             return found
         expect_ok(newer.error_code, f"group {group}")
@@ -46,9 +46,9 @@ def describe(wire: Wire, coordinator: int, group: str) -> Any:
     return found
 
 
-def commits(wire: Wire, coordinator: int, group: str, topic: str, partitions: Iterable[int]) -> dict[int, int]:
+def commits(client: KafkaClient, coordinator: int, group: str, topic: str, partitions: Iterable[int]) -> dict[int, int]:
     wanted = OffsetFetchRequest.OffsetFetchRequestTopic(name=topic, partition_indexes=list(partitions))
-    response = wire.ask(coordinator, OffsetFetchRequest(group_id=group, topics=[wanted], max_version=7))
+    response = client.ask(coordinator, OffsetFetchRequest(group_id=group, topics=[wanted], max_version=7))
     expect_ok(response.error_code, f"the commits of {group}")
     found = [partition for answer in response.topics for partition in answer.partitions]
     for partition in found:
@@ -56,19 +56,19 @@ def commits(wire: Wire, coordinator: int, group: str, topic: str, partitions: It
     return {partition.partition_index: partition.committed_offset for partition in found}
 
 
-def has_commits(wire: Wire, coordinator: int, group: str) -> bool:
-    response = wire.ask(coordinator, OffsetFetchRequest(group_id=group, topics=None, min_version=2, max_version=7))
+def has_commits(client: KafkaClient, coordinator: int, group: str) -> bool:
+    response = client.ask(coordinator, OffsetFetchRequest(group_id=group, topics=None, min_version=2, max_version=7))
     expect_ok(response.error_code, f"the commits of {group}")
     return bool(response.topics)
 
 
-def commit(wire: Wire, coordinator: int, group: str, topic: str, offsets: Mapping[int, int]) -> None:
+def commit(client: KafkaClient, coordinator: int, group: str, topic: str, offsets: Mapping[int, int]) -> None:
     """For a group of our own, while it has no members."""
     entry = OffsetCommitRequest.OffsetCommitRequestTopic
     partitions = [entry.OffsetCommitRequestPartition(partition_index=p, committed_offset=o) for p, o in offsets.items()]
     request = OffsetCommitRequest(
         group_id=group, member_id="", topics=[entry(name=topic, partitions=partitions)], max_version=8
     )
-    for answer in wire.ask(coordinator, request).topics:
+    for answer in client.ask(coordinator, request).topics:
         for partition in answer.partitions:
             expect_ok(partition.error_code, f"committing for {group}")

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from ...runtime.base import LOOPBACK, Need, NodeSpec
+from ...runtime.nodes.base import LOOPBACK, Need, NodeSpec
 from .. import java
 from ..shape import Shape
 from . import config

@@ -7,24 +7,24 @@ from kafka.protocol.consumer import ConsumerProtocolAssignment, ConsumerProtocol
 
 from ..clients import Group, Member
 from . import groups
-from .wire import Wire
+from .client import KafkaClient
 
 
 class KafkaGroupReader:
-    def __init__(self, wire: Wire, topic: str, group: str, partitions: int) -> None:
-        self._wire = wire
+    def __init__(self, client: KafkaClient, topic: str, group: str, partitions: int) -> None:
+        self._client = client
         self._topic = topic
         self._group = group
         self._partitions = partitions
 
     def read(self) -> Group:
-        coordinator = self._wire.coordinator(self._group, self._wire.informant())
-        found = groups.describe(self._wire, coordinator, self._group)
+        coordinator = self._client.coordinator(self._group, self._client.next_node())
+        found = groups.describe(self._client, coordinator, self._group)
         member_of = self._classic if hasattr(found, "protocol_type") else self._consumer
         return Group(tuple(map(member_of, found.members)), stable=found.group_state in groups.SETTLED)
 
     def close(self) -> None:
-        self._wire.close()
+        self._client.close()
 
     def _classic(self, member: Any) -> Member:
         subscription, assignment = member.member_metadata, member.member_assignment

@@ -10,9 +10,9 @@ from kafka.record import MemoryRecords
 from ...errors import BrokerError
 from ..clients import Backlog
 from . import groups
+from .client import KafkaClient, expect_ok, partitions_of
 from .groups import NO_COMMIT
 from .servers import Servers
-from .wire import Wire, expect_ok, partitions_of
 
 CLIENT_ID = "queuelag-sampler"
 TIMEOUT = 1.0
@@ -22,7 +22,7 @@ READ_COMMITTED = 1
 
 class KafkaProbe:
     def __init__(self, servers: Servers, topic: str, group: str) -> None:
-        self._wire = Wire(servers, CLIENT_ID, TIMEOUT)
+        self._client = KafkaClient(servers, CLIENT_ID, TIMEOUT)
         self._topic = topic
         self._group = group
         self._leaders: dict[int, int] = {}
@@ -44,18 +44,18 @@ class KafkaProbe:
         return reading
 
     def close(self) -> None:
-        self._wire.close()
+        self._client.close()
 
     def _read(self, exact: bool) -> Backlog:
-        informant = self._wire.informant()
-        layout = partitions_of(self._wire.metadata([self._topic], informant))
+        next_node = self._client.next_node()
+        layout = partitions_of(self._client.metadata([self._topic], next_node))
         self._leaders = {partition.partition_index: partition.leader_id for partition in layout}
         if min(self._leaders.values()) < 0:
             raise BrokerError(f"a partition of {self._topic} has no leader")
-        coordinator = self._wire.coordinator(self._group, informant)
-        members = groups.members(self._wire, coordinator, self._group)
+        coordinator = self._client.coordinator(self._group, next_node)
+        members = groups.members(self._client, coordinator, self._group)
         # Commits before ends: the other way round, a busy group can seem to be past the end.
-        commits = groups.commits(self._wire, coordinator, self._group, self._topic, self._leaders)
+        commits = groups.commits(self._client, coordinator, self._group, self._topic, self._leaders)
         starts, ends = self._offsets(EARLIEST), self._offsets(LATEST)
         if any(commits[partition] > end for partition, end in ends.items()):
             raise BrokerError("a commit is beyond its partition's end: the leader is out of date")
@@ -94,7 +94,7 @@ class KafkaProbe:
             )
             for leader, led in self._by_leader(self._leaders).items()
         }
-        responses = self._wire.ask_all(requests)
+        responses = self._client.ask_all(requests)
         return {p.partition_index: p.offset for response in responses for p in self._checked(response.topics)}
 
     def _first_records(self, spans: Mapping[int, tuple[int, int]]) -> dict[int, int]:
@@ -126,7 +126,7 @@ class KafkaProbe:
             )
             for leader, led in self._by_leader(unseen).items()
         }
-        for response in self._wire.ask_all(requests):
+        for response in self._client.ask_all(requests):
             for fetched in (partition for topic in response.responses for partition in topic.partitions):
                 position, end = behind[fetched.partition_index]
                 # An open transaction hides its records for now, so that partition is looked into again.

@@ -16,9 +16,9 @@ from kafka.protocol.producer import InitProducerIdRequest, ProduceRequest
 
 from ...errors import BrokerError
 from ..clients import Outcomes, Outgoing
+from .client import KafkaClient, error_name, expect_ok, metadata_request, partitions_of
 from .records import Encoder
 from .servers import Servers
-from .wire import Wire, error_name, expect_ok, metadata_request, partitions_of
 
 CLIENT_ID = "queuelag-load"
 TIMEOUT = 3.0
@@ -53,7 +53,7 @@ class _Partition:
 class KafkaPublisher:
     def __init__(self, servers: Servers, topic: str, run: str, outcomes: Outcomes) -> None:
         self.problem = ""
-        self._wire = Wire(servers, CLIENT_ID, TIMEOUT)
+        self._client = KafkaClient(servers, CLIENT_ID, TIMEOUT)
         self._topic = topic
         self._encoder = Encoder(run)
         self._outcomes = outcomes
@@ -82,7 +82,7 @@ class KafkaPublisher:
             self._connect()
             return
         self._dispatch()
-        self._wire.poll(timeout)
+        self._client.poll(timeout)
         for broker, (future, partitions, sent) in list(self._requests.items()):
             if future.is_done:
                 del self._requests[broker]
@@ -93,13 +93,13 @@ class KafkaPublisher:
         self._follow_leaders()
 
     def close(self) -> None:
-        self._wire.close()
+        self._client.close()
 
     def _connect(self) -> None:
         try:
-            layout = partitions_of(self._wire.metadata([self._topic]))
+            layout = partitions_of(self._client.metadata([self._topic]))
             request = InitProducerIdRequest(transactional_id=None, transaction_timeout_ms=0, max_version=2)
-            response = self._wire.ask(self._wire.informant(), request)
+            response = self._client.ask(self._client.next_node(), request)
             expect_ok(response.error_code, "a producer id")
         except BrokerError as error:
             self.problem = str(error)
@@ -108,7 +108,7 @@ class KafkaPublisher:
         self._producer_id = response.producer_id
         self._partitions = [_Partition(p.partition_index, p.leader_id, p.leader_epoch) for p in layout]
         for leader in {partition.leader for partition in self._partitions}:
-            self._wire.submit(leader, metadata_request([]))  # opens the connection ahead of the load
+            self._client.submit(leader, metadata_request([]))  # opens the connection ahead of the load
 
     def _dispatch(self) -> None:
         now = time.monotonic()
@@ -129,7 +129,7 @@ class KafkaPublisher:
                 topic_data=[topic(name=self._topic, partition_data=data)],
                 max_version=9,
             )
-            future = self._wire.submit(broker, request)
+            future = self._client.submit(broker, request)
             if future.is_done:  # it never left
                 self._back_off(broker)
                 continue
@@ -181,14 +181,14 @@ class KafkaPublisher:
     def _follow_leaders(self) -> None:
         if self._lookup is None and self._next_lookup and time.monotonic() >= self._next_lookup:
             self._next_lookup = None
-            self._lookup = self._wire.submit(self._wire.informant(), metadata_request([self._topic]))
+            self._lookup = self._client.submit(self._client.next_node(), metadata_request([self._topic]))
         if self._lookup is None or not self._lookup.is_done:
             return
         lookup, self._lookup = self._lookup, None
         if not lookup.succeeded():
-            self._wire.forget_brokers()
+            self._client.forget_brokers()
             return
-        self._wire.learn_brokers(lookup.value)
+        self._client.learn_brokers(lookup.value)
         for found in lookup.value.topics[0].partitions:
             if found.partition_index < len(self._partitions):
                 partition = self._partitions[found.partition_index]

@@ -11,12 +11,12 @@ from ..clients import Backlog, Outcomes
 from ..node import Node
 from ..queue import Queue
 from . import groups
+from .client import partitions_of
 from .members import KafkaGroupReader
 from .probe import KafkaProbe
 from .publisher import KafkaPublisher
 from .receiver import KafkaReceiver
 from .servers import Servers
-from .wire import partitions_of
 
 if TYPE_CHECKING:
     from .cluster import KafkaCluster
@@ -72,15 +72,15 @@ class KafkaQueue(Queue):
             self._commit(dict(enumerate(reading.positions)))
 
     def group_reader(self) -> KafkaGroupReader:
-        return KafkaGroupReader(self.cluster.wire(), self.name, self.group, self.partitions)
+        return KafkaGroupReader(self.cluster.client(), self.name, self.group, self.partitions)
 
     def commit_start(self) -> bool:
         """Static members need not leave an empty topic: a consumer that takes their place has nothing to skip."""
         if not self.ours:
             return True
-        with closing(self.cluster.wire()) as wire:
-            coordinator = wire.coordinator(self.group, wire.informant())
-            commits = groups.commits(wire, coordinator, self.group, self.name, range(self.partitions))
+        with closing(self.cluster.client()) as client:
+            coordinator = client.coordinator(self.group, client.next_node())
+            commits = groups.commits(client, coordinator, self.group, self.name, range(self.partitions))
         if groups.NO_COMMIT not in commits.values():
             return True
         with closing(self.group_reader()) as reader:
@@ -98,10 +98,10 @@ class KafkaQueue(Queue):
 
     def leader(self, partition: int | None = None) -> Node:
         """The leader of a partition. By default, the node that leads the most partitions."""
-        with closing(self.cluster.wire()) as wire:
+        with closing(self.cluster.client()) as client:
 
             def current() -> Node | None:
-                layout = partitions_of(wire.metadata([self.name]))
+                layout = partitions_of(client.metadata([self.name]))
                 leaders = Counter(p.leader_id for p in layout if partition in (None, p.partition_index))
                 del leaders[-1]
                 return self.cluster.node_with_id(leaders.most_common(1)[0][0]) if leaders else None
@@ -112,12 +112,12 @@ class KafkaQueue(Queue):
         return wait_for(f"a reading of {self.name}", lambda: b if (b := self.backlog()).ends else None, timeout=30)
 
     def _commit(self, offsets: Mapping[int, int]) -> None:
-        with closing(self.cluster.wire()) as wire:
+        with closing(self.cluster.client()) as client:
 
             def committed() -> bool:
-                coordinator = wire.coordinator(self.group, wire.informant())
-                if groups.members(wire, coordinator, self.group) == 0:
-                    groups.commit(wire, coordinator, self.group, self.name, offsets)
+                coordinator = client.coordinator(self.group, client.next_node())
+                if groups.members(client, coordinator, self.group) == 0:
+                    groups.commit(client, coordinator, self.group, self.name, offsets)
                 return True
 
             wait_for(f"the first commit of {self.group}", committed, timeout=30)

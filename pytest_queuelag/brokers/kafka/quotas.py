@@ -14,10 +14,10 @@ from ... import arguments
 from ...errors import UsageError
 from ...waiting import wait_for
 from ..faults import Fault
+from .client import expect_ok
 from .probe import CLIENT_ID as SAMPLER
 from .publisher import CLIENT_ID as LOAD
 from .receiver import CLIENT_ID as WORKERS
-from .wire import expect_ok
 
 if TYPE_CHECKING:
     from .cluster import KafkaCluster
@@ -76,9 +76,9 @@ def _describe(cluster: "KafkaCluster", client: str | None) -> list[dict[str, flo
     component = DescribeClientQuotasRequest.ComponentData(
         entity_type="client-id", match_type=DEFAULT if client is None else EXACT, match=client
     )
-    with closing(cluster.wire()) as wire:
-        brokers = wire.metadata([]).brokers
-        answers = wire.ask_all(
+    with closing(cluster.client()) as admin:
+        brokers = admin.metadata([]).brokers
+        answers = admin.ask_all(
             {b.node_id: DescribeClientQuotasRequest(components=[component], strict=True) for b in brokers}
         )
     return [{value.key: value.value for entry in answer.entries or () for value in entry.values} for answer in answers]

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from ... import arguments as check
 from ...errors import BrokerError, UsageError
-from ...runtime.base import LOOPBACK, NodeSpec
+from ...runtime.nodes.base import LOOPBACK, NodeSpec
 from ...waiting import wait_for
 from ..cluster import Cluster
 from ..faults import Fault
@@ -23,10 +23,10 @@ from . import config, local, options
 from .address import NodeAddress
 from .alarms import forced_alarm
 from .definitions import read_definitions
-from .exchange import Exchange, ExchangeInlet
+from .exchange import Exchange, ExchangeTarget
+from .health import RabbitHealthProbe
 from .link import Link
 from .management import Management, NotFound, short_name
-from .monitor import RabbitMonitor
 from .queue import RabbitQueue
 from .topology import Defined, Topology, complete
 
@@ -51,8 +51,8 @@ class RabbitCluster(Cluster):
     staleness = config.STALENESS
 
     @staticmethod
-    def inlet(url: str, name: str, exchange: str | None = None, options: object = None) -> ExchangeInlet:
-        return ExchangeInlet((Url(url),), exchange or "", name)
+    def publish_target(url: str, name: str, exchange: str | None = None, options: object = None) -> ExchangeTarget:
+        return ExchangeTarget((Url(url),), exchange or "", name)
 
     @property
     def url(self) -> str:
@@ -102,8 +102,8 @@ class RabbitCluster(Cluster):
     def disk_alarm(self, node: Node | None = None) -> Fault:
         return forced_alarm(self, "disk", node)
 
-    def monitor(self) -> RabbitMonitor:
-        return RabbitMonitor(self.addresses)
+    def monitor(self) -> RabbitHealthProbe:
+        return RabbitHealthProbe(self.addresses)
 
     def serves(self, index: int) -> bool:
         with closing(Link(self.addresses[index].amqp, "admin")) as link:
@@ -173,7 +173,7 @@ class RabbitCluster(Cluster):
             self.addresses.append(NodeAddress(url, f"http://{LOOPBACK}:{port + config.MANAGEMENT_GAP}", name))
             self.prometheus_urls.append(f"http://{LOOPBACK}:{port + config.PROMETHEUS_GAP}/metrics")
         if self.shape.runtime == "process":
-            return local.process_specs(ports, password, cookie, self.shape, Path(blueprint.plot))
+            return local.process_specs(ports, password, cookie, self.shape, Path(blueprint.resource_dir))
         return config.container_specs(ports, password, cookie, self.shape)
 
     def _join(self) -> list[str]:

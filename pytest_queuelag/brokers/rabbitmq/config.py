@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from ...runtime.base import NodeSpec
+from ...runtime.nodes.base import NodeSpec
 from ..shape import Shape
 
 AMQP_PORT = 5672

@@ -20,7 +20,7 @@ PREDICTABLE = ("direct", "fanout", "topic")
 
 
 @dataclass(frozen=True)
-class ExchangeInlet:
+class ExchangeTarget:
     urls: tuple[str, ...]
     exchange: str
     routing_key: str
@@ -71,8 +71,8 @@ class Exchange(Target):
         )
 
     @property
-    def endpoint(self) -> ExchangeInlet:
-        return ExchangeInlet(tuple(address.amqp for address in self.cluster.addresses), self.name, self.routing_key)
+    def endpoint(self) -> ExchangeTarget:
+        return ExchangeTarget(tuple(address.amqp for address in self.cluster.addresses), self.name, self.routing_key)
 
     def route_to(self, queue: Queue) -> Route | None:
         paths = tuple(path for name, path in self._paths(self.name) if name == queue.name)

@@ -97,7 +97,7 @@ def _cause(error: BaseException) -> str:
     return _cause(inner) if isinstance(inner, BaseException) else f"{type(error).__name__} {error}".strip()
 
 
-class RoamingLink:
+class FailoverConnection:
     """Keeps a link to some node. One that closes or falls silent is replaced by one to the next node."""
 
     HEARTBEAT = 2  # the broker is then never silent for more than 2 s

@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
-from ...runtime.base import LOOPBACK, Need, NodeSpec
+from ...runtime.nodes.base import LOOPBACK, Need, NodeSpec
 from ..shape import Shape
 from . import config
 
@@ -25,13 +25,15 @@ def _server() -> str:
     return os.path.abspath(found) if found else ""
 
 
-def process_specs(ports: Mapping[str, int], password: str, cookie: str, shape: Shape, plot: Path) -> list[NodeSpec]:
+def process_specs(
+    ports: Mapping[str, int], password: str, cookie: str, shape: Shape, resource_dir: Path
+) -> list[NodeSpec]:
     """The cluster has an epmd of its own. One that a node started would die with it, and take the others' names."""
     server, epmd = _server(), next(iter(ports.values())) + EPMD_GAP
     erlang = {"ERL_EPMD_PORT": str(epmd), "ERL_EPMD_ADDRESS": LOOPBACK}
     specs = [NodeSpec("epmd", ports={epmd: epmd}, command=["epmd"], env=erlang)]
     for name, port in ports.items():
-        folder = plot / name
+        folder = resource_dir / name
         listeners = {
             "listeners.tcp.default": f"{LOOPBACK}:{port}",
             "management.tcp.ip": LOOPBACK,

@@ -10,7 +10,7 @@ import pika.spec
 from ...recording.causes import UNROUTABLE, EventKind
 from ..clients import ID_HEADER, Outcomes, Outgoing
 from .frames import Encoder
-from .link import Link, RoamingLink
+from .link import FailoverConnection, Link
 
 # A node that is cut off from its peers keeps up its heartbeats and confirms nothing.
 CONFIRM_PATIENCE = 10.0
@@ -24,7 +24,7 @@ class RabbitPublisher:
         self._routing_key = routing_key
         self._run = run
         self._outcomes = outcomes
-        self._roaming = RoamingLink(urls, "publisher", self._opened, self._lost)
+        self._roaming = FailoverConnection(urls, "publisher", self._opened, self._lost)
         self._link: Link | None = None
         self._blocked = False
         self._unconfirmed: dict[int, int] = {}  # delivery tag -> id, oldest first

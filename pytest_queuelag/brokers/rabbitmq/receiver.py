@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..clients import KEY_HEADER, Delivery
-from .link import Link, RoamingLink
+from .link import FailoverConnection, Link
 
 # A node that is cut off from its peers looks just like an empty queue, so an idle consumer tries another.
 PATIENCE = 10.0
@@ -19,7 +19,7 @@ class RabbitReceiver:
         self._name = name
         self._prefetch = prefetch
         self._inbox: deque[Delivery] = deque()
-        self._roaming = RoamingLink(urls, "consumer", self._opened, self._lost)
+        self._roaming = FailoverConnection(urls, "consumer", self._opened, self._lost)
         self._cancelled = False
         self._served = self._pumped = 0.0
         self._finished: Any = None  # the receipt of the latest message whose acknowledgement has yet to go

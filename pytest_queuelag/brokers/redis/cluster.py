@@ -9,16 +9,16 @@ from typing import Any
 
 from ... import arguments
 from ...errors import BrokerError, UsageError
-from ...runtime.base import LOOPBACK, NodeSpec
+from ...runtime.nodes.base import LOOPBACK, NodeSpec
 from ..cluster import Cluster
 from ..faults import Fault
 from ..node import Node
 from ..shape import Blueprint, Shape
 from ..urls import Url
 from . import config
+from .health import RedisHealthProbe
 from .kinds import KINDS, Spec, Stream, kind_of
 from .link import Link, checked_url, fields_of
-from .monitor import RedisMonitor
 from .options import spec_of
 from .queue import RedisEndpoint, RedisQueue
 
@@ -41,7 +41,7 @@ class RedisCluster(Cluster):
         self._made: dict[str, RedisQueue] = {}  # by this test. An empty one may have no key
 
     @staticmethod
-    def inlet(
+    def publish_target(
         url: str, name: str, exchange: str | None = None, options: Mapping[str, Any] | None = None
     ) -> RedisEndpoint:
         if not options:
@@ -62,8 +62,8 @@ class RedisCluster(Cluster):
     def link(self) -> Link:
         return Link(self.url, 10.0)
 
-    def monitor(self) -> RedisMonitor:
-        return RedisMonitor(self.url, self.nodes[0].name)
+    def monitor(self) -> RedisHealthProbe:
+        return RedisHealthProbe(self.url, self.nodes[0].name)
 
     def serves(self, index: int) -> bool:
         return self.healthy()

@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from ...runtime.base import LOOPBACK, Need, NodeSpec
+from ...runtime.nodes.base import LOOPBACK, Need, NodeSpec
 from ..shape import Shape
 
 NODE, PORT = "redis1", 6379

@@ -58,8 +58,10 @@ class GroupLag:
             self.lost += max(0, min(skipped, removed - last.removed))
         total = ready + group["pending"]
         # A newer server forgets what a group has skipped as soon as that reads on, so `lost` is only a floor.
-        peril = "trimming" if trimmed else "XDEL of unread entries" if deleted_unread else None
-        return Backlog(total, ready, group["pending"], lost=self.lost, finished=added - total - self.lost, peril=peril)
+        loss_cause = "trimming" if trimmed else "XDEL of unread entries" if deleted_unread else None
+        return Backlog(
+            total, ready, group["pending"], lost=self.lost, finished=added - total - self.lost, loss_cause=loss_cause
+        )
 
     def _ready(self, link: Link, stream: Mapping[str, Any], group: Mapping[str, Any], *, suspect: bool) -> int:
         position, end, lag = group["last-delivered-id"], stream["last-generated-id"], group["lag"]

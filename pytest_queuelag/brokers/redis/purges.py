@@ -44,11 +44,13 @@ class StreamPurges(PurgeDetector):
     def annotate(self, link: Link, backlog: Backlog) -> Backlog:
         server, loss_cause = self._advance(link.call(*INFO))
         before, self._previous = self._previous, backlog
-        fall, peril = max(0, (before.ready or 0) - (backlog.ready or 0)), backlog.peril
+        fall, shown = max(0, (before.ready or 0) - (backlog.ready or 0)), backlog.loss_cause
         skipped = bool(fall and server and server.count("xgroup|setid", "xgroup|destroy"))
-        gone = (before.ready or 0) if peril == REMOVED != before.peril else fall if skipped else 0
+        gone = (before.ready or 0) if shown == REMOVED != before.loss_cause else fall if skipped else 0
         unread = loss_cause == EVICTION or (server is not None and not server.count("xreadgroup"))
-        return replace(backlog, peril=loss_cause or peril or (SKIPPING if skipped else None), vanished=gone * unread)
+        return replace(
+            backlog, loss_cause=loss_cause or shown or (SKIPPING if skipped else None), vanished=gone * unread
+        )
 
 
 class ListPurges(PurgeDetector):
@@ -90,7 +92,7 @@ class ListPurges(PurgeDetector):
             vanished = self._kind.evicted(link, vanished)
         return replace(
             backlog,
-            peril=loss_cause or cause or backlog.peril,
+            loss_cause=loss_cause or cause or backlog.loss_cause,
             vanished=vanished,
             arrived=self._audit.arrived if self._notified else None,  # or any other key's writes would count
             takes_counted=bool(self._notified),

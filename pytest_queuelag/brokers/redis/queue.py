@@ -12,10 +12,10 @@ from ..celery_events import CeleryReader
 from ..clients import JobReader, Outcomes, Receiver
 from ..node import Node
 from ..queue import Queue
-from .courier import BATCHING, RedisCourier
 from .kinds import KINDS, Spec, kind_of
 from .outcomes import reader_of
 from .probe import RedisProbe
+from .sender import BATCHING, RedisSender
 
 if TYPE_CHECKING:
     from .cluster import RedisCluster
@@ -29,7 +29,7 @@ class RedisEndpoint:
 
     def publisher(self, run: str, outcomes: Outcomes) -> BatchPublisher:
         require_task(self.spec)
-        return BatchPublisher(RedisCourier(self.url, kind_of(self.spec), run), BATCHING, outcomes)
+        return BatchPublisher(RedisSender(self.url, kind_of(self.spec), run), BATCHING, outcomes)
 
     def receiver(self, prefetch: int) -> Receiver:
         return kind_of(self.spec).receiver(self.url, prefetch)

@@ -10,7 +10,7 @@ from typing import Any
 from ... import arguments
 from ...errors import BrokerError, UsageError
 from ...recording.entries import OVERFLOW, Health
-from ...runtime.base import LOOPBACK, NodeSpec
+from ...runtime.nodes.base import LOOPBACK, NodeSpec
 from ...waiting import wait_for
 from ..cluster import Cluster
 from ..shape import Blueprint, config_texts
@@ -48,7 +48,7 @@ class SqsCluster(Cluster):
     service: Service
 
     @staticmethod
-    def inlet(url: str, name: str, exchange: str | None = None, options: object = None) -> SqsEndpoint:
+    def publish_target(url: str, name: str, exchange: str | None = None, options: object = None) -> SqsEndpoint:
         service = Service.given(url)
         return SqsEndpoint(service, service.queue_url(_checked_name(name)))
 

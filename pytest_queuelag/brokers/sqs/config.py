@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ...runtime.base import LOOPBACK, Need, NodeSpec
+from ...runtime.nodes.base import LOOPBACK, Need, NodeSpec
 from .. import java
 from ..shape import Shape
 

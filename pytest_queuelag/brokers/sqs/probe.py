@@ -53,7 +53,7 @@ class SqsProbe:
         try:
             return replace(backlog, dead=sum(self._counts(self._dead_letters))) if self._dead_letters else backlog
         except BrokerError:
-            return replace(backlog, peril="a dead-letter queue that could not be read")
+            return replace(backlog, loss_cause="a dead-letter queue that could not be read")
 
     def _counts(self, url: str) -> list[int]:
         found = self._api("GetQueueAttributes", QueueUrl=url, AttributeNames=_COUNTS)["Attributes"]

@@ -11,7 +11,7 @@ from ..batching import BatchPublisher
 from ..clients import Outcomes
 from ..node import Node
 from ..queue import Queue
-from . import courier, probe, receiver
+from . import probe, receiver, sender
 from .api import Api
 from .service import Service
 
@@ -29,9 +29,9 @@ class SqsEndpoint:
     requests: Counter[str] = field(default_factory=Counter)
 
     def publisher(self, run: str, outcomes: Outcomes) -> BatchPublisher:
-        api = Api(self.service, courier.TIMEOUT, self.requests, courier.AT_ONCE)
-        batching = courier.FIFO if self.url.endswith(".fifo") else courier.STANDARD
-        return BatchPublisher(courier.SqsCourier(api, self.url, run), batching, outcomes)
+        api = Api(self.service, sender.TIMEOUT, self.requests, sender.AT_ONCE)
+        batching = sender.FIFO if self.url.endswith(".fifo") else sender.STANDARD
+        return BatchPublisher(sender.SqsSender(api, self.url, run), batching, outcomes)
 
     def receiver(self, prefetch: int) -> receiver.SqsReceiver:
         api = Api(self.service, receiver.TIMEOUT, self.requests)

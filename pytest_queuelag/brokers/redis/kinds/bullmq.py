@@ -98,7 +98,7 @@ class BullMQ(ListKind):
             consumers=self._count_workers(link, exact),
             retries=len(retries),
             new_retries=self.new_among(retries),
-            peril=UNCOUNTED if replies[7] > max(earlier, MOST_READ) else None,
+            loss_cause=UNCOUNTED if replies[7] > max(earlier, MOST_READ) else None,
             delayed=replies[7],
             dead=dead,
             finished=int(added or 0) - ready - working - replies[7] - dead,

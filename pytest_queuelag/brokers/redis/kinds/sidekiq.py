@@ -120,7 +120,7 @@ class Sidekiq(ListKind):
             scheduled=_count(scheduled),
             dead=_count(dead),
             oldest=age_of(first, int(clock[0]) + int(clock[1]) / 1e6) if ready else 0.0,
-            peril="the death of a Sidekiq process" if died else UNCOUNTED if retries is None else None,
+            loss_cause="the death of a Sidekiq process" if died else UNCOUNTED if retries is None else None,
         )
 
     def purge(self, link: Link) -> None:

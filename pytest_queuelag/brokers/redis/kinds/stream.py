@@ -76,13 +76,13 @@ class Stream(Kind):
                 self._lag.forget()
             backlog = self._lag.read(link, stream, group)
             self._seen = True
-            return self._with_arrivals(replace(backlog, peril=REMOVED) if replaced else backlog, added)
+            return self._with_arrivals(replace(backlog, loss_cause=REMOVED) if replaced else backlog, added)
         if not self._seen or not (stream or kind == b"none"):
             raise BrokerError(f"there is no stream {name!r} with the group {self.spec.group!r}")
         # It went while we watched, and the group with it. Whatever has been added since waits.
         self._lag.forget()
         length = stream["length"] if stream else 0
-        backlog = Backlog(total=length, ready=length, in_flight=0, lost=self._lag.lost, finished=0, peril=REMOVED)
+        backlog = Backlog(total=length, ready=length, in_flight=0, lost=self._lag.lost, finished=0, loss_cause=REMOVED)
         return self._with_arrivals(backlog, added)
 
     def purge(self, link: Link) -> None:
@@ -105,7 +105,7 @@ class Stream(Kind):
     def _with_arrivals(self, backlog: Backlog, added: int) -> Backlog:
         """A stream's count of its entries goes when the stream does."""
         if self._arrived is not None and self._added is not None:
-            self._arrived = None if backlog.peril == REMOVED else self._arrived + added - self._added
+            self._arrived = None if backlog.loss_cause == REMOVED else self._arrived + added - self._added
         self._added = added
         return replace(backlog, arrived=self._arrived, takes_counted=True)
 

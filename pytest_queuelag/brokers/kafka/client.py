@@ -1,0 +1,124 @@
+"""Requests to Kafka brokers, on kafka-python's connections and driven by their owner.
+
+KafkaAdminClient waits without a deadline and keeps asking a coordinator that has died, so it cannot serve
+while nodes fail.
+"""
+
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import kafka.errors
+import kafka.future
+from kafka.net.manager import KafkaConnectionManager
+from kafka.net.selector import NetworkSelector
+from kafka.protocol.metadata import FindCoordinatorRequest, MetadataRequest
+
+from ...errors import BrokerError
+from .servers import Servers
+
+
+def error_name(code: int) -> str:
+    return str(kafka.errors.for_code(code).message)
+
+
+def expect_ok(code: int, what: str) -> None:
+    if code:
+        raise BrokerError(f"{what}: {error_name(code)}")
+
+
+class KafkaClient:
+    def __init__(self, servers: Servers, client_id: str, timeout: float) -> None:
+        settings = servers.client_settings(client_id)
+        self._timeout = timeout
+        self._net = NetworkSelector(**settings)
+        self._manager = KafkaConnectionManager(
+            self._net,
+            receive_message_max_bytes=2**30,  # a fetch brings a whole batch, however large
+            request_timeout_ms=timeout * 1000,
+            socket_connection_setup_timeout_ms=timeout * 1000,
+            socket_connection_setup_timeout_max_ms=timeout * 1000,
+            **settings,
+        )
+        self._seeds = [broker.node_id for broker in self._manager.cluster.bootstrap_brokers()]
+        self._brokers: list[Any] = []
+        self._turn = 0
+
+    def next_node(self) -> Any:
+        """Another node each time, so that one which is cut off from its peers cannot keep misleading us."""
+        self._turn += 1
+        known = self._brokers or self._seeds
+        return known[self._turn % len(known)]
+
+    def submit(self, node: Any, request: Any) -> Any:
+        """Send a request and return its future."""
+        try:
+            return self._manager.send(request, node_id=node)
+        except kafka.errors.KafkaError as error:
+            return kafka.future.Future().failure(error)
+
+    def supports(self, request: Any) -> bool:
+        """Known once some request has been answered."""
+        versions = self._manager.broker_version_data
+        return versions is None or request.API_KEY in versions.api_versions
+
+    def poll(self, timeout: float) -> None:
+        self._net.poll(timeout_ms=max(timeout, 0) * 1000)
+
+    def ask_all(self, requests: Mapping[Any, Any]) -> list[Any]:
+        deadline = time.monotonic() + self._timeout
+        self.poll(0)  # notice connections that closed since the last request
+        futures = {node: self.submit(node, request) for node, request in requests.items()}
+        for node, future in futures.items():
+            while not future.is_done and time.monotonic() < deadline:
+                self.poll(deadline - time.monotonic())
+            if not future.succeeded():
+                why = str(future.exception)[:200] if future.is_done else "no answer"
+                raise BrokerError(f"broker {node} does not answer ({why})")
+        return [future.value for future in futures.values()]
+
+    def ask(self, node: Any, request: Any) -> Any:
+        return self.ask_all({node: request})[0]
+
+    def metadata(self, topics: Sequence[str] | None, node: Any = None) -> Any:
+        try:
+            response = self.ask(self.next_node() if node is None else node, metadata_request(topics))
+        except BrokerError:
+            self.forget_brokers()
+            raise
+        self.learn_brokers(response)
+        return response
+
+    def learn_brokers(self, metadata: Any) -> None:
+        if metadata.brokers:
+            self._manager.cluster.update_metadata(metadata)
+            self._brokers = sorted(broker.node_id for broker in metadata.brokers)
+
+    def forget_brokers(self) -> None:
+        """Go back to the addresses we were given, if the one broker that we knew of has gone."""
+        if len(self._brokers) == 1:
+            self._brokers = []
+
+    def coordinator(self, group: str, node: Any) -> int:
+        if not self._brokers:  # its id is of no use without its address
+            self.metadata([], node)
+        response = self.ask(node, FindCoordinatorRequest(key=group, key_type=0, max_version=3))
+        expect_ok(response.error_code, f"the coordinator of {group}")
+        return int(response.node_id)
+
+    def close(self) -> None:
+        self._manager.close()
+        self._net.close()
+
+
+def metadata_request(topics: Sequence[str] | None) -> Any:
+    """None asks for all topics."""
+    wanted = topics and [MetadataRequest.MetadataRequestTopic(name=topic) for topic in topics]
+    return MetadataRequest(topics=wanted, allow_auto_topic_creation=False)
+
+
+def partitions_of(metadata: Any) -> list[Any]:
+    """The partitions of the one topic that was asked for, in order."""
+    (topic,) = metadata.topics
+    expect_ok(topic.error_code, f"topic {topic.name}")
+    return sorted(topic.partitions, key=lambda partition: partition.partition_index)

@@ -1,0 +1,94 @@
+"""A user's own publish function as the place where load goes in."""
+
+import queue
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from ..brokers.clients import DUE_HEADER, ID_HEADER, RUN_HEADER, Delivery, Outcomes, Outgoing
+from ..recording.causes import EventKind, http_reason
+
+DEFAULT_CALLS_IN_FLIGHT = 200
+# After one of these the message may well be in the queue.
+_AMBIGUOUS = (500, 502, 504)
+
+
+class NotConfirmed(Exception):
+    """The broker refused a message, or gave no answer."""
+
+    def __init__(self, outcome: str, reason: str) -> None:
+        super().__init__(f"{outcome}: {reason}")
+        self.outcome = outcome
+        self.reason = reason
+
+
+def classify(result: object) -> tuple[str, str]:
+    """The outcome of a call, and its reason, from what the call returned or raised."""
+    if isinstance(result, NotConfirmed):
+        return result.outcome, result.reason
+    response = getattr(result, "response", None) if isinstance(result, Exception) else result
+    for source in (response, result):
+        status = next((s for s in (getattr(source, "status_code", None), getattr(source, "status", None)) if s), source)
+        if isinstance(status, int) and 400 <= status < 600:
+            return "unknown" if status in _AMBIGUOUS else "rejected", http_reason(int(status))
+    if isinstance(result, Exception):
+        return "unknown", type(result).__name__
+    return ("rejected", "False") if result is False else ("confirmed", "")
+
+
+@dataclass(frozen=True)
+class FunctionTarget:
+    function: Callable[[Delivery], Any]
+
+    def publisher(self, run: str, outcomes: Outcomes) -> "FunctionPublisher":
+        return FunctionPublisher(self.function, run, outcomes)
+
+
+class FunctionPublisher:
+    """Each call has a greenlet of its own, so that a slow answer holds up no other message."""
+
+    connected = True
+    problem = ""
+
+    def __init__(self, function: Callable[[Delivery], Any], run: str, outcomes: Outcomes) -> None:
+        self._function = function
+        self._run = run
+        self._outcomes = outcomes
+        self._answers: queue.Queue[tuple[int, object]] = queue.Queue()
+        self._raised: set[type] = set()
+
+    def send(self, batch: Sequence[Outgoing]) -> None:
+        for outgoing in batch:
+            threading.Thread(target=self._call, args=(outgoing,), daemon=True).start()
+
+    def pump(self, timeout: float) -> None:
+        time.sleep(0)  # lets the calls run, however little time there is
+        with suppress(queue.Empty):
+            self._settle(*self._answers.get(timeout=max(timeout, 0)))
+            while True:
+                self._settle(*self._answers.get_nowait())
+
+    def close(self) -> None:
+        pass
+
+    def _call(self, outgoing: Outgoing) -> None:
+        id, due_us, message = outgoing
+        headers = {**message.all_headers, RUN_HEADER: self._run, ID_HEADER: str(id), DUE_HEADER: str(due_us)}
+        try:
+            result = self._function(Delivery(message.body, message.key, headers, priority=message.priority))
+        except Exception as error:
+            result = error
+        self._answers.put((id, result))
+
+    def _settle(self, id: int, result: object) -> None:
+        outcome, reason = classify(result)
+        if outcome == "confirmed":
+            self._outcomes.confirmed([id])
+            return
+        getattr(self._outcomes, outcome)([id], reason)
+        if isinstance(result, Exception) and type(result) not in self._raised:
+            self._raised.add(type(result))
+            self._outcomes.note(EventKind.PUBLISH_RAISED.value, f"{type(result).__name__}: {str(result)[:300]}")

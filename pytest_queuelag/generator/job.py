@@ -1,0 +1,78 @@
+"""What the harness and the load generator tell each other."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import ClassVar, NamedTuple
+
+from ..brokers.clients import PublishTarget, Route
+from ..load.locustfile import Locustfile
+from ..load.messages import Source
+from ..load.processes import Processes
+from ..load.refusals import RefusalPolicy
+from ..load.schedule import Schedule
+from ..recording.entries import Event, Sent
+
+DEFAULT_MAX_IN_FLIGHT = 5000
+
+
+@dataclass(frozen=True)
+class LoadJob:
+    planned: ClassVar[bool] = True
+
+    publish_target: PublishTarget
+    schedule: Schedule
+    source: Source
+    run: str
+    max_in_flight: int = DEFAULT_MAX_IN_FLIGHT
+    report_interval: float = 0.2
+    on_refusal: RefusalPolicy = field(default_factory=RefusalPolicy)
+    routes: tuple[Route | None, ...] = ()  # one for each watched queue
+    processes: Processes = field(default_factory=Processes)
+
+    @property
+    def preloaded(self) -> int:
+        return self.schedule.preloaded
+
+
+@dataclass(frozen=True)
+class LocustfileJob:
+    planned: ClassVar[bool] = False
+    preloaded: ClassVar[int] = 0
+
+    file: Locustfile
+    environment: Mapping[str, str] = field(repr=False)
+    report_interval: float = 0.2
+    processes: Processes = field(default_factory=Processes)
+
+
+Job = LoadJob | LocustfileJob
+
+
+class Kind(NamedTuple):
+    """What the harness needs to know of a message that it never sees."""
+
+    type: str | None = None
+    priority: int | None = None
+    misses: tuple[int, ...] = ()  # the watched queues that it does not reach
+    stray: bool = False  # whether that is all of them
+
+
+@dataclass
+class Progress:
+    """News since the last report. `sent` is None until the clock starts."""
+
+    sent: Sent | None = None
+    kinds: list[tuple[int, Kind]] = field(default_factory=list)  # of the ids whose kind is not the plain one
+    due_times: list[float] = field(default_factory=list)  # of the next ids, where no schedule gives them
+    issued: int = 0  # how many have been sent or shed
+    confirmed: list[int] = field(default_factory=list)
+    confirmed_at: list[float] = field(default_factory=list)  # NaN before the clock starts
+    rejected: list[int] = field(default_factory=list)
+    unknown: list[int] = field(default_factory=list)
+    shed: list[int] = field(default_factory=list)
+    abandoned: list[int] = field(default_factory=list)  # still in flight when told to stop
+    events: list[Event] = field(default_factory=list)
+    connected: bool = False
+    problem: str = ""
+    settled: int = 0  # in all
+    finished: bool = False  # every message has been sent and answered

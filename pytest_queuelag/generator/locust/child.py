@@ -1,0 +1,32 @@
+"""The load generator's process: a locust runner with one ScheduledUser."""
+
+import locust.env  # isort: skip  (first, so that gevent patches the process before any client loads)
+
+import os
+import traceback
+
+from ...runtime.processes.child import Parent
+from ..pacer import Pacer
+from .users import ScheduledUser
+
+
+def main() -> None:
+    parent = Parent()
+
+    class Publisher(ScheduledUser):
+        pacer = Pacer(parent.job, parent.send)
+
+    def die(exception: BaseException, **_: object) -> None:
+        """locust would log the error and run the task again."""
+        traceback.print_exception(exception)
+        os._exit(1)
+
+    parent.listen(lambda order: getattr(Publisher.pacer, order[0])(*order[1:]))
+    environment = locust.env.Environment(user_classes=[Publisher])
+    environment.events.user_error.add_listener(die)  # type: ignore[no-untyped-call]
+    runner = environment.create_local_runner()
+    runner.start(user_count=1, spawn_rate=1)
+    assert runner.spawning_greenlet is not None
+    runner.spawning_greenlet.join()
+    runner.user_greenlets.join()
+    os._exit(0)

@@ -1,0 +1,127 @@
+"""Keeps each message from when it is sent until it has its outcome, and applies the refusal policy."""
+
+import heapq
+import math
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+from ..brokers.clients import Outgoing
+from ..load.refusals import RefusalPolicy
+from ..recording.causes import EventKind
+from ..recording.entries import OUTCOMES, Event
+from .job import Progress
+
+PRESSURE_LASTS = 1.0
+
+
+class Outbox:
+    def __init__(
+        self, policy: RefusalPolicy, now: Callable[[], float], timed: Callable[[], bool], lanes: int = 1
+    ) -> None:
+        self._lanes = lanes  # generators, each taken to send as much as this one
+        self.news = Progress()
+        self.in_flight: dict[int, Outgoing] = {}  # those that wait for another try too
+        self.totals = dict.fromkeys((*OUTCOMES, "refusals"), 0)
+        self.reasons: Counter[str] = Counter()  # of each refusal, and each message without an answer
+        self.throttle_time = 0.0
+        self._policy = policy
+        self._now = now
+        self._timed = timed
+        self._retries: list[tuple[float, int]] = []  # a heap of (when, id)
+        self._attempts: dict[int, int] = {}
+        self._last_refusal = -math.inf
+        self._backlog = 0  # the last reading, with what was confirmed since
+
+    @property
+    def settled(self) -> int:
+        return sum(self.totals.values()) - self.totals["refusals"]
+
+    @property
+    def _expected(self) -> int:
+        return self._backlog + len(self.in_flight) * self._lanes
+
+    def read(self, backlog: int) -> None:
+        self._backlog = backlog
+
+    def allowance(self) -> float:
+        """How many more messages the policy lets out now."""
+        limit = self._policy.throttle_above
+        return math.inf if limit is None else max(0, math.ceil((limit - self._expected) / self._lanes))
+
+    def admit(self, batch: list[Outgoing]) -> list[Outgoing]:
+        """Take messages on, and return those that the policy does not shed."""
+        if self._policy.shed_below is None:
+            self.in_flight.update({outgoing[0]: outgoing for outgoing in batch})
+            return batch
+        for outgoing in batch:
+            if self._expendable(outgoing) and self._under_pressure():
+                self._settle("shed", [outgoing.id])
+            else:
+                self.in_flight[outgoing.id] = outgoing
+        return [outgoing for outgoing in batch if outgoing.id in self.in_flight]
+
+    def due_again(self) -> list[Outgoing]:
+        again = []
+        while self._retries and self._retries[0][0] <= self._now():
+            again.append(self.in_flight[heapq.heappop(self._retries)[1]])
+        return again
+
+    def close(self) -> None:
+        self._settle("rejected", [id for _, id in self._retries])
+        self.news.abandoned = sorted(self.in_flight)
+        self.unknown(self.news.abandoned, "still unconfirmed when the run ended")
+
+    def confirmed(self, ids: Sequence[int]) -> None:
+        self._backlog += len(ids) * self._lanes
+        self.news.confirmed_at += [self._now() if self._timed() else math.nan] * len(ids)
+        self._settle("confirmed", ids)
+
+    def rejected(self, ids: Sequence[int], reason: str) -> None:
+        if not ids:
+            return
+        self._note_once(EventKind.REFUSED, reason)
+        self.reasons[reason] += len(ids)
+        self.totals["refusals"] += len(ids)
+        self._last_refusal = now = self._now()
+        for id in ids:
+            attempt = self._attempts[id] = self._attempts.get(id, 0) + 1
+            if attempt < self._policy.attempts and not self._expendable(self.in_flight[id]):
+                heapq.heappush(self._retries, (now + self._policy.pause(attempt), id))
+            else:
+                self._settle("rejected", [id])
+
+    def unknown(self, ids: Sequence[int], reason: str) -> None:
+        """These are not sent again: the broker may have them, and a second copy would be our duplicate."""
+        if ids:
+            self._note_once(EventKind.UNKNOWN, reason)
+            self.reasons[reason] += len(ids)
+            self._settle("unknown", ids)
+
+    def throttled(self, seconds: float) -> None:
+        self.throttle_time += seconds
+
+    def note(self, kind: str, detail: str = "") -> None:
+        self.news.events.append(
+            Event(at=round(self._now() if self._timed() else 0.0, 4), kind=str(kind), detail=detail)
+        )
+
+    def _note_once(self, kind: str, detail: str) -> None:
+        if not any((event.kind, event.detail) == (kind, detail) for event in self.news.events):
+            self.note(kind, detail)
+
+    def _settle(self, outcome: str, ids: Sequence[int]) -> None:
+        self.totals[outcome] += len(ids)
+        getattr(self.news, outcome).extend(ids)
+        for id in ids:
+            self.in_flight.pop(id, None)
+        if self._attempts:
+            for id in ids:
+                self._attempts.pop(id, None)
+
+    def _expendable(self, outgoing: Outgoing) -> bool:
+        return (outgoing.message.priority or 0) < (self._policy.shed_below or 0)
+
+    def _under_pressure(self) -> bool:
+        limit = self._policy.shed_above
+        too_long = limit is not None and self._expected >= limit
+        return too_long or self._now() - self._last_refusal < PRESSURE_LASTS

@@ -1,0 +1,213 @@
+"""Sends each message when it is due, whatever became of the earlier ones."""
+
+import time
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from ..brokers.clients import Outgoing, requests_of
+from ..brokers.message import Message
+from ..load.messages import only_message
+from ..recording.entries import Sent
+from .job import Kind, LoadJob, Progress
+from .lanes import Lane
+from .outbox import Outbox
+
+# Sends are at least this far apart, and what falls due in between goes out together. It adds up to that much to
+# a latency, and saves the broker a disk write for each message.
+TICK = 0.005
+LONGEST_WAIT = 0.02
+BATCH = 500  # at most this many between two looks at the confirms
+BYTES_IN_FLIGHT = 256 * 2**20
+FLAT_OUT = 0.9  # a generator that spends more of its time sending is itself the limit, even at its cap
+LATE = 0.5  # a message that we, not the broker, delay by more than this is late
+_PLAIN = Kind()
+_outgoing = partial(tuple.__new__, Outgoing)  # a third of the cost of calling the class
+
+
+class Pacer:
+    def __init__(
+        self,
+        job: LoadJob,
+        report: Callable[[Progress], None],
+        clock: Callable[[], float] = time.monotonic,
+        *,
+        lane: int = 0,
+        lanes: int = 1,
+    ) -> None:
+        self._job = job
+        self._lane = Lane(job.schedule, lane, lanes)
+        self._max_in_flight = max(1, len(range(lane, job.max_in_flight, lanes)))
+        self._report = report
+        self._clock = clock
+        self._origin: float | None = None
+        self._preloading = False
+        self._stopped = False
+        self._next = 0  # the first of this lane's messages not yet sent
+        self._ahead: list[float] = []  # due times from there on
+        self._bytes = self._late = self._most_in_flight = 0
+        self._held = self._yielded = self._stall = 0.0
+        self._excused = 0.0  # how much of the present delay is not the generator's doing
+        self._cpu_at_start = self._resume_below = 0.0
+        self._only = only_message(job.source)
+        self._last_message: Message | None = None
+        self._last_kind: Kind | None = None
+        self._outbox = Outbox(
+            job.on_refusal, lambda: clock() - (self._origin or 0), lambda: self._origin is not None, lanes
+        )
+        self._publisher = job.publish_target.publisher(job.run, self._outbox)
+
+    def preload(self) -> None:
+        self._preloading = True
+
+    def start(self, origin: float) -> None:
+        self._cpu_at_start = time.process_time()
+        self._origin = origin
+
+    def align(self, origin: float) -> None:
+        self._origin = origin
+
+    def cut(self, time: float) -> None:
+        self._lane.cut(time)
+        del self._ahead[max(0, self._lane.total - self._next) :]
+
+    def backlog(self, total: int) -> None:
+        self._outbox.read(total)
+
+    def stop(self) -> None:
+        self._stopped = True
+
+    def run(self) -> None:
+        next_report = next_step = previous = self._clock()
+        reported, worked = None, 0.0
+        try:
+            while not self._stopped:
+                if (began := self._clock()) >= next_step or len(self._outbox.in_flight) < self._resume_below:
+                    self._resume_below = 0.0
+                    next_step = began + self._step(began - previous, worked)
+                    previous, worked = began, self._clock() - began
+                self._publisher.pump(next_step - self._clock())
+                preloaded = self._outbox.settled >= self._lane.preloaded
+                state = (self._publisher.connected, self._origin, preloaded, self._finished)
+                if self._clock() >= next_report or state != reported:
+                    interval = self._job.report_interval  # by the run's clock, so that all lanes report together
+                    reported, next_report = state, self._clock() + interval - self._now % interval
+                    self._flush()
+            self._outbox.close()
+            self._flush()
+        finally:
+            self._publisher.close()
+
+    @property
+    def _now(self) -> float:
+        return 0.0 if self._origin is None else self._clock() - self._origin
+
+    @property
+    def _finished(self) -> bool:
+        return self._origin is not None and self._outbox.settled >= max(self._lane.total, self._next)
+
+    def _step(self, gap: float, worked: float) -> float:
+        """Send what is due and fits. Returns how long there is nothing to do.
+
+        The previous step began `gap` seconds ago, and took `worked` of them.
+        """
+        schedule, now = self._lane, self._now
+        if self._publisher.connected and (again := self._outbox.due_again()):
+            self._publisher.send(again)
+        if len(self._ahead) < BATCH and (first := self._next + len(self._ahead)) < schedule.total:
+            self._ahead += schedule.due(np.arange(first, min(first + 4 * BATCH, schedule.total))).tolist()
+        if self._origin is None:
+            owed = min(BATCH, schedule.preloaded - self._next) if self._preloading else 0
+            return 0 if owed and self._send(owed, late_if_due_before=0) == BATCH else TICK
+        owed = min(BATCH, bisect_right(self._ahead, now))
+        if not owed:
+            self._excused = 0.0
+            return min(LONGEST_WAIT, self._ahead[0] - now) if self._ahead else LONGEST_WAIT
+        self._stall = max(self._stall, min(gap, now - self._ahead[0]))
+        at_once = owed > 1 and self._ahead[0] == self._ahead[owed - 1]  # a preload cannot be on time
+        allowed = int(min(owed, self._outbox.allowance()))
+        count = self._send(allowed, now - self._excused - LATE)
+        if count < allowed and worked < FLAT_OUT * gap:
+            self._held += gap
+            self._excused += gap
+        elif allowed < owed:
+            self._yielded += gap
+            self._excused += gap
+        elif at_once:
+            self._excused += gap
+        elif count == owed < BATCH:
+            self._excused = 0.0
+        if count < allowed and self._publisher.connected:  # at the cap: a twentieth of it free ends the wait
+            self._resume_below = len(self._outbox.in_flight) * 19 / 20
+        return 0 if count == BATCH else TICK
+
+    def _send(self, owed: int, late_if_due_before: float) -> int:
+        """Returns how many of them were sent or shed."""
+        in_flight = self._outbox.in_flight
+        room = self._max_in_flight - len(in_flight) if self._publisher.connected else 0
+        ids = self._lane.ids(self._next, min(owed, room))
+        if not (messages := self._messages(ids)):
+            return 0
+        dues = self._ahead[: len(messages)]
+        del self._ahead[: len(messages)]
+        self._next += len(messages)
+        self._note_kinds(ids, messages)
+        wanted = list(map(_outgoing, zip(ids, [round(due * 1e6) for due in dues], messages, strict=False)))
+        if batch := self._outbox.admit(wanted):
+            self._bytes += sum([len(message.body) for _, _, message in batch])
+            self._late += min(len(batch), bisect_left(dues, late_if_due_before))
+            self._most_in_flight = max(self._most_in_flight, len(in_flight))
+            self._publisher.send(batch)
+        return len(messages)
+
+    def _messages(self, ids: range) -> list[Message]:
+        """For as many of the ids as BYTES_IN_FLIGHT allows, by the mean size so far."""
+        room = BYTES_IN_FLIGHT - len(self._outbox.in_flight) * self._bytes // max(self._next, 1)
+        if self._only is not None:
+            return [self._only] * min(len(ids), room // max(len(self._only.body), 1) + 1)
+        messages = []
+        for id in ids:
+            if room < 0:
+                break
+            messages.append(message := self._job.source(id))
+            room -= len(message.body)
+        return messages
+
+    def _note_kinds(self, ids: range, messages: list[Message]) -> None:
+        for id, message in zip(ids, messages, strict=False):
+            if message is not self._last_message:
+                misses = tuple(n for n, route in enumerate(self._job.routes) if route and not route(message))
+                kind = Kind(message.type, message.priority, misses, 0 < len(misses) == len(self._job.routes))
+                self._last_message, self._last_kind = message, None if kind == _PLAIN else kind
+            if self._last_kind:
+                self._outbox.news.kinds.append((id, self._last_kind))
+            elif message is self._only:
+                return
+
+    def _flush(self) -> None:
+        outbox = self._outbox
+        news, outbox.news = outbox.news, Progress()
+        news.connected, news.problem = self._publisher.connected, self._publisher.problem
+        news.issued, news.settled, news.finished = self._next, outbox.settled, self._finished
+        if self._origin is not None:
+            now = self._now
+            news.sent = Sent(
+                at=round(now, 4),
+                due=self._lane.due_by(now),
+                sent=self._next - outbox.totals["shed"],
+                **outbox.totals,
+                reasons=dict(outbox.reasons),
+                requests=requests_of(self._job.publish_target),
+                most_in_flight=self._most_in_flight,
+                throttled=round(outbox.throttle_time, 3),
+                yielded=round(self._yielded, 3),
+                bytes=self._bytes,
+                late=self._late,
+                held=round(self._held, 3),
+                cpu=round(time.process_time() - self._cpu_at_start, 3),
+                stall=round(self._stall, 3),
+            )
+            self._stall = 0.0
+        self._report(news)

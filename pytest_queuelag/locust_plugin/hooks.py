@@ -1,0 +1,39 @@
+"""Joins locust's events."""
+
+import logging
+from typing import Any
+
+import locust
+from locust.runners import MasterRunner, WorkerRunner
+
+from ..brokers import LISTINGS
+from ..generator.locust.worker import LocustWorker
+from .lifecycle import Lifecycle
+from .options import add_options
+
+_events: Any = locust.events
+_conductors: list[Lifecycle] = []
+
+
+def _on_init(environment: Any, **_: object) -> None:
+    if environment.parsed_options is None:  # locust as a library, as under pytest
+        return
+    if environment.parsed_options.loglevel.upper() != "DEBUG":
+        # They log every connection, and the run records what matters of that.
+        for name in (name for listing in LISTINGS.values() for name in listing.loggers):
+            logging.getLogger(name).setLevel(logging.CRITICAL)
+    if not isinstance(environment.runner, MasterRunner):
+        LocustWorker(environment)
+    if not isinstance(environment.runner, WorkerRunner) and Lifecycle.is_wanted(environment):
+        _conductors.append(Lifecycle(environment))
+
+
+def _on_quitting(**_: object) -> None:
+    """Added on import, so that it comes after the locustfile's own listeners, which may set an exit code too."""
+    for lifecycle in _conductors:
+        lifecycle.set_exit_code()
+
+
+_events.init_command_line_parser.add_listener(add_options)
+_events.init.add_listener(_on_init)
+_events.quitting.add_listener(_on_quitting)

@@ -1,0 +1,130 @@
+"""One alert of the user's rules files, with the recording rules that it depends on."""
+
+import difflib
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from .. import arguments
+from ..errors import UsageError
+from . import promql
+from .promql import Expression, Selector
+from .promtool import Promtool
+
+LARGEST_FILE = 2**20
+
+RulesFiles = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+
+
+@dataclass(frozen=True)
+class Rule:
+    fields: Mapping[str, Any]
+    expression: Expression
+
+    @property
+    def hold(self) -> float:
+        return promql.duration(self.fields.get("for") or "0") or 0.0
+
+
+class Alert:
+    """All the rules of that name: a warning and a critical one often share it."""
+
+    def __init__(self, name: str, rules: Sequence[Mapping[str, Any]]) -> None:
+        self.name = name
+        self._recorded: dict[str, list[Mapping[str, Any]]] = {}
+        for fields in rules:
+            if fields.get("record"):
+                self._recorded.setdefault(fields["record"], []).append(fields)
+        self._reach: dict[str, float] = {}
+        self.rules: list[Rule] = []  # each after those that it reads
+        own = [self._include(fields) for fields in rules if fields.get("alert") == name]
+        if not own:
+            names = sorted({fields["alert"] for fields in rules if fields.get("alert")})
+            nearest = difflib.get_close_matches(name, names, n=10, cutoff=0)
+            raise UsageError(f"the rules have no alert {name!r}. They have: {', '.join(nearest) or 'none'}")
+        self.holds = [rule.hold for rule, _ in own]
+        self.reach = min(reach for _, reach in own)  # the seconds until the windows are full
+        self.span = max(rule.hold + reach for rule, reach in own)  # the seconds of data that one firing rests on
+
+    @property
+    def selectors(self) -> list[Selector]:
+        return list({s.text: s for rule in self.rules for s in rule.expression.selectors}.values())
+
+    @property
+    def shortest_window(self) -> float | None:
+        return min((window for rule in self.rules for window in rule.expression.windows), default=None)
+
+    @property
+    def obstacle(self) -> str | None:
+        if not self.selectors:
+            return "it reads no metric"
+        return next(filter(None, (rule.expression.obstacle for rule in self.rules)), None)
+
+    def records(self, selector: Selector) -> bool:
+        return selector.metric in self._recorded
+
+    def stretched(self, factor: float) -> list[dict[str, object]]:
+        kept = ("alert", "record", "for", "keep_firing_for", "labels")
+        return [
+            {
+                **{key: rule.fields[key] for key in kept if rule.fields.get(key)},
+                "expr": rule.expression.with_rates_times(factor),
+            }
+            for rule in self.rules
+        ]
+
+    def _include(self, fields: Mapping[str, Any]) -> tuple[Rule, float]:
+        rule = Rule(fields, promql.parse(fields["expr"]))
+        reach = max((s.reach + self._reach_of(s.metric or "") for s in rule.expression.selectors), default=0.0)
+        self.rules.append(rule)
+        return rule, reach
+
+    def _reach_of(self, metric: str) -> float:
+        if metric not in self._reach:
+            self._reach[metric] = 0.0  # a rule may read its own result
+            self._reach[metric] = max((self._include(f)[1] for f in self._recorded.get(metric, ())), default=0.0)
+        return self._reach[metric]
+
+
+class _TextLoader(yaml.SafeLoader):
+    """Prometheus reads `no` and `1.10` as text."""
+
+
+_TextLoader.yaml_implicit_resolvers = {
+    first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith((":merge", ":null"))]
+    for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+}
+
+
+def read_alert(files: RulesFiles, name: str, promtool: Promtool) -> Alert:
+    paths = files if isinstance(files, list | tuple) and files else [files]
+    return Alert(arguments.text("name", name), [rule for path in paths for rule in _rules_in(path, promtool)])
+
+
+def _rules_in(path: object, promtool: Promtool) -> Iterator[Mapping[str, Any]]:
+    if not isinstance(path, str | os.PathLike):
+        raise arguments.refuse("rules_file", path, "the path of a Prometheus rules file, or a list of them")
+    try:
+        with Path(path).open("rb") as file:
+            content = file.read(LARGEST_FILE + 1)
+    except OSError as error:
+        raise UsageError(f"cannot read the rules file {path}: {error.strerror}") from None
+    if len(content) > LARGEST_FILE:
+        raise UsageError(f"the rules file {path} is larger than 1 MiB: split it")
+    try:
+        text = content.decode("utf-8-sig")
+        documents = list(yaml.load_all(text, _TextLoader))
+    except (ValueError, yaml.YAMLError, RecursionError) as error:
+        raise UsageError(f"the rules file {path} is not YAML: {error}") from None
+    specs = [d.get("spec") or {} for d in documents if isinstance(d, dict) and d.get("kind") == "PrometheusRule"]
+    for source in [yaml.safe_dump(spec) for spec in specs] or [text]:
+        if complaint := promtool.complaint(source):
+            raise UsageError(f"promtool refuses the rules file {path}: {complaint}")
+    for document in filter(None, specs or documents[:1]):  # of a plain file, Prometheus reads only the first
+        for group in filter(None, document.get("groups") or ()):
+            for rule in filter(None, group.get("rules") or ()):
+                yield {**rule, "labels": {**(group.get("labels") or {}), **(rule.get("labels") or {})}}

@@ -1,0 +1,261 @@
+"""A finished run, with its measures and the means to judge it."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+from .. import arguments
+from ..analysis.checks.gate import judge_all
+from ..analysis.diagnosis.finding import Finding
+from ..analysis.diagnosis.rules import diagnose
+from ..analysis.evidence.summary import summary
+from ..analysis.measures.backlog import BacklogSummary, backlog_of
+from ..analysis.measures.counts import Counts, counts_of
+from ..analysis.measures.curves import Curves
+from ..analysis.measures.drain import drain_time
+from ..analysis.measures.durations import Durations, durations
+from ..analysis.measures.flow import AlarmSpan, Blockage, alarm_spans, blockages
+from ..analysis.measures.time_lag import time_lag, time_lag_by_partition
+from ..analysis.verdict import Check, Verdict, as_checks, worst_first
+from ..analysis.verdict_list import Verdicts
+from ..analysis.windows import Stretch, faults, name_of, named, under_load
+from ..errors import ChecksFailed, Inconclusive, UsageError
+from . import history as file
+from .entries import Event, FaultSpan, Judgement, PhaseSpan, Setup
+from .history import History
+
+Row = tuple[str, str]
+OnJudged = Callable[["Recording", list[Verdict]], str]
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> str:
+    width = max((len(label) for label, _ in rows), default=0) + 2
+    return "\n".join(label.ljust(width) + text.replace("\n", "\n" + " " * width) for label, text in rows)
+
+
+class Recording:
+    """Immutable. Times are in seconds, rates per second, and None is unknown.
+
+    With several queues, checks and findings cover each on its own, and measures are asked of one: `run[queue]`.
+    """
+
+    def __init__(
+        self,
+        *histories: History,
+        on_judged: OnJudged | None = None,
+        run: Sequence[History] = (),
+    ):
+        """`run` has the histories of all the run's queues, where this recording is the part for one of them."""
+        self._histories = histories
+        self._run = tuple(run) or histories
+        self._on_judged = on_judged
+        self._verdicts: list[Verdict] = []
+        self._on_read: Callable[[], None] | None = None
+        self._curves_by_queue: dict[str, Curves] = {}  # shared with its parts and its tracked copies
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "Recording":
+        histories, judgements = file.load(Path(path))
+        loaded = cls(*histories)
+        loaded._verdicts = [Verdict(j.status, j.message, j.check, j.budgets, j.evidence) for j in judgements]
+        return loaded
+
+    def save(self, path: str | os.PathLike[str], verdicts: Iterable[Verdict] | None = None) -> None:
+        """With these verdicts, by default its own."""
+        self._note_read()
+        judgements = [
+            Judgement(status=v.status, message=v.message, check=v.check, budgets=v.budgets, evidence=v.evidence)
+            for v in (self._verdicts if verdicts is None else verdicts)
+        ]
+        file.save(self._histories, Path(path), judgements)
+
+    def __repr__(self) -> str:
+        return f"<recording of {', '.join(self.queues)}, {self._histories[0].end:.1f} s>"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Recording) and self._histories == other._histories
+
+    def __getitem__(self, queue: object) -> "Recording":
+        """The part for one queue, given as itself or by its name in `queues`."""
+        name = getattr(queue, "name", queue)
+        label = f"{name}/{getattr(queue, 'group', None) or getattr(getattr(queue, 'cluster', None), 'broker', '')}"
+        return self.queues[label if label in self.queues else arguments.choice("the queue", name, self.queues)]
+
+    def includes(self, other: "Recording") -> bool:
+        return any(other._histories[0] is history for history in self._histories)
+
+    def tracked(self, on_read: Callable[[], None]) -> "Recording":
+        """A copy for a test, which calls `on_read` when a measure or a verdict of it is read, or when it is saved."""
+        copy = self._sharing_curves(self._histories, self._on_judged, on_read)
+        copy._verdicts = self._verdicts
+        return copy
+
+    def judge(self, *checks: Check) -> Verdicts:
+        """One verdict for each check, in a list that is true only if there is one and all passed.
+
+        With several queues, a check passes only if it does on each.
+        """
+        return Verdicts([judge_all(check, self._all_curves) for check in as_checks(checks)], self._on_read)
+
+    def expect(self, *checks: Check) -> Verdicts:
+        """Judge all the checks, and raise an AssertionError that shows them all unless each passes."""
+        __tracebackhide__ = True
+        if not checks:
+            raise UsageError("expect() needs at least one check, such as checks.lag_bounded()")
+        self._note_read()
+        verdicts = self.judge(*checks)
+        report = self._keep(self, verdicts)
+        if all(verdicts):
+            return verdicts
+        rows = self.rows(verdicts) + ([("report", report)] if report else [])
+        raise (ChecksFailed if any(v.status == "fail" for v in verdicts) else Inconclusive)("\n" + aligned(rows))
+
+    def rows(self, verdicts: list[Verdict]) -> list[Row]:
+        """Labelled lines for a report: the verdicts, worst first, any findings, and the quality of the evidence."""
+        several = len(self._histories) > 1
+        findings = [] if all(verdicts) else self.findings
+        return [
+            *((verdict.status.upper(), verdict.message) for verdict in worst_first(verdicts)),
+            *(("why", f"{f.code}{f' ({f.queue})' if several else ''}: {f.message}") for f in findings),
+            *(
+                ("load", f"{c.setup.queue}: " * several + summary(c))
+                for c in self._all_curves
+                if c.evidence.arrivals_known or not several
+            ),
+        ]
+
+    @cached_property
+    def queues(self) -> "dict[str, Recording]":
+        if len(self._histories) == 1:
+            return {self._histories[0].setup.queue: self}
+        return {h.setup.queue: self._sharing_curves([h], self._keep, self._on_read) for h in self._histories}
+
+    @property
+    def verdicts(self) -> Verdicts:
+        """Those that `expect` has given, also before it was saved."""
+        return Verdicts(self._verdicts)
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [found for recording in self.queues.values() for found in recording._findings]
+
+    @property
+    def curves(self) -> Curves:
+        return self._curves
+
+    @property
+    def faults(self) -> dict[str, FaultSpan]:
+        """By the names that `during=` and `after=` take."""
+        self._note_read()
+        return faults(self._histories[0])
+
+    @property
+    def history(self) -> History:
+        if len(self._histories) > 1:
+            raise UsageError(f"this run has the queues {list(self.queues)}, and a sum would hide one: ask run[queue]")
+        self._note_read()
+        return self._histories[0]
+
+    @property
+    def setup(self) -> Setup:
+        return self.history.setup
+
+    @property
+    def phases(self) -> tuple[PhaseSpan, ...]:
+        return self.setup.phases
+
+    @property
+    def events(self) -> tuple[Event, ...]:
+        return self.history.all(Event)
+
+    @property
+    def alarms(self) -> list[AlarmSpan]:
+        return alarm_spans(self._curves)
+
+    @property
+    def blocked(self) -> list[Blockage]:
+        """When publishers could not get their messages in, and why."""
+        return blockages(self._curves)
+
+    @property
+    def counts(self) -> Counts:
+        return counts_of(self._curves)
+
+    @property
+    def requests(self) -> dict[str, int]:
+        """The harness's API requests by action, where the broker charges for them."""
+        return dict(self._curves.ledger.requests)
+
+    @property
+    def backlog(self) -> BacklogSummary:
+        return backlog_of(self._curves)
+
+    @property
+    def time_lag(self) -> Durations:
+        return time_lag(self._curves)
+
+    @property
+    def time_lag_by_partition(self) -> dict[int, Durations]:
+        """Always inferred from the broker's progress."""
+        return time_lag_by_partition(self._curves)
+
+    @property
+    def publish_latency(self) -> Durations:
+        return durations(self.history, "publish_latency")
+
+    @property
+    def handling_time(self) -> Durations:
+        return durations(self.history, "handling")
+
+    @property
+    def end_to_end(self) -> Durations:
+        """From a message's due time until the witness found its result in the output queue."""
+        self._note_read()
+        return Durations(part for history in self._histories for part in durations(history, "end_to_end").parts)
+
+    def drain_time(self, after: Stretch | None = None) -> float | None:
+        """From the end of a phase or a fault, by default of the load. None if the backlog was not seen to drain."""
+        name = name_of("after", after)
+        return drain_time(self._curves, None if name is None else named(self.history, "after", name))
+
+    def throughput(self, during: Stretch | None = None) -> float | None:
+        """Messages finished a second in a phase or a fault, by default while the load ran."""
+        name = name_of("during", during)
+        return self._curves.finish_rate(
+            under_load(self.history) if name is None else named(self.history, "during", name)
+        )
+
+    def _keep(self, judged: "Recording", verdicts: list[Verdict]) -> str:
+        """Gives the place of the report that will show them."""
+        self._verdicts += [verdict for verdict in verdicts if verdict not in self._verdicts]
+        return self._on_judged(judged, verdicts) if self._on_judged else ""
+
+    @cached_property
+    def _findings(self) -> list[Finding]:
+        return [replace(found, queue=self.setup.queue) for found in diagnose(self._curves)]
+
+    @property
+    def _curves(self) -> Curves:
+        return self._curves_of(self.history)
+
+    @property
+    def _all_curves(self) -> list[Curves]:
+        return [self._curves_of(history) for history in self._histories]
+
+    def _curves_of(self, history: History) -> Curves:
+        if (name := history.setup.queue) not in self._curves_by_queue:
+            self._curves_by_queue[name] = Curves(history, self._run)
+        return self._curves_by_queue[name]
+
+    def _sharing_curves(
+        self, histories: Sequence[History], on_judged: OnJudged | None, on_read: Callable[[], None] | None
+    ) -> "Recording":
+        other = Recording(*histories, on_judged=on_judged, run=self._run)
+        other._on_read, other._curves_by_queue = on_read, self._curves_by_queue
+        return other
+
+    def _note_read(self) -> None:
+        if self._on_read:
+            self._on_read()

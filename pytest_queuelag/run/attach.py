@@ -1,0 +1,77 @@
+"""Waits until the consumers that a run started are attached to their queue."""
+
+import time
+from collections.abc import Callable
+
+from ..brokers.clients import Backlog
+from ..brokers.queue import Queue
+from ..consumers.base import ConsumerHandle
+from ..consumers.membership import SESSION_WAIT, Membership
+from ..errors import BrokerError, HarnessError
+from ..recording.entries import Sample
+from ..waiting import wait_for
+
+ATTACH_TIMEOUT = 60.0
+UNSEEN_START = 2.0  # for programs of which nothing shows when they are ready
+
+Reader = Callable[[], Backlog | Sample | None]
+
+
+def await_attached(queue: Queue, consumers: ConsumerHandle, read: Reader, *, workers: bool) -> None:
+    """`read` gives the latest reading of the queue, and `workers` is whether the consumers are the harness's own."""
+    membership = consumers.membership
+    counted = None if membership else _counted_by_broker(queue, consumers, read, workers)
+
+    def attached() -> bool:
+        if counted:
+            return consumers.attached(counted)
+        return (
+            _hold_partitions(consumers, membership, workers)
+            if membership and consumers.count
+            else consumers.attached(lambda: True)
+        )
+
+    def alive() -> None:
+        if problem := consumers.failure() or next(iter(consumers.exits()), None):
+            raise HarnessError(queue.cluster.redact(problem))
+
+    what = f"{consumers.count} consumer(s) to attach to {queue.name}"
+    timeout = ATTACH_TIMEOUT + (SESSION_WAIT if membership and membership.may_have_dead else 0)
+    try:
+        wait_for(what, attached, timeout=timeout, guard=alive)
+    except BrokerError as error:
+        raise HarnessError(f"{error}\n{consumers.log_tail()}".strip()) from None
+
+
+def _hold_partitions(consumers: ConsumerHandle, membership: Membership, workers: bool) -> bool:
+    """Raises a BrokerError with the reason, while the group shows that the consumers do not hold its partitions."""
+    says_so = consumers.attached(lambda: True)
+    needs_no_broker = consumers.attached(lambda: False)  # a program that has written its ready= text
+    if not says_so and not workers:
+        return False
+    try:
+        obstacle = membership.obstacle(consumers.count, may_stay_out=needs_no_broker)
+    except BrokerError:
+        if (workers and not membership.had_members) or (needs_no_broker and not membership.may_have_dead):
+            return says_so
+        raise
+    if obstacle:
+        raise BrokerError(obstacle)
+    return says_so
+
+
+def _counted_by_broker(queue: Queue, consumers: ConsumerHandle, read: Reader, workers: bool) -> Callable[[], bool]:
+    since = time.monotonic()
+    # During a run, the latest sample may still count programs that have just been killed.
+    outdated = read() if queue.traits.counts_consumers and consumers.count and not workers else None
+
+    def counted() -> bool:
+        if not queue.traits.counts_consumers:
+            listeners = consumers.count if workers or not consumers.count else queue.listeners()
+            return time.monotonic() - since >= UNSEEN_START if listeners is None else listeners >= consumers.count
+        reading = read()
+        if reading is None or reading.total is None or reading is outdated:
+            return workers
+        return (reading.consumers or 0) >= consumers.count
+
+    return counted

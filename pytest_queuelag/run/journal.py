@@ -1,0 +1,161 @@
+"""Collects one queue's entries as they arrive from the generator, the consumers and the sampler."""
+
+import math
+import threading
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from ..brokers.clients import JobCounts
+from ..brokers.faults import Fault
+from ..consumers.pool import PoolReport
+from ..generator.job import Progress
+from ..load.schedule import AnySchedule, Ids
+from ..recording.causes import EventKind
+from ..recording.entries import End, Entry, Event, FaultSpan, Health, Jobs, Sample, Sent, Setup, Witnessed, Worked
+from ..recording.history import History
+from .ledger import MessageLedger
+from .share import Share
+
+MAX_PROBLEMS = 10  # different reasons for a failed attempt that are kept
+
+
+class Journal:
+    def __init__(self, schedule: AnySchedule, index: int, interval: float, redact: Callable[[str], str]) -> None:
+        self.interval = interval  # seconds between readings
+        self.origin: float | None = None  # when the load began, on the monotonic clock
+        self.sample: Sample | None = None  # the latest of each
+        self.sent: Sent | None = None
+        self.workers = PoolReport()
+        self._ledger = MessageLedger(schedule)
+        self.share = Share(index, schedule)
+        self._redact = redact
+        self._entries: list[Entry] = []
+        self._lock = threading.Lock()
+        self._timings_drained = 0.0
+        self._problems: set[str] = set()
+
+    @property
+    def now(self) -> float:
+        return self.clock(time.monotonic())
+
+    def clock(self, moment: float) -> float:
+        """A moment of the monotonic clock on the run's timeline, where all before the load is 0."""
+        return 0.0 if self.origin is None else round(max(0.0, moment - self.origin), 4)
+
+    def add(self, entry: Entry) -> None:
+        with self._lock:
+            self._entries.append(entry)
+
+    def since(self, count: int) -> list[Entry]:
+        with self._lock:
+            return self._entries[count:]
+
+    def event(self, kind: str, detail: str = "", at: float | None = None) -> None:
+        self.add(Event(at=self.now if at is None else at, kind=str(kind), detail=self._redact(detail)))
+
+    def read(self, sample: Sample) -> None:
+        self.add(sample)
+        self.sample = sample
+
+    def published(self, progress: Progress) -> None:
+        with self._lock:
+            progress = self.share.of(progress)
+            self._ledger.published(progress, self.share.missing(progress))
+            self._entries += [replace(event, detail=self._redact(event.detail)) for event in progress.events]
+            if progress.sent:
+                self._entries.append(progress.sent)
+                self.sent = progress.sent
+            if self.now - self._timings_drained > max(1.0, 2 * self._ledger.timings.width):
+                self._timings_drained = self.now
+                self._entries += self._ledger.timings.drain()
+
+    def worked(self, report: PoolReport) -> None:
+        self.workers = report
+        if self.origin is None:
+            return
+        self._note_problems(report.problems)
+        with self._lock:
+            self._ledger.handled(report.attempts, self.origin)
+            self._entries.append(
+                Worked(
+                    at=self.clock(report.at),
+                    workers=report.workers,
+                    processed=self._ledger.finished - self._ledger.duplicated,
+                    repeated=self._ledger.duplicated,
+                    failed=self._ledger.failed,
+                    busy=round(report.busy, 3),
+                    slip=round(report.slip, 3),
+                )
+            )
+
+    def died(self, id: int | None, reason: str) -> None:
+        with self._lock:
+            self._ledger.died(id, reason)
+
+    def witnessed(self, id: int) -> None:
+        with self._lock:
+            self._ledger.witnessed(id, self.now)
+
+    def witnessed_all(self, ids: Ids, asked_at: float) -> None:
+        """Keep the answer of a function witness that was called at `asked_at`."""
+        with self._lock:
+            self._ledger.witnessed_all(ids, self.now)
+            self._entries.append(Witnessed(at=asked_at, processed=self._ledger.witnessed_count, polled=True))
+
+    def note_witnessed(self) -> None:
+        """Keep the count that an output queue has reached."""
+        self.add(Witnessed(at=self.now, processed=self._ledger.witnessed_count))
+
+    def jobs(self, counts: JobCounts, at: float) -> None:
+        self._note_problems(counts.errors)
+        self.add(Jobs(at=at, succeeded=counts.succeeded, failed=counts.failed, shared=counts.shared))
+
+    def unwitnessed(self) -> int:
+        with self._lock:
+            return self._ledger.unwitnessed()
+
+    def health(self, reading: Health) -> None:
+        if reading != Health():
+            self.add(replace(reading, at=self.now))
+
+    def fault(self, fault: Fault, end: float) -> None:
+        """Put a fault on the timeline if it overlaps the run."""
+        assert self.origin is not None
+        if fault.began is None or (fault.ended or math.inf) < self.origin or self.clock(fault.began) > end:
+            return
+        self.add(
+            FaultSpan(
+                kind=fault.kind,
+                node=fault.node,
+                serial=fault.serial,
+                start=self.clock(fault.began),
+                effect=fault.took_effect and self.clock(fault.took_effect),
+                end=fault.ended and self.clock(fault.ended),
+            )
+        )
+
+    def close(
+        self,
+        setup: Setup,
+        end: float,
+        dead_letters_seen: bool = False,
+        witnessed: bool = False,
+        counted_dead: int = 0,
+        **balance: Any,
+    ) -> History:
+        """`balance` holds the fields of the Ledger that come from the broker."""
+        with self._lock:
+            ledger = self._ledger.close(
+                end, setup, dead_letters_seen=dead_letters_seen, witnessed=witnessed, counted_dead=counted_dead
+            )
+            ledger = replace(ledger, **balance)
+            return History([setup, *self._entries, *self._ledger.timings.drain(), ledger, End(at=end)])
+
+    def _note_problems(self, problems: Sequence[str]) -> None:
+        for problem in problems:
+            if problem not in self._problems and len(self._problems) < MAX_PROBLEMS:
+                self._problems.add(problem)
+                self.event(EventKind.ATTEMPT_FAILED, problem)

@@ -1,0 +1,206 @@
+"""Follows every message of a run, at three bytes each."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..analysis.evidence.known import Evidence
+from ..consumers.work import Outcome
+from ..consumers.worker import FOREIGN, Attempt, Row
+from ..generator.job import Progress
+from ..load.schedule import AnySchedule, Ids
+from ..recording.entries import Ledger, Setup
+from .timings import TimingBook
+
+_FLAGS = 13
+CONFIRMED, REJECTED, UNKNOWN, SHED, ABANDONED, ELSEWHERE = (1 << bit for bit in range(6))
+TAKEN, FAILED, PROCESSED, DISCARDED, DEAD, WITNESSED, TAPPED = (1 << bit for bit in range(6, _FLAGS))
+ANSWERED = CONFIRMED | REJECTED | UNKNOWN | SHED
+_CHUNK = 2**18
+
+
+class MessageLedger:
+    def __init__(self, schedule: AnySchedule) -> None:
+        self.timings = TimingBook(schedule)
+        self.finished = 0  # attempts that succeeded, duplicates and foreign messages included
+        self.failed = self.duplicated = 0
+        self.witnessed_count = 0  # different messages, without those that the broker did not confirm
+        self._schedule = schedule
+        self._state = np.zeros(schedule.total, dtype=np.uint16)
+        self._foreign = self._out_of_order = self._witnessed_again = 0
+        self._latest: dict[int, int] = {}  # lane -> the highest id processed
+        self._deaths: Counter[str] = Counter()
+        self._nameless_deaths: Counter[str] = Counter()
+        self._nameless_discards = self._issued = 0
+        self._tapped: list[tuple[int, float]] = []
+
+    def published(self, progress: Progress, elsewhere: Sequence[int] = ()) -> None:
+        if (short := self._schedule.total - len(self._state)) > 0:  # a locustfile's load has no known size
+            self._state = np.pad(self._state, (0, short + len(self._state)))
+        self.timings.learn(progress.kinds)
+        confirmed, moments = _ids(progress.confirmed), np.array(progress.confirmed_at)
+        self._state[confirmed] |= CONFIRMED
+        self._state[_ids(progress.rejected)] |= REJECTED
+        self._state[_ids(progress.unknown)] |= UNKNOWN
+        not_here = _ids([*progress.rejected, *progress.unknown, *elsewhere])
+        self.witnessed_count -= int((self._state[not_here] & WITNESSED > 0).sum())
+        self._state[_ids(progress.shed)] |= SHED
+        self._state[_ids(progress.abandoned)] |= ABANDONED
+        self._state[_ids(elsewhere)] |= ELSEWHERE
+        timed = ~np.isnan(moments)
+        self.timings.since_due("publish_latency", confirmed[timed], moments[timed])
+        if progress.sent:  # for all that is known, these would have taken longer still
+            self.timings.since_due("publish_latency", _ids(progress.unknown), progress.sent.at, open=True)
+        self._issued = progress.issued
+        self._time_tapped()
+
+    def handled(self, attempts: Sequence[Row], origin: float) -> None:
+        table = np.array(attempts, dtype=np.float64).reshape(-1, len(Attempt._fields))
+        ids, outcomes, lanes = (table[:, column].astype(np.int64) for column in (0, 3, 4))
+        taken, ended = table[:, 1] - origin, table[:, 2] - origin
+        ours, processed = (ids != FOREIGN) & (ids < len(self._state)), outcomes == Outcome.PROCESSED
+        discarded = (outcomes == Outcome.GIVEN_UP) | (outcomes == Outcome.DROPPED)
+        failed = (outcomes == Outcome.FAILED) | (outcomes == Outcome.GIVEN_UP)
+        self.finished += int(processed.sum())
+        self.failed += int(failed.sum())
+        self._foreign += int((~ours & processed).sum())
+        self._nameless_discards += int((~ours & discarded).sum())
+        self._state[ids[ours & discarded]] |= DISCARDED
+        self._state[ids[ours & failed]] |= FAILED
+
+        new = self._mark(ids, ours, TAKEN)
+        self.timings.since_due("time_lag", ids[new], taken[new])
+        done = ours & processed
+        self.timings.durations("handling", ids[done], (ended - taken)[done])
+        new = self._mark(ids, done, PROCESSED)
+        self.duplicated += int(done.sum()) - len(new)
+        for id, lane in zip(ids[new].tolist(), lanes[new].tolist(), strict=True):
+            if id < self._latest.get(lane, 0):
+                self._out_of_order += 1
+            else:
+                self._latest[lane] = id
+
+    def died(self, id: int | None, reason: str) -> None:
+        if id is None:
+            self._nameless_deaths[reason] += 1
+        elif id < len(self._state) and not self._state[id] & (DEAD | PROCESSED):
+            self._deaths[reason] += 1
+            self._state[id] |= DEAD
+
+    def witnessed(self, id: int, at: float) -> None:
+        """One message has come out at the other end."""
+        if 0 <= id < len(self._state):
+            if self._state[id] & WITNESSED:
+                self._witnessed_again += 1
+            else:
+                self._tapped.append((id, at))
+                self.witnessed_count += not self._state[id] & (UNKNOWN | REJECTED | ELSEWHERE)
+            self._state[id] |= WITNESSED
+
+    def witnessed_all(self, ids: Ids, at: float) -> None:
+        """All that have been processed so far, each as often as it was."""
+        known = ids[(ids >= 0) & (ids < len(self._state))]
+        distinct = np.unique(known)
+        new = distinct[self._state[distinct] & WITNESSED == 0]
+        self._state[new] |= WITNESSED | TAPPED
+        self.timings.since_due("end_to_end", new, at)
+        self._witnessed_again = len(known) - len(distinct)
+        self.witnessed_count += int((self._state[new] & (UNKNOWN | REJECTED | ELSEWHERE) == 0).sum())
+
+    def unwitnessed(self) -> int:
+        return sum(int((state & (CONFIRMED | WITNESSED | DEAD) == CONFIRMED).sum()) for _, state in self._chunks())
+
+    def close(
+        self,
+        at: float,
+        setup: Setup,
+        *,
+        dead_letters_seen: bool = False,
+        witnessed: bool = False,
+        counted_dead: int = 0,
+    ) -> Ledger:
+        """Give the messages that are still on their way their age so far, and draw up the ledger.
+
+        `counted_dead` is from a broker that only counts its dead letters. They are taken to be this run's.
+        """
+        tally = sum(
+            (np.bincount(s, minlength=2**_FLAGS) for _, s in self._chunks()), np.zeros(2**_FLAGS, dtype=np.int64)
+        )
+
+        def count(having: int, lacking: int = 0) -> int:
+            states = np.arange(2**_FLAGS)
+            return int(tally[(states & having == having) & (states & lacking == 0)].sum())
+
+        # The user's own producer or an earlier stage need not pass our headers on. Then messages can be counted,
+        # but not told apart.
+        known = Evidence.planned(setup)
+        passed_on = setup.producer != "harness" or not known.arrivals_known
+        anonymous = passed_on and not count(TAKEN) and not witnessed
+        by_count = max(0, self._foreign - (setup.initial_backlog or 0)) if anonymous else 0
+        nameless = self._nameless_deaths if passed_on else Counter()
+        thrown_away = max(0, self._nameless_discards - nameless["rejected"]) if anonymous else 0
+        self._time_the_rest(at, time_lag=known.workers and known.arrivals_known and not anonymous)
+        done = WITNESSED if witnessed else PROCESSED
+        ended = done | PROCESSED | DISCARDED | DEAD
+        given_up = min(counted_dead, count(CONFIRMED | DISCARDED | FAILED, lacking=done))
+        nameless = nameless + Counter(delivery_limit=counted_dead - given_up)
+        return Ledger(
+            confirmed=count(CONFIRMED),
+            rejected=count(REJECTED),
+            unknown=count(UNKNOWN),
+            shed=count(SHED),
+            processed=count(done) + by_count,
+            duplicated=self._witnessed_again if witnessed else self.duplicated,
+            out_of_order=self._out_of_order,
+            foreign=self._foreign - by_count,
+            failing=count(FAILED),
+            dead_lettered=dict(self._deaths + nameless + Counter(rejected=given_up)) if dead_letters_seen else None,
+            discarded=count(CONFIRMED, lacking=done | DEAD) - count(CONFIRMED, lacking=ended) + thrown_away - given_up,
+            unfinished=max(0, count(CONFIRMED, lacking=ended) - by_count - nameless.total() - thrown_away),
+            doubtful=count(UNKNOWN, lacking=ended),
+            witnessed=witnessed,
+            anonymous=anonymous,
+            priorities=self.timings.priorities(self._issued),
+        )
+
+    def _time_tapped(self) -> None:
+        ids = _ids([id for id, _ in self._tapped])
+        self.timings.since_due("end_to_end", ids, np.array([at for _, at in self._tapped]))
+        self._state[ids] |= TAPPED
+        self._tapped = []
+
+    def _time_the_rest(self, at: float, *, time_lag: bool) -> None:
+        self._time_tapped()
+        due = self._schedule.due_by(at)
+        tapped = any((state & TAPPED).any() for _, state in self._chunks())
+        for first, state in self._chunks():
+            owed = state[: max(0, due - first)]
+            unanswered = owed & (ANSWERED | ELSEWHERE) == 0
+            expected = unanswered | (owed & (CONFIRMED | ABANDONED) > 0)
+            self.timings.since_due("publish_latency", first + np.flatnonzero(unanswered), at, open=True)
+            if time_lag:
+                self.timings.since_due(
+                    "time_lag", first + np.flatnonzero(expected & (owed & TAKEN == 0)), at, open=True
+                )
+            if tapped:
+                self.timings.since_due(
+                    "end_to_end", first + np.flatnonzero(expected & (owed & TAPPED == 0)), at, open=True
+                )
+
+    def _mark(self, ids: Ids, chosen: NDArray[np.bool_], flag: int) -> Ids:
+        """Set a flag on the chosen ids. Returns, in order, the places of those that did not have it yet."""
+        places = np.flatnonzero(chosen)
+        distinct, firsts = np.unique(ids[places], return_index=True)
+        new: Ids = places[np.sort(firsts[self._state[distinct] & flag == 0])]
+        self._state[distinct] |= flag
+        return new
+
+    def _chunks(self) -> Iterator[tuple[int, NDArray[np.uint16]]]:
+        for first in range(0, len(self._state), _CHUNK):
+            yield first, self._state[first : first + _CHUNK]
+
+
+def _ids(ids: Sequence[int]) -> Ids:
+    return np.array(ids, dtype=np.int64)

@@ -1,0 +1,212 @@
+"""A run's arguments, all checked before anything starts."""
+
+import inspect
+import os
+import platform
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from importlib.metadata import version
+from typing import Any
+
+from msgspec.structs import replace
+
+from .. import arguments
+from ..analysis.verdict import Check, as_checks
+from ..arguments import Duration
+from ..brokers.clients import Delivery, Route, every_message
+from ..brokers.queue import Queue, Target
+from ..consumers.base import Consumers
+from ..consumers.workers import Workers
+from ..errors import UsageError
+from ..generator.function import DEFAULT_CALLS_IN_FLIGHT, FunctionTarget
+from ..generator.job import DEFAULT_MAX_IN_FLIGHT, Job, LoadJob, LocustfileJob
+from ..load.locustfile import LearnedSchedule, Locustfile
+from ..load.messages import Messages, source_of
+from ..load.phases import Phase
+from ..load.processes import Processes, processes_of
+from ..load.refusals import RefusalPolicy, give_up
+from ..load.schedule import Schedule
+from ..recording.entries import ConsumerSetup, Setup
+from ..runtime.processes.child import send_by_value
+from .readings import described
+from .witness import Output, Witness, checked_witness
+
+SAMPLE_INTERVAL = 0.2
+MAX_SAMPLES = 18_000  # a load of over an hour is sampled less often
+MAX_QUEUES = 32
+
+Load = Phase | Sequence[Phase] | Locustfile
+ConsumersByQueue = Consumers | Mapping[Queue, Consumers | None] | None
+
+
+@dataclass(frozen=True)
+class QueuePlan:
+    queue: Queue
+    label: str
+    consumers: Consumers | None
+    route: Route | None  # None if the harness cannot tell what arrives there
+    witness: Output | Callable[[], Iterable[int | str]] | None
+
+    @property
+    def has_workers(self) -> bool:
+        return isinstance(self.consumers, Workers)
+
+
+class Plan:
+    def __init__(
+        self,
+        target: Target,
+        load: Load,
+        consumers: ConsumersByQueue = None,
+        messages: Messages | None = None,
+        drain: Duration | None = None,
+        *,
+        expect: Check | Sequence[Check] | None = None,
+        seed: int = 0,
+        max_in_flight: int | None = None,
+        on_refusal: RefusalPolicy | None = None,
+        publish: Callable[[Delivery], Any] | None = None,
+        witness: Witness | Mapping[Queue, Witness] | None = None,
+        processes: int | Processes = 1,
+        stop_early: bool = False,
+    ) -> None:
+        if not isinstance(target, Target):
+            raise arguments.refuse("queue", target, "a queue or an exchange from a cluster fixture")
+        if on_refusal is not None and not isinstance(on_refusal, RefusalPolicy):
+            raise arguments.refuse("on_refusal", on_refusal, "give_up(), retry(), throttle(...) or shed(...)")
+        if publish is not None and (not callable(publish) or inspect.iscoroutinefunction(publish)):
+            raise arguments.refuse("publish", publish, "a plain function of one message")
+        self.target = target
+        self.locustfile = load if isinstance(load, Locustfile) else None
+        if self.locustfile and (messages, max_in_flight, on_refusal, publish) != (None,) * 4:
+            raise UsageError(
+                "a locustfile is the producer: messages=, max_in_flight=, on_refusal= and publish= do not apply"
+            )
+        self.schedule = LearnedSchedule(load.duration, seed) if isinstance(load, Locustfile) else Schedule(load, seed)
+        self.source = source_of(messages)
+        self.publish = publish
+        self.producer = "locustfile" if self.locustfile else "function" if publish else "harness"
+        self.processes = processes_of(processes)
+        self.stop_early = stop_early
+        self.on_refusal = on_refusal or give_up()
+        if max_in_flight is None:
+            max_in_flight = DEFAULT_CALLS_IN_FLIGHT if publish else DEFAULT_MAX_IN_FLIGHT
+        self.max_in_flight = arguments.whole("max_in_flight", max_in_flight, low=1, high=1_000_000)
+        self.drain = None if drain is None else arguments.seconds("drain", drain, zero=True)
+        self.interval = max(SAMPLE_INTERVAL, self.schedule.duration / MAX_SAMPLES)
+        self.checks = () if expect is None else as_checks([expect] if isinstance(expect, Check) else expect)
+        if expect is not None and not self.checks:
+            raise UsageError(
+                "expect= is empty, so nothing would be judged: give it checks, such as checks.lag_bounded()"
+            )
+        if stop_early and not self.checks:
+            raise UsageError("stop_early= needs the checks as expect=")
+        for check in self.checks:
+            check.validate(self.schedule.spans)
+        self.queues = self._queues(_consumers_by_queue(target, consumers), witness)
+        if self.producer == "harness" and self.schedule.total:
+            target.require_publishable()
+        for check in self.checks:
+            for plan in self.queues:
+                if plan.route:
+                    check.require_support(replace(described(plan.queue), producer=self.producer))
+
+    def job(self, run: str) -> Job:
+        if self.locustfile:
+            environment = self.queues[0].queue.environment(in_container=False)
+            return LocustfileJob(self.locustfile, environment, self.interval, self.processes)
+        assert isinstance(self.schedule, Schedule)
+        send_by_value(self.publish)
+        publish_target = FunctionTarget(self.publish) if self.publish else self.target.endpoint
+        routes = tuple(None if queue.route is every_message else queue.route for queue in self.queues)
+        return LoadJob(
+            publish_target,
+            self.schedule,
+            self.source,
+            run,
+            self.max_in_flight,
+            self.interval,
+            self.on_refusal,
+            routes,
+            self.processes,
+        )
+
+    def setup(self, plan: QueuePlan, initial_backlog: int | None) -> Setup:
+        queue, cluster = plan.queue, plan.queue.cluster
+        return replace(
+            described(queue),
+            queue=plan.label,
+            phases=self.schedule.spans,
+            consumers=plan.consumers.setup if plan.consumers else ConsumerSetup(),
+            producer=self.producer,
+            arrivals_known=plan.route is not None,
+            initial_backlog=initial_backlog,
+            sample_interval=self.interval,
+            limits=queue.limits(),
+            started=datetime.now(UTC).isoformat(timespec="seconds"),
+            settings={
+                "seed": self.schedule.seed,
+                "max_in_flight": self.max_in_flight,
+                "processes": self.processes.count,
+                "drain": self.drain,
+                "nodes": len(cluster.nodes),
+                "runtime": cluster.shape.runtime,
+                "image": cluster.shape.image,
+            },
+            versions={
+                cluster.broker: cluster.version,
+                "python": platform.python_version(),
+                **{name: version(name) for name in ("pytest-queuelag", "locust")},
+                **{f"{name} client" if name == cluster.broker else name: version(name) for name in cluster.clients},
+            },
+            machine={"system": platform.system(), "architecture": platform.machine(), "cpus": os.cpu_count()},
+        )
+
+    def _queues(self, consumers: Mapping[Queue, Consumers | None], witness: object) -> list[QueuePlan]:
+        witnesses = (
+            witness if isinstance(witness, Mapping) else {} if witness is None else {next(iter(consumers)): witness}
+        )
+        if strangers := [queue for queue in witnesses if queue not in consumers]:
+            raise UsageError(f"witness= names {strangers[0]}, which is not one of this run's queues")
+        names, plans = Counter(queue.name for queue in consumers), []
+        for queue, those in consumers.items():
+            those = those and those.suited_to(queue)
+            if isinstance(those, Workers) and queue.cluster.shape.url and not (queue.ours or queue.borrowed):
+                raise UsageError(
+                    f"Workers would take the messages of {queue.name!r}, which belongs to an existing broker. "
+                    "Leave consumers= out to watch its own, or use a queue from queue()."
+                )
+            route = self.target.route_to(queue)
+            if self.locustfile and (route is not every_message or not self.locustfile.enqueues):
+                route = None
+            seen = checked_witness(witnesses[queue]) if queue in witnesses else None
+            if seen and self.locustfile:
+                raise UsageError("a witness needs the harness's ids, which a locustfile does not send: use publish=")
+            if isinstance(seen, Output) and any(seen.queue is watched for watched in consumers):
+                raise UsageError(f"the witness reads {seen.queue.name!r} itself, so it cannot be in consumers= too")
+            label = queue.name if names[queue.name] == 1 else f"{queue.name}/{queue.group or queue.cluster.broker}"
+            plans.append(QueuePlan(queue, label, those, route, seen))
+        if len({plan.label for plan in plans}) < len(plans):
+            raise UsageError("consumers= names the same queue twice")
+        return plans
+
+
+def _consumers_by_queue(target: Target, consumers: ConsumersByQueue) -> dict[Queue, Consumers | None]:
+    """Every queue that the load reaches is watched, whether or not it is named."""
+    reached = target.queues()
+    if not isinstance(consumers, Mapping):
+        if consumers is not None and len(reached) != 1:
+            raise UsageError(f"{target} leads to {len(reached)} queues: give consumers= a dict with one entry for each")
+        consumers = dict.fromkeys(reached, consumers)
+    for queue, those in consumers.items():
+        if not isinstance(queue, Queue) or not isinstance(those, Consumers | None):
+            raise arguments.refuse(
+                "consumers", those, "Workers, Command, Container or None, or a dict of those by queue"
+            )
+    named = {(queue.cluster, queue.name) for queue in consumers}
+    found = {**{queue: None for queue in reached if (queue.cluster, queue.name) not in named}, **consumers}
+    if not 0 < len(found) <= MAX_QUEUES:
+        raise UsageError(f"a run watches from 1 to {MAX_QUEUES} queues, and {target} leads to {len(found)}")
+    return found

@@ -1,0 +1,97 @@
+"""A queue's probe, whose readings become the samples of a recording."""
+
+from dataclasses import replace
+from typing import Protocol, runtime_checkable
+
+from ..brokers.clients import Backlog, requests_of
+from ..brokers.queue import Queue
+from ..recording.entries import Sample, Setup
+
+
+@runtime_checkable
+class HasJobFramework(Protocol):
+    def jobs_in_progress(self) -> int:
+        """How many of the queue's jobs the framework's workers say that they hold, acknowledged or not."""
+
+
+def described(queue: Queue) -> Setup:
+    """The part of a set-up that a queue knows without asking its broker."""
+    return Setup(
+        broker=queue.cluster.broker,
+        queue=queue.name,
+        kind=queue.kind,
+        group=queue.group,
+        partitions=queue.partitions,
+        phases=(),
+        staleness=queue.staleness,
+        count_age=queue.count_age,
+        prefetches=queue.traits.prefetches,
+        loses_taken=queue.traits.loses_taken,
+        has_alarms=queue.cluster.has_alarms,
+        lacks=queue.traits.lacks,
+    )
+
+
+class Readings:
+    """Delayed and dead messages count from the lowest that was read of them: the rest are not this run's."""
+
+    def __init__(self, queue: Queue) -> None:
+        self.dead: int | None = None
+        self.vanished = 0
+        self.loss_causes: list[str] = []
+        self._queue = queue
+        self._endpoint = queue.endpoint
+        self._probe = self._endpoint.probe()
+        self._lowest: dict[str, int] = {}
+
+    @property
+    def requests(self) -> dict[str, int]:
+        return requests_of(self._endpoint)
+
+    def take(self, *, exact: bool = False) -> Backlog:
+        """An exact reading is the broker's alone, since the ledger and the broker's counters are compared with it."""
+        backlog = self._probe.read_exact() if exact else self._with_jobs_in_progress(self._probe.read())
+        for name in ("delayed", "dead"):
+            if (count := getattr(backlog, name)) is not None:
+                self._lowest[name] = min(count, self._lowest.get(name, count))
+        if backlog.dead is not None:
+            self.dead = max(self.dead or 0, self._rise(backlog, "dead"))
+        self.vanished += backlog.vanished
+        if backlog.loss_cause and backlog.loss_cause not in self.loss_causes:
+            self.loss_causes.append(backlog.loss_cause)
+        return backlog
+
+    def sample(self, backlog: Backlog, at: float) -> Sample:
+        return Sample(
+            at=at,
+            total=backlog.total,
+            ready=backlog.ready,
+            in_flight=backlog.in_flight,
+            consumers=backlog.consumers,
+            dropped=backlog.lost,
+            ends=backlog.ends,
+            positions=backlog.positions,
+            oldest=backlog.oldest,
+            written=backlog.written,
+            arrived=backlog.arrived,
+            takes_counted=backlog.takes_counted,
+            unordered=backlog.unordered,
+            retries=backlog.new_retries,
+            delayed=self._rise(backlog, "delayed") if self._queue.traits.delays_load else 0,
+            removed=(self.dead or 0) + self.vanished,
+            error=backlog.error and self._queue.cluster.redact(backlog.error),
+        )
+
+    def close(self) -> None:
+        self._probe.close()
+
+    def _with_jobs_in_progress(self, backlog: Backlog) -> Backlog:
+        """A job that is acknowledged and still running is in flight."""
+        if backlog.total is None or backlog.in_flight is None or not isinstance(self._queue, HasJobFramework):
+            return backlog
+        acknowledged = max(0, self._queue.jobs_in_progress() - backlog.in_flight)
+        return replace(backlog, total=backlog.total + acknowledged, in_flight=backlog.in_flight + acknowledged)
+
+    def _rise(self, backlog: Backlog, name: str) -> int:
+        count: int | None = getattr(backlog, name)
+        return 0 if count is None else count - self._lowest[name]

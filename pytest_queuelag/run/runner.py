@@ -1,0 +1,165 @@
+"""What the `queuelag` fixture gives."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, TypedDict, Unpack
+
+from .. import arguments
+from ..analysis.baseline import measures as baseline_measures
+from ..analysis.baseline.file import Entry
+from ..analysis.capacity.result import Capacity, needed_rate
+from ..analysis.capacity.scaling import Scaling
+from ..analysis.verdict import Check
+from ..arguments import Duration
+from ..brokers.clients import Delivery
+from ..brokers.queue import Queue, Target
+from ..consumers.base import Consumers
+from ..load.messages import Messages
+from ..load.processes import Processes
+from ..load.refusals import RefusalPolicy
+from ..recording.entries import Setup
+from ..recording.recording import Recording
+from .capacity import Searcher, SearchOptions
+from .live import LiveRun, Observer
+from .plan import ConsumersByQueue, Load, Plan
+from .witness import Witness
+
+
+class Options(TypedDict, total=False):
+    expect: Check | Sequence[Check]
+    seed: int
+    max_in_flight: int
+    on_refusal: RefusalPolicy
+    publish: Callable[[Delivery], Any]
+    witness: Witness | Mapping[Queue, Witness]
+    processes: int | Processes
+    stop_early: bool
+
+
+class Queuelag:
+    def __init__(self, observer: Observer, metrics: str = "") -> None:
+        self._metrics = metrics
+        self._observer = observer
+        self._runs: dict[LiveRun, str] = {}  # with the load as it was planned
+        self._searches: list[tuple[baseline_measures.Measures, Setup]] = []
+        self._searched = False
+
+    @property
+    def recordings(self) -> list[Recording]:
+        """Of this test's runs that have ended."""
+        return [run.recording for run in self._runs if run.ended]
+
+    @property
+    def has_unentered_run(self) -> bool:
+        return not all(run.entered for run in self._runs)
+
+    @property
+    def all_unread(self) -> bool:
+        """Whether a run went on to its end, and the test has judged or read no run and made no search."""
+        unread = {run.unread for run in self._runs}
+        return True in unread and False not in unread and not self._searched
+
+    @property
+    def measures(self) -> Entry:
+        """What a baseline keeps of this test's runs and searches."""
+        ended = [(run.untracked, load) for run, load in self._runs.items() if run.untracked]
+        runs = [baseline_measures.of_run(recording, load) for recording, load in ended]
+        setups = [queue.setup for recording, _ in ended for queue in recording.queues.values()]
+        return baseline_measures.entry_of(
+            [*(measures for measures, _ in self._searches), *runs], [*(setup for _, setup in self._searches), *setups]
+        )
+
+    def start(
+        self,
+        queue: Target,
+        load: Load,
+        consumers: ConsumersByQueue = None,
+        messages: Messages | None = None,
+        drain: Duration | None = None,
+        **options: Unpack[Options],
+    ) -> LiveRun:
+        """A run as a context manager, for tests that act while it goes on."""
+        __tracebackhide__ = True
+        for name in options:
+            arguments.choice("an option of the run", name, Options.__annotations__)
+        plan = Plan(queue, load, consumers, messages, drain, **options)
+        live = LiveRun(plan, self._observer, self._metrics)
+        self._runs[live] = baseline_measures.load_of(
+            plan.schedule.spans, "locustfile" if plan.locustfile else "harness"
+        )
+        return live
+
+    def run(
+        self,
+        queue: Target,
+        load: Load,
+        consumers: ConsumersByQueue = None,
+        messages: Messages | None = None,
+        drain: Duration | None = None,
+        **options: Unpack[Options],
+    ) -> Recording:
+        """Send the load, wait up to `drain` for the backlog to go, and return what was recorded."""
+        __tracebackhide__ = True
+        with self.start(queue, load, consumers, messages, drain, **options) as live:
+            pass
+        return live.recording
+
+    def capacity(
+        self,
+        queue: Queue,
+        consumers: Consumers | None = None,
+        expect: Check | Sequence[Check] = (),
+        **options: Unpack[SearchOptions],
+    ) -> Capacity:
+        """Find the highest steady rate at which lag is bounded and the checks in `expect` hold."""
+        __tracebackhide__ = True
+        searcher = Searcher(queue, consumers, expect, options, self._observer, self._metrics)
+        self._conclude(found := searcher.capacity())
+        self._keep(searcher, {"capacity": found})
+        return found
+
+    def headroom(
+        self,
+        queue: Queue,
+        consumers: Consumers | None = None,
+        expect: Check | Sequence[Check] = (),
+        *,
+        peak: float,
+        factor: float = 1,
+        **options: Unpack[SearchOptions],
+    ) -> Capacity:
+        """Raise an AssertionError unless the same holds at `factor` times the peak rate. It stops once it knows."""
+        __tracebackhide__ = True
+        searcher = Searcher(queue, consumers, expect, options, self._observer, self._metrics)
+        self._conclude(found := searcher.capacity(needed_rate(peak, factor)))
+        found.require()
+        return found
+
+    def scaling(
+        self,
+        queue: Queue,
+        consumers: Consumers,
+        expect: Check | Sequence[Check] = (),
+        *,
+        counts: Iterable[int],
+        target: float | None = None,
+        **options: Unpack[SearchOptions],
+    ) -> Scaling:
+        """Find the capacity at each count of consumers. With a target, raise an AssertionError if none sustains it."""
+        __tracebackhide__ = True
+        searcher = Searcher(queue, consumers, expect, options, self._observer, self._metrics)
+        counts = list(counts) if isinstance(counts, Iterator) else counts
+        self._conclude(curve := searcher.scaling(counts, target))
+        # A count that was added for the target may be another one next time.
+        self._keep(searcher, {f"capacity with {n}": point for n, point in curve.points.items() if n in counts})
+        if target is not None:
+            curve.require()
+        return curve
+
+    def _conclude(self, result: Capacity | Scaling) -> None:
+        self._searched = True
+        self._observer.concluded(result)
+
+    def _keep(self, searcher: Searcher, found: Mapping[str, Capacity]) -> None:
+        if searcher.last:
+            measures = {label: baseline_measures.of_capacity(capacity) for label, capacity in found.items()}
+            self._searches.append((measures, searcher.last.setup))

@@ -1,0 +1,1 @@
+"""Where broker nodes run: in Docker containers, or as local processes."""

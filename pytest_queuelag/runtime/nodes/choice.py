@@ -1,0 +1,39 @@
+"""Which runtime a cluster gets."""
+
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from ...errors import BrokerError
+from ..processes.state_dir import StateDir
+from .base import Runtime
+
+
+@cache
+def chosen(setting: str) -> str:
+    if setting != "auto":
+        return setting
+    from .engine import engine_version
+
+    with suppress(BrokerError):
+        engine_version()
+        return "docker"
+    return "process"
+
+
+def new_runtime(kind: str, state_dir: StateDir) -> Runtime:
+    if kind == "docker":
+        from .engine import engine
+
+        engine()  # without one, the plot could never be cleared
+    return runtime_on(state_dir.resource_dir(kind))
+
+
+def runtime_on(resource_dir: Path) -> Runtime:
+    if resource_dir.name.startswith("docker-"):
+        from .containers import ContainerRuntime
+
+        return ContainerRuntime(resource_dir)
+    from .local import ProcessRuntime
+
+    return ProcessRuntime(resource_dir)

@@ -1,0 +1,121 @@
+"""Broker nodes as processes of this user, each in a folder of its own, on loopback."""
+
+import os
+import signal
+import socket
+import subprocess
+from collections import deque
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from ...errors import BrokerError
+from ...waiting import wait_for
+from ..processes.tree import Tree, detach
+from .base import LOOPBACK, NodeSpec, Program
+
+_NOT_INHERITED = ("RABBITMQ_", "KAFKA_", "QUEUELAG_", "ERL_")  # those are meant for the machine's own brokers
+
+
+class ProcessHost:
+    def __init__(self, spec: NodeSpec, resource_dir: Path) -> None:
+        self._spec = spec
+        self._folder = resource_dir / spec.name
+        self._log = resource_dir / f"{spec.name}.log"
+        self._tree = Tree(resource_dir / f"{spec.name}.tree")
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith(_NOT_INHERITED)}
+        self._env = {**inherited, "TMPDIR": str(self._folder), **spec.env}
+
+    def install(self) -> None:
+        self._folder.mkdir()
+        for name, text in self._spec.files.items():
+            (self._folder / name).touch(0o600)
+            (self._folder / name).write_text(text, encoding="utf-8")
+
+    def running(self) -> bool:
+        return self._tree.first() is not None
+
+    def frozen(self) -> bool:
+        first = self._tree.first()
+        return first is not None and first.status() == psutil.STATUS_STOPPED
+
+    def logs(self, lines: int) -> str:
+        with self._log.open(encoding="utf-8", errors="replace") as log:
+            return "".join(deque(log, lines))
+
+    def exec(self, argv: Sequence[str], timeout: float) -> str:
+        try:
+            done = subprocess.run(
+                argv, env=self._env, cwd=self._folder, stdin=subprocess.DEVNULL, capture_output=True, timeout=timeout
+            )
+        except (OSError, subprocess.TimeoutExpired) as error:
+            raise BrokerError(f"could not run {argv[0]} for {self._spec.name}: {error}") from None
+        output = (done.stdout + done.stderr).decode(errors="replace").strip()
+        if done.returncode:
+            raise BrokerError(f"{argv[0]} exited with {done.returncode} on {self._spec.name}: {output}")
+        return output
+
+    def start(self) -> None:
+        assert self._spec.command
+        self._log.touch()
+        self._tree.started(detach(self._spec.command, {**self._env, **self._tree.mark()}, self._folder, self._log))
+
+    def stop(self, timeout: float) -> None:
+        with suppress(BrokerError, psutil.Error):
+            if first := self._tree.first():
+                first.terminate()
+            wait_for("it to stop", lambda: not self.running(), timeout=timeout)
+        self.kill()
+
+    def kill(self) -> None:
+        members = self._tree.members()
+        self._tree.kill()
+        wait_for(f"{self._spec.name} to end", lambda: not any(map(_holds_on, members)), timeout=30)
+
+    def freeze(self) -> None:
+        self._tree.signal(signal.SIGSTOP)
+
+    def thaw(self) -> None:
+        self._tree.signal(signal.SIGCONT)
+
+    def await_ports(self) -> None:
+        def listens() -> bool:
+            with suppress(OSError):
+                for port in self._spec.ports:
+                    socket.create_connection((LOOPBACK, port), 1).close()
+                return True
+            return False
+
+        wait_for(f"{self._spec.name} to listen", listens, timeout=30)
+
+
+class ProcessRuntime:
+    def __init__(self, resource_dir: Path) -> None:
+        self.resource_dir = resource_dir
+
+    def launch(self, specs: Sequence[NodeSpec]) -> list[ProcessHost]:
+        """One whose spec names ports is needed by those after it, and so they wait until it listens."""
+        for host in (hosts := self.adopt(specs)):
+            host.install()
+            host.start()
+            host.await_ports()
+        return hosts
+
+    def adopt(self, specs: Sequence[NodeSpec]) -> list[ProcessHost]:
+        return [ProcessHost(spec, self.resource_dir) for spec in specs]
+
+    def companion(
+        self, image: str, command: Sequence[str] | None, env: Mapping[str, str], files: Sequence[str]
+    ) -> Program:
+        from .containers import ContainerProgram  # only this needs Docker
+
+        return ContainerProgram(image, command, env, files)
+
+
+def _holds_on(process: psutil.Process) -> bool:
+    """A killed process has its ports until its last thread has gone."""
+    with suppress(psutil.Error):
+        return process.is_running() and (process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1)
+    return False

@@ -1,0 +1,1 @@
+"""Our own child processes and the user's programs: starting them, and cleaning up after them."""

@@ -1,0 +1,153 @@
+"""A Python child process of ours, and the private socket over which it and its parent exchange objects.
+
+The job travels over that socket too, so no password is ever on a command line or in the environment.
+"""
+
+import os
+import pickle
+import queue
+import socket
+import sys
+import tempfile
+import threading
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+
+from ...errors import UsageError
+from .forkserver import Forked
+
+
+class _Channel:
+    def __init__(self, connection: socket.socket) -> None:
+        self._socket = connection
+        self._lock = threading.Lock()
+
+    def send(self, message: object) -> None:
+        self.write(cloudpickle.dumps(message))
+
+    def write(self, data: bytes) -> None:
+        """Writing to a peer that has gone is no error: its reader finds that out."""
+        with self._lock, suppress(OSError):
+            self._socket.sendall(data)
+
+    def __iter__(self) -> Iterator[Any]:
+        with self._socket.makefile("rb") as stream, suppress(EOFError, OSError, pickle.UnpicklingError):
+            while True:
+                yield pickle.load(stream)
+
+    def close(self) -> None:
+        self._socket.close()
+
+
+class Child:
+    """The parent's side. `on_message` is called on a thread of its own."""
+
+    def __init__(self, module: str, job: object, on_message: Callable[[Any], None]) -> None:
+        first = pickled(job)
+        ours, theirs = socket.socketpair()
+        self._output = tempfile.TemporaryFile()  # noqa: SIM115
+        self._last_words = ""
+        with theirs:
+            self._process = Forked(module, theirs.fileno(), self._output.fileno())
+        self._channel = _Channel(ours)
+        self._outgoing: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        self._outgoing.put(first)
+        threading.Thread(target=self._write, daemon=True).start()
+        self._reader = threading.Thread(target=self._read, args=(on_message,), daemon=True)
+        self._reader.start()
+
+    @property
+    def pid(self) -> int:
+        return self._process.pid
+
+    @property
+    def ended(self) -> bool:
+        """Whether the child has gone and all that it said has been heard."""
+        return not self._reader.is_alive()
+
+    def send(self, message: object) -> None:
+        """Never waits, not even for a child that is stuck."""
+        self._outgoing.put(cloudpickle.dumps(message))
+
+    def close(self, grace: float) -> None:
+        """Give the child `grace` seconds to end by itself, then kill it."""
+        if self._output.closed:
+            return
+        self._reader.join(grace)
+        self._process.kill()
+        self._reader.join(10)
+        self._outgoing.put(b"")
+        self._channel.close()
+        with self._output:
+            self._output.seek(max(0, self._output.tell() - 4000))
+            self._last_words = self._output.read().decode(errors="replace").strip()
+
+    def exit_report(self) -> str:
+        """How a child that ended unasked did so, with the end of its output."""
+        self._process.wait(1)
+        self.close(0)
+        return "\n".join([how_it_ended(self._process.wait(0) or 0), *self._last_words.splitlines()[-12:]])
+
+    def _write(self) -> None:
+        while data := self._outgoing.get():
+            self._channel.write(data)
+
+    def _read(self, on_message: Callable[[Any], None]) -> None:
+        for message in self._channel:
+            on_message(message)
+
+
+class Parent:
+    """The child's side."""
+
+    def __init__(self) -> None:
+        connection = socket.socket(fileno=int(sys.argv[1]))
+        connection.setblocking(True)  # it is not, if gevent made it
+        self._channel = _Channel(connection)
+        self._messages = iter(self._channel)
+        self.job = next(self._messages)
+        self.send = self._channel.send
+
+    def close(self) -> None:
+        """In a fork, so that the parent still learns when the child itself ends."""
+        os.close(int(sys.argv[1]))
+
+    def listen(self, on_message: Callable[[Any], None]) -> None:
+        """Pass on the parent's messages, on a thread of its own. The child ends at once if the parent does."""
+
+        def relay() -> None:
+            try:
+                for message in self._messages:
+                    on_message(message)
+            except Exception:
+                traceback.print_exc()
+            os._exit(1)
+
+        threading.Thread(target=relay, daemon=True).start()
+
+
+def pickled(job: object) -> bytes:
+    try:
+        return bytes(cloudpickle.dumps(job))
+    except (TypeError, pickle.PicklingError) as error:
+        raise UsageError(
+            f"messages=, publish= and the functions of simulated workers run in another process, and one of them "
+            f"refers to something that cannot be copied there: {error}"
+        ) from None
+
+
+def how_it_ended(code: int) -> str:
+    return f"was killed by signal {-code}" if code < 0 else f"exited with {code}"
+
+
+def send_by_value(function: object) -> None:
+    """Let a function from a test file reach a child, which may be unable to import that file."""
+    module = sys.modules.get(getattr(function, "__module__", None) or "")
+    path = getattr(module, "__file__", None)
+    if path and not path.startswith((sys.prefix, sys.base_prefix, str(Path(__file__).parents[2]))):
+        cloudpickle.register_pickle_by_value(module)

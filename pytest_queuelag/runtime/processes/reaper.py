@@ -1,0 +1,32 @@
+"""The process that sweeps an estate once its owners have gone."""
+
+import sys
+import time
+from contextlib import suppress
+
+from ...errors import BrokerError
+from .state_dir import StateDir
+
+INTERVAL = 1.0
+ATTEMPTS = 20
+
+
+def main(state_dir: StateDir) -> None:
+    owned_at, failures = time.time(), 0  # by the wall clock, which goes on while a laptop sleeps
+    with suppress(FileNotFoundError):  # an owner has swept it
+        while failures < ATTEMPTS:
+            time.sleep(INTERVAL)
+            try:
+                with state_dir.locked():
+                    if state_dir.owned:
+                        owned_at = time.time()
+                    elif time.time() - owned_at >= state_dir.linger:
+                        state_dir.sweep()
+                        return
+            except BrokerError as error:
+                print(error, flush=True)
+                failures += 1
+
+
+if __name__ == "__main__":
+    main(StateDir(sys.argv[1]))

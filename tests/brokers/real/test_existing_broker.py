@@ -1,0 +1,145 @@
+"""Brokers that the fixtures did not start: with TLS, SASL and a vhost, and with things in them that are not ours."""
+
+from dataclasses import replace
+from urllib.parse import quote
+
+import pytest
+import trustme
+from cryptography.hazmat.primitives import serialization
+
+from pytest_queuelag import BrokerError, UsageError, Workers, checks, preload, steady
+from pytest_queuelag.brokers.kafka import config as kafka_config
+from pytest_queuelag.brokers.shape import Shape
+from pytest_queuelag.run.clusters import Clusters
+from pytest_queuelag.runtime.nodes.base import NodeSpec, free_ports
+from pytest_queuelag.runtime.nodes.containers import ContainerRuntime
+from pytest_queuelag.runtime.processes.state_dir import clear, own_estate
+from pytest_queuelag.settings import Settings
+from pytest_queuelag.waiting import wait_for
+from tests.support import plain_clients
+
+PASSWORD = "p@ss/w%rd"
+CREDENTIALS = f"shop:{quote(PASSWORD, safe='')}"
+
+
+@pytest.fixture
+def tls(tmp_path):
+    authority = trustme.CA()
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    server = authority.issue_cert("127.0.0.1")
+    key = server.private_key_pem.bytes()
+    pkcs8 = serialization.load_pem_private_key(key, None).private_bytes(
+        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    )
+    return tmp_path / "ca.pem", pkcs8.decode() + server.cert_chain_pems[0].bytes().decode()
+
+
+@pytest.fixture
+def join(request):
+    def join(broker, **settings):
+        clusters = Clusters(Settings(**settings))
+        request.addfinalizer(clusters.close)
+        return clusters.get(broker)
+
+    return join
+
+
+def launch(request, spec):
+    resource_dir = own_estate().resource_dir("docker")
+    request.addfinalizer(lambda: clear(resource_dir))
+    ContainerRuntime(resource_dir).launch([spec])
+
+
+def test_rabbitmq_with_tls_a_vhost_and_default_statistics(request, queuelag, queuelag_settings, tls, join):
+    (ca, pem), (amqp, management) = tls, free_ports(2)
+    settings = (
+        f"default_user = shop\ndefault_pass = {PASSWORD}\ndefault_vhost = shop/eu\nlisteners.tcp = none\n"
+        "listeners.ssl.default = 5671\nssl_options.certfile = /etc/tls.pem\nssl_options.keyfile = /etc/tls.pem\n"
+        "ssl_options.verify = verify_none\nssl_options.fail_if_no_peer_cert = false\n"
+        "management.ssl.port = 15671\nmanagement.ssl.certfile = /etc/tls.pem\nmanagement.ssl.keyfile = /etc/tls.pem\n"
+    )
+    files = {
+        "/etc/tls.pem": pem,
+        "/etc/rabbitmq/conf.d/50-shop.conf": settings,
+        "/etc/rabbitmq/enabled_plugins": "[rabbitmq_management].",
+    }
+    launch(
+        request,
+        NodeSpec("shop", queuelag_settings.rabbitmq_image, {5671: amqp, 15671: management}, "rabbitmq", files=files),
+    )
+    url = f"amqps://{CREDENTIALS}@127.0.0.1:{amqp}/shop%2Feu"
+    api = {"rabbitmq_management_url": f"https://127.0.0.1:{management}"}
+    cluster = wait_for(
+        "RabbitMQ", lambda: join("rabbitmq", rabbitmq_url=f"{url}?cacertfile={ca}", **api), timeout=120, interval=0.5
+    )
+
+    run = queuelag.run(cluster.queue("orders"), steady(50, "1s"), Workers(1), drain=0)
+    cluster.reset()
+
+    assert (run.counts.confirmed, run.counts.processed, run.setup.staleness) == (50, 50, 5)
+    assert PASSWORD not in repr(run.history.entries)
+    with pytest.raises(BrokerError, match="CERTIFICATE_VERIFY_FAILED"):
+        join("rabbitmq", rabbitmq_url=url, **api)
+    with pytest.raises(BrokerError, match="ACCESS_REFUSED") as refused:
+        join("rabbitmq", rabbitmq_url=f"{url}?cacertfile={ca}".replace("shop:", "other:"), **api)
+    assert quote(PASSWORD, safe="") not in str(refused.value)
+
+
+def test_kafka_with_tls_and_sasl(request, queuelag, queuelag_settings, tls, join):
+    (ca, pem), (port,) = tls, free_ports(1)
+    overrides = {
+        "listener.security.protocol.map": "CLIENT:SASL_SSL,PEER:PLAINTEXT,CONTROLLER:PLAINTEXT",
+        "sasl.enabled.mechanisms": "PLAIN",
+        "listener.name.client.plain.sasl.jaas.config": (
+            f'org.apache.kafka.common.security.plain.PlainLoginModule required user_shop="{PASSWORD}";'
+        ),
+        "ssl.keystore.type": "PEM",
+        "ssl.keystore.location": "/etc/tls.pem",
+    }
+    shape = Shape(image=queuelag_settings.kafka_image, config=tuple(overrides.items()))
+    (spec,) = kafka_config.container_specs({"shop": port}, "A" * 21 + "Q", shape)
+    launch(request, replace(spec, files={**spec.files, "/etc/tls.pem": pem}))
+    url = f"kafkas://{CREDENTIALS}@127.0.0.1:{port}?ssl_cafile={ca}"
+    cluster = wait_for("Kafka", lambda: join("kafka", kafka_url=url), timeout=120, interval=0.5)
+
+    run = queuelag.run(cluster.queue("orders"), steady(50, "1s"), Workers(1))
+    cluster.reset()
+
+    run.expect(checks.nothing_lost(), checks.drains_within("10s"))
+    with pytest.raises(BrokerError, match=r"kafkas://other:\*\*\*@.*the credentials"):
+        join("kafka", kafka_url=url.replace("shop:", "other:"))
+
+
+def test_what_is_not_ours_is_left_alone(broker_cluster, queuelag, join):
+    broker, theirs = broker_cluster.broker, broker_cluster.queue("orders")
+    plain_clients.put(theirs, 5)
+    where = {f"{broker}_url": broker_cluster.url}
+    cluster = join(broker, **where)
+    attached = cluster.attach("orders", **({"group": theirs.group} if theirs.group else {}))
+
+    with pytest.raises(UsageError, match="exists already"):
+        cluster.queue("orders")
+    with pytest.raises(UsageError, match="Workers would take the messages"):
+        queuelag.run(attached, preload(1), Workers(1))
+    with pytest.raises(UsageError, match="--queuelag-faults=allow"):
+        attached.leader().killed()
+    run = queuelag.run(attached, preload(20), drain=0)
+    cluster.reset()
+
+    assert (run.backlog.final, theirs.backlog().total, theirs.backlog().consumers) == (25, 25, 0)
+    allowed = join(broker, faults="allow", **where)
+    with pytest.raises(UsageError, match="needs control of the nodes"):
+        allowed.nodes[0].frozen()
+    if broker == "rabbitmq":
+        with pytest.raises(UsageError, match="did not make"):
+            attached.purge()
+        return
+    with plain_clients.kafka_admin(theirs) as admin:
+        assert admin.list_group_offsets(theirs.group) == {theirs.group: {}}
+    with pytest.raises(UsageError, match="--queuelag-faults=allow"):
+        cluster.quota(producer_byte_rate=1000)
+    with allowed.quota(producer_byte_rate=1000) as quota:
+        assert quota.active
+    plain_clients.commit(theirs, 1)
+    with pytest.raises(UsageError, match=r"the group .* exists already"):
+        cluster.queue("other", group=theirs.group)

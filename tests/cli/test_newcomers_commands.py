@@ -1,0 +1,65 @@
+"""`queuelag init` and `queuelag doctor`."""
+
+import json
+import shutil
+
+import pytest
+from typer.testing import CliRunner
+
+from pytest_queuelag import BrokerError, UsageError
+from pytest_queuelag.cli import app
+from pytest_queuelag.run.clusters import Clusters
+from pytest_queuelag.runtime.nodes.choice import chosen
+from pytest_queuelag.settings import Settings
+
+
+def queuelag(*arguments):
+    return CliRunner().invoke(app(), list(map(str, arguments)), catch_exceptions=False)
+
+
+@pytest.fixture
+def bare_machine(monkeypatch, tmp_path):
+    for name in ("RABBITMQ_HOME", "JAVA_HOME", "KAFKA_HOME", "PATH"):
+        monkeypatch.setenv(name, str(tmp_path))
+    monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/none.sock")
+    monkeypatch.delenv("QUEUELAG_RUNTIME", raising=False)
+    chosen.cache_clear()
+    yield
+    chosen.cache_clear()
+
+
+def test_init_writes_what_is_missing_and_nothing_else(tmp_path):
+    (tmp_path / "tests").mkdir()
+    (mine := tmp_path / "tests/test_queuelag.py").write_text("mine")
+    (tmp_path / "compose").mkdir()
+    (tmp_path / "compose/kafka.yml").symlink_to(tmp_path / "elsewhere")
+
+    said = queuelag("init", tmp_path).output
+
+    assert (mine.read_text(), (tmp_path / "elsewhere").exists(), said.count("kept ")) == ("mine", False, 2)
+    assert "class Steady" in (tmp_path / "locustfiles/steady.py").read_text()
+    assert "../pytest_queuelag" not in (tmp_path / "compose/rabbitmq.yml").read_text()
+    assert "wrote " not in queuelag("init", tmp_path).output
+    with pytest.raises(UsageError, match="cannot write"):
+        queuelag("init", mine)
+
+
+def test_doctor_names_what_is_missing_with_its_remedy(bare_machine):
+    text, data = queuelag("doctor"), json.loads(queuelag("doctor", "--json").output)
+
+    assert (text.exit_code, data["ready"], data["runtime"]) == (1, False, "process")
+    missing = {need["name"] for needs in data["needs"].values() for need in needs if not need["found"]}
+    assert missing == {"Docker engine", "RabbitMQ", "Erlang", "Java 17 or later", "Kafka", "promtool"}
+    assert "MISSING RabbitMQ: `apt-get install rabbitmq-server`" in " ".join(text.output.split())
+
+
+def test_doctor_is_content_with_what_the_tests_run_on():
+    data = json.loads(queuelag("doctor", "--json").output)
+
+    assert (data["ready"], data["runtime"]) == (True, "docker")
+    assert data["needs"]["alerts"][0]["found"] == shutil.which("promtool")
+
+
+def test_without_docker_or_a_local_broker_the_fixture_says_what_to_install(bare_machine):
+    with pytest.raises(BrokerError, match=r"(?s)no Docker engine answers.*RabbitMQ is missing: `apt-get install"):
+        Clusters(Settings()).get("rabbitmq")

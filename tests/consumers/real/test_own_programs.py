@@ -1,0 +1,198 @@
+"""Real consumers, unchanged, against their own logs."""
+
+import sys
+import threading
+import time
+import uuid
+
+import numpy as np
+import psutil
+import pytest
+from pytest import approx  # noqa: PT013
+
+from pytest_queuelag import Command, Container, HarnessError, Message, Output, checks, preload, steady
+from pytest_queuelag.waiting import wait_for
+from tests.support import plain_clients
+from tests.support.judging import fails, statuses
+from tests.support.paths import PROGRAMS
+
+
+def order(number):
+    return {"order": number}
+
+
+class OwnLog:
+    def __init__(self, folder):
+        self.path = folder / "own.log"
+        self.path.touch()
+
+    def ids(self):
+        return [line.split()[0] for line in self.path.read_text().splitlines()]
+
+    def compare(self, run, began, rate):
+        """Message n was due n / rate after the load began."""
+        numbers, taken = np.loadtxt(self.path).T
+        p99 = np.percentile(taken - began - numbers / rate, 99)
+        assert p99 > 2
+        assert run.time_lag.percentile(99) == approx(p99, rel=0.1, abs=run.time_lag.resolution)
+        drained = taken.max() - began - run.phases[-1].end
+        assert run.drain_time() == (None if run.counts.lost else approx(drained, abs=run.time_lag.resolution + 1))
+        assert run.throughput() == approx((taken < began + run.phases[-1].end).sum() / run.phases[-1].end, rel=0.15)
+
+
+def overload(queuelag, queue, rate, seconds, consumers, log, messages=order, **options):
+    with queuelag.start(queue, steady(rate, seconds), consumers, messages, **options) as live:
+        began = time.monotonic()
+    log.compare(live.recording, began, rate)
+    return live.recording
+
+
+def test_a_celery_worker(rabbitmq_cluster, queuelag, tmp_path):
+    log = OwnLog(tmp_path)
+    worker = Command(
+        [
+            sys.executable,
+            "-m",
+            "celery",
+            "-A",
+            "celery_app",
+            "worker",
+            "-c",
+            "2",
+            "--without-gossip",
+            "--without-mingle",
+        ],
+        env={"BROKER_URL": "${QUEUELAG_URL}", "OWN_LOG": log.path, "PYTHONDONTWRITEBYTECODE": 1},
+        cwd=PROGRAMS,
+    )
+
+    def task(number):
+        return Message([[number], {}, {}], headers={"task": "handle", "id": str(uuid.uuid4()), "retries": 0})
+
+    orders = rabbitmq_cluster.queue("orders", type="classic")
+    run = overload(queuelag, orders, 150, 5, worker, log, task, witness=log.ids)
+
+    run.expect(checks.nothing_lost(), checks.no_duplicates(), checks.drains_within("30s"), checks.time_lag_below("30s"))
+    fails(run, checks.lag_bounded(), "150 msg/s arrive and 1 consumer finishes")
+    fails(run, checks.time_lag_below("1s"), "Inferred from the broker's progress")
+
+
+def test_an_aio_pika_consumer_with_an_output_queue_as_witness(rabbitmq_cluster, queuelag, tmp_path, pytestconfig):
+    log = OwnLog(tmp_path)
+    orders, shipped = rabbitmq_cluster.queue("orders"), rabbitmq_cluster.queue("shipped")
+    program = Command([sys.executable, PROGRAMS / "aio_pika_consumer.py"], env={"OWN_LOG": log.path, "LOSE": "yes"})
+    output = Output(shipped, id=lambda message: message.json()["order"])
+    run = overload(queuelag, orders, 150, 4, program, log, witness=output)
+
+    assert (run.counts.processed, run.counts.lost) == (588, 12)
+    fails(run, checks.nothing_lost(), "the witness never saw them")
+    fails(run, checks.end_to_end_below("1s", percentile=90))
+    assert statuses(run, checks.end_to_end_below("30s", percentile=90), checks.in_order()) == ["pass", "inconclusive"]
+    kept = max(
+        pytestconfig.rootpath.glob(".queuelag/test_an_aio_pika*/run-1-1-orders-1.log"), key=lambda p: p.stat().st_mtime
+    )
+    assert "connecting to amqp://queuelag:***@" in kept.read_text()
+
+
+@pytest.mark.parametrize(("protocol", "commit_interval", "seconds"), [("classic", 5, 11), ("consumer", 1, 5)])
+def test_a_confluent_consumer_with_auto_commit(kafka_cluster, queuelag, tmp_path, protocol, commit_interval, seconds):
+    log = OwnLog(tmp_path)
+    argv = [sys.executable, PROGRAMS / "confluent_consumer.py", protocol, str(commit_interval * 1000)]
+    orders = kafka_cluster.queue("orders", partitions=1 if protocol == "classic" else 2)
+    run = overload(queuelag, orders, 150, seconds, Command(argv, env={"OWN_LOG": log.path}), log)
+
+    assert run.time_lag.resolution == approx(commit_interval + 0.2, abs=0.3)
+    assert list(run.time_lag_by_partition) == list(range(orders.partitions))
+    (verdict,) = run.judge(checks.time_lag_below("1m"))
+    assert (verdict.status, "the consumer commits every" in verdict.message) == ("pass", True)
+    assert statuses(run, checks.nothing_lost(), checks.drains_within("30s")) == ["inconclusive", "pass"]
+
+
+def test_a_java_consumer_in_a_container_gets_a_preload(kafka_cluster, queuelag):
+    script = (
+        "exec java -Xmx128m -XX:TieredStopAtLevel=1 -cp '/opt/kafka/libs/*' "
+        "org.apache.kafka.tools.consumer.ConsoleConsumer "
+        "--bootstrap-server $QUEUELAG_BOOTSTRAP_SERVERS --topic $QUEUELAG_QUEUE --group $QUEUELAG_GROUP "
+        "--consumer-property auto.commit.interval.ms=$INTERVAL"
+    )
+    consumer = Container(kafka_cluster.shape.image, command=["sh", "-c", script], env={"INTERVAL": 200})
+    log = queuelag._observer._folder / "run-1-1-orders-1.log"
+    log.unlink(missing_ok=True)
+
+    def printed():
+        return [line for line in log.read_text().splitlines() if line.isdecimal()] if log.exists() else []
+
+    run = queuelag.run(kafka_cluster.queue("orders"), [preload(50), steady(50, "1s")], consumer, str, witness=printed)
+
+    run.expect(checks.nothing_lost(), checks.drains_within("20s"))
+    assert run.counts.processed == 100
+
+
+def test_a_container_gets_an_address_that_works_from_inside_and_its_exit_is_reported(rabbitmq_cluster, queuelag):
+    script = (
+        'a=${QUEUELAG_URL#*@}; a=${a%/*}; exec 3<>/dev/tcp/${a%:*}/${a#*:} && printf "12345678" >&3 && '
+        'echo "the broker says $(head -c4 <&3)"; sleep 1; exit 7'
+    )
+    consumer = Container(rabbitmq_cluster.shape.image, command=["bash", "-c", script], ready="says AMQP")
+    run = queuelag.run(rabbitmq_cluster.queue("orders"), steady(10, "2s"), consumer)
+
+    fails(run, checks.lag_below(1000), "a consumer exited with 7")
+    fails(run, checks.nothing_lost(), "the broker says AMQP")
+
+
+def test_a_program_that_cannot_start_is_reported_with_its_last_lines(rabbitmq_cluster, queuelag):
+    orders = rabbitmq_cluster.queue("orders")
+    with pytest.raises(HarnessError, match=r"(?s)exited with 1.*No module named 'missing'"):
+        queuelag.run(orders, steady(10, 1), Command([sys.executable, "-c", "import missing"]))
+    with pytest.raises(HarnessError, match="could not be started"):
+        queuelag.run(orders, steady(10, 1), Command("no-such-program --flag"))
+
+
+def test_programs_pause_die_and_scale_and_their_whole_tree_ends(rabbitmq_cluster, queuelag, tmp_path):
+    script = "trap '' TERM; (setsid sleep 600 & echo $! >>pids); env -i sleep 600 & echo $! $$ >>pids; echo up; wait"
+    consumers = Command(["sh", "-c", script], count=2, cwd=tmp_path, ready="up", stop_timeout=0.2)
+
+    def states():
+        pids = [int(pid) for pid in (tmp_path / "pids").read_text().split()]
+        return [psutil.Process(pid).status() for pid in pids if psutil.pid_exists(pid)]
+
+    def alive():
+        return len([state for state in states() if state != psutil.STATUS_ZOMBIE])
+
+    with queuelag.start(rabbitmq_cluster.queue("orders"), steady(5, "1s"), consumers, drain=0) as live:
+        with live.consumers_paused(1):
+            wait_for("one tree to stop", lambda: states().count(psutil.STATUS_STOPPED) == 3, timeout=10)
+        with live.consumers_killed(1):
+            wait_for("one tree to go", lambda: alive() == 3, timeout=10)
+        live.scale(3)
+        assert alive() == 9
+
+    assert wait_for("all to go", lambda: alive() == 0, timeout=10)
+    assert "consumer_exited" not in {event.kind for event in live.recording.events}
+
+
+@pytest.mark.parametrize("rejects", [False, True])
+def test_with_no_consumers_given_something_else_is_watched(rabbitmq_cluster, queuelag, rejects):
+    orders, done = rabbitmq_cluster.queue("orders"), threading.Event()
+
+    def poll():
+        with plain_clients.amqp_channel(orders.url) as channel:
+            while not done.wait(0.005):
+                if method := channel.basic_get("orders")[0]:
+                    channel.basic_reject(method.delivery_tag, False) if rejects else channel.basic_ack(
+                        method.delivery_tag
+                    )
+
+    poller = threading.Thread(target=poll)
+    poller.start()
+    try:
+        run = queuelag.run(orders, steady(20, "2s"))
+    finally:
+        done.set()
+        poller.join()
+
+    if rejects:
+        fails(run, checks.drains_within("5s"), "40 messages left the queue without being processed")
+        return
+    run.expect(checks.drains_within("5s"), checks.time_lag_below("3s"), checks.consumers_progress())
+    assert (run.findings, run.counts.lost) == ([], None)  # the broker sees no consumer, and still nothing is amiss

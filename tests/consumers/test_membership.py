@@ -1,0 +1,94 @@
+"""Which members of a consumer group count as the run's own, on groups that are written out."""
+
+import sys
+from types import SimpleNamespace
+
+import pytest
+
+from pytest_queuelag import Backlog, HarnessError
+from pytest_queuelag.brokers.clients import Group, Member
+from pytest_queuelag.brokers.traits import Traits
+from pytest_queuelag.consumers.membership import Membership
+from pytest_queuelag.consumers.supervisor import Supervisor
+from pytest_queuelag.recording.entries import Sample
+from pytest_queuelag.run import attach
+from pytest_queuelag.runtime.processes.process_tree import ProcessTree
+
+QUEUE = SimpleNamespace(name="orders", group="billing", partitions=4, commit_start=lambda: True, traits=Traits(""))
+
+
+class Reader:
+    def __init__(self, **members):
+        self.show(**members)
+
+    def show(self, stable=True, **members):
+        """Each member with its partitions, or with None if it reads another topic."""
+        found = (Member(id, id, held is not None, frozenset(held or ())) for id, held in members.items())
+        self.group = Group(tuple(found), stable)
+
+    def read(self):
+        return self.group
+
+    def close(self):
+        pass
+
+
+@pytest.mark.parametrize(
+    ("now", "obstacle"),
+    [
+        ({"old": [0, 1, 2, 3]}, "1 member(s) from before this run (old)"),
+        ({"old": [0, 1], "new": [2, 3]}, "from before this run"),
+        ({"old": None, "new": None, "stable": False}, "from before this run"),
+        ({"new": [0, 1, 2, 3], "stable": False}, "is rebalancing"),
+        ({}, "has 0 of them as members"),
+        ({"new": [0, 1]}, "holds the partitions [2, 3]"),
+        ({"new": [0, 1, 2, 3]}, None),
+        ({"new": [0, 1, 2, 3], "old": None}, None),
+    ],
+)
+def test_new_members_must_hold_every_partition(now, obstacle):
+    membership = Membership(QUEUE, reader := Reader(old=[0, 1, 2, 3]))
+    reader.show(**now)
+    found = membership.obstacle(1)
+    assert found is None if obstacle is None else obstacle in found
+
+
+def test_the_members_of_an_ended_consumer_must_go_also_if_each_consumer_has_several():
+    membership = Membership(QUEUE, reader := Reader())
+    reader.show(a1=[0, 1], b1=[2, 3])
+    assert membership.obstacle(2) is None
+    reader.show(a1=[0], a2=[1], b1=[2], b2=[3])
+    membership.ending(1)
+    assert "2 member(s) of consumers that have ended" in membership.obstacle(2)
+    reader.show(b1=[0, 1], b2=[2, 3])
+    assert membership.obstacle(1) is None
+
+
+def test_a_program_that_assigns_its_own_partitions_need_not_join():
+    assert Membership(QUEUE, Reader()).obstacle(1, may_stay_out=True) is None
+
+
+@pytest.mark.parametrize("ready", [None, "up"])
+def test_a_member_that_stays_ends_the_wait_with_its_name_and_what_to_do(ready, tmp_path, monkeypatch):
+    monkeypatch.setattr(attach, "ATTACH_TIMEOUT", 0)
+    monkeypatch.setattr(attach, "SESSION_WAIT", 0)
+    argv = [sys.executable, "-c", "import time; print('up'); time.sleep(60)"]
+    membership = Membership(QUEUE, Reader(other=[0, 1, 2, 3]))
+    consumers = Supervisor(lambda: ProcessTree(argv, {}, None), 1, tmp_path / "log", str, ready, 0, membership)
+    try:
+        attach.wait_for("its first line", lambda: consumers.attached(lambda: True), timeout=30)
+        with pytest.raises(HarnessError, match=r"from before this run \(other\).*session\.timeout\.ms") as error:
+            attach.await_attached(QUEUE, consumers, lambda: Backlog(total=0, consumers=1), workers=False)
+    finally:
+        consumers.stop()
+    assert "ready=" not in str(error.value)
+
+
+def test_a_sample_from_before_a_restart_does_not_count_the_new_programs(monkeypatch):
+    monkeypatch.setattr(attach, "ATTACH_TIMEOUT", 0)
+    consumers = SimpleNamespace(
+        count=1, membership=None, attached=lambda seen: seen(), failure=lambda: None, exits=list, log_tail=str
+    )
+    earlier = Sample(at=1, total=0, consumers=1)
+    with pytest.raises(HarnessError, match="to attach to orders"):
+        attach.await_attached(QUEUE, consumers, lambda: earlier, workers=False)

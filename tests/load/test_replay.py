@@ -1,0 +1,95 @@
+"""Recorded traffic becomes the load that arithmetic says."""
+
+import re
+
+import numpy as np
+import pytest
+
+from pytest_queuelag import UsageError, replay
+from pytest_queuelag.load.schedule import Schedule
+from tests.support.paths import ROOT
+
+HOUR = "time,rate\n09:00,100\n09:30,300\n10:00,100\n"
+OUTAGE = "time,rate\n" + "".join(f"{t},100\n" for t in [*range(11), *range(30, 41)])
+
+
+@pytest.fixture
+def play(tmp_path):
+    def play(text, **options):
+        (tmp_path / "traffic.csv").write_text(text)
+        return replay(tmp_path / "traffic.csv", **options)
+
+    return play
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "seconds", "messages"),
+    [
+        (HOUR, {}, 3600, 200 * 3600),
+        (HOUR, {"speed": 60}, 60, 200 * 60),
+        (HOUR, {"speed": 60, "scale": 1.5, "arrivals": "poisson"}, 60, 300 * 60),
+        (HOUR, {"per": "5m"}, 3600, 200 * 12),
+        (HOUR.replace("rate", "orders per minute"), {}, 3600, 200 * 60),
+        (HOUR.replace("rate", "orders per 5-minute period"), {}, 3600, 200 * 12),
+        ("time,orders\ns,req/min\n0,600\n10,600\n", {}, 10, 10 * 10),
+        (HOUR.replace("rate", "GET /hours"), {}, 3600, 200 * 3600),
+        (HOUR.replace("rate", "rate{path=/d}"), {}, 3600, 200 * 3600),
+        ("Time,q\n0,1.2K req/min\n10,600 req/min\n", {}, 10, 15 * 10),
+        ("Time,q\n0,1.2K req/s\n10,800 req/s\n", {}, 10, 1000 * 10),
+        ("time,a,b\n0,1,7\n10,1,7\n", {"column": "b"}, 10, 70),
+        ("time,rate\n0,10\n1,\n2,30\n", {}, 2, 40),
+        ("time,rate\n0,\n1,10\n2,30\n3,\n", {}, 1, 20),
+        ("time,rate\n0,10\n1,10\n2,10\n600,10\n", {}, 600, 6000),
+        (OUTAGE, {"gaps": "line"}, 40, 4000),
+        (OUTAGE, {"gaps": "zero"}, 40, 2 * (1000 + 50)),
+        ("time,rate\n0,10\n1,\n2,30\n", {"gaps": "zero"}, 2, 5 + 15),
+    ],
+)
+def test_the_messages_are_the_area_under_the_rates(play, text, options, seconds, messages):
+    schedule = Schedule(play(text, **options))
+    assert (schedule.duration, schedule.total) == (seconds, messages)
+
+
+def test_speed_keeps_the_rates_and_their_shape(play):
+    schedule = Schedule(play(HOUR, speed=60, name="morning"))
+    sent, _ = np.histogram(schedule.due(np.arange(schedule.total)), bins=[0, 15, 30, 45, 60])
+    assert sent.tolist() == pytest.approx([150 * 15, 250 * 15, 250 * 15, 150 * 15], abs=1)
+    assert schedule.spans[0].name == "morning"
+
+
+def test_nothing_is_due_in_a_quiet_stretch(play):
+    schedule = Schedule(play(OUTAGE, gaps="zero"))
+    due = schedule.due(np.arange(schedule.total))
+    assert np.all(np.diff(due) > 0)
+    assert not np.any((due > 11.001) & (due < 28.999))
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        ("time,rate\n0,5\n1,-3\n", {}, r"-3 \(line 3\) is negative"),
+        ("time,rate\n0,5\n", {}, r"use steady\("),
+        ("time,rate\n0,0\n9,0\n", {}, "no messages"),
+        ("time,a,b\n0,1,2\n1,1,2\n", {}, "column= from 'a', 'b'"),
+        ("time,a,b\n0,1,2\n1,1,2\n", {"column": "c"}, "no series is called 'c'"),
+        ("time,sent_total\n0,1\n1,9\n", {}, "is a counter"),
+        (OUTAGE, {}, 'no rate for 20 s after line 12.*gaps="line"'),
+        (HOUR, {"scale": 10_000}, "reaches 3,000,000 msg/s"),
+        (HOUR, {"speed": 0}, "speed must be"),
+        (HOUR, {"gaps": "hold"}, "gaps must be"),
+        (HOUR, {"timezone": "Berlin"}, "timezone must be"),
+    ],
+)
+def test_what_cannot_be_played_is_refused(play, text, options, message):
+    with pytest.raises(UsageError, match=message):
+        play(text, **options)
+
+
+def test_the_daily_cycle_in_the_docs_sends_what_they_say():
+    page = (ROOT / "docs/replay.md").read_text()
+    names = {}
+    exec(re.search(r"```python\n(from [^`]*def day\(.*?)```", page, re.DOTALL)[1], names)
+    schedule = Schedule(names["three_days"])
+    assert schedule.duration == 3 * 24
+    assert schedule.total == 3 * (20 * 6 + 160 * 3 + 300 * 8 + 600 * 2 + 160 * 5) == 15_000
+    assert [span.start for span in schedule.spans if span.name.startswith("peak")] == [17, 41, 65]

@@ -1,0 +1,74 @@
+"""compose/, with real Compose. Each of locust's workers has a container, and so a network namespace, of its own."""
+
+import json
+import os
+import secrets
+import subprocess
+
+import pytest
+
+from pytest_queuelag import Recording
+from pytest_queuelag.brokers import NAMES
+from pytest_queuelag.run.existing_queue import cluster_at
+from pytest_queuelag.runtime.nodes.base import free_ports
+from tests.support.paths import ROOT
+
+COMPOSE = ROOT / "compose"
+UNPACKED = COMPOSE.parent / ".cache/bin/docker-compose"  # by `make test`, where Docker lacks it
+PROGRAM = [UNPACKED] if UNPACKED.exists() else ["docker", "compose"]
+
+
+@pytest.fixture(scope="module")
+def locust_image():
+    name = f"queuelag/locust:test-{secrets.token_hex(4)}"
+    command = [*PROGRAM, "-f", COMPOSE / "locust.yml", "build", "master"]
+    subprocess.run(command, env={**os.environ, "QUEUELAG_LOCUST_IMAGE": name}, check=True, timeout=600)
+    yield name
+    subprocess.run(["docker", "rmi", name], check=True, timeout=60)
+
+
+@pytest.mark.parametrize("broker", NAMES)
+def test_a_cluster_comes_up_and_two_workers_load_it(broker, locust_image, tmp_path, request):
+    *ports, web = free_ports(4, also=[10000])
+    password = secrets.token_hex(16)
+    env = {
+        **os.environ,
+        **{f"QUEUELAG_PORT_{n}": str(port) for n, port in enumerate(ports, 1)},
+        **{f"QUEUELAG_MANAGEMENT_PORT_{n}": str(port + 10000) for n, port in enumerate(ports, 1)},
+        "QUEUELAG_WEB_PORT": str(web),
+        "QUEUELAG_PASSWORD": password,
+        "QUEUELAG_LOCUST_IMAGE": locust_image,
+        "QUEUELAG_ARGS": "--headless --queue orders --rate 101 -t 2s --simulate 2x5ms --expect nothing_lost",
+    }
+    project = ["-f", COMPOSE / f"{broker}.yml", "-p", f"queuelag-{secrets.token_hex(4)}", "--profile", "locust"]
+
+    def compose(*arguments, check=True):
+        done = subprocess.run([*PROGRAM, *project, *arguments], env=env, text=True, capture_output=True, timeout=300)
+        assert not (check and done.returncode), done.stdout + done.stderr
+        return done.stdout
+
+    request.addfinalizer(lambda: compose("down", "--volumes", "--timeout", "0"))
+    request.addfinalizer(lambda: print(compose("logs", "--tail", "40")))
+    compose("up", "--detach")
+    compose("wait", "master")
+    compose("cp", "master:/home/locust/.queuelag", tmp_path)
+
+    (saved,) = tmp_path.rglob("run-1.jsonl.gz")
+    run = Recording.load(saved)
+    assert [verdict.message for verdict in run.verdicts] == ["202 confirmed, 0 lost, 0 duplicated"]
+    assert (run.setup.settings["nodes"], run.publish_latency.count) == (
+        3 if broker in ("rabbitmq", "kafka") else 1,
+        202,
+    )
+    hosts = {event.detail.partition("_")[0] for event in run.events if event.kind == "generator_joined"}
+    assert len(hosts) == 2
+    services = json.loads(compose("config", "--format", "json"))["services"].values()
+    assert {port["host_ip"] for service in services for port in service.get("ports", ())} == {"127.0.0.1"}
+    url = {
+        "rabbitmq": f"amqp://queuelag:{password}@127.0.0.1:{ports[2]}",
+        "kafka": f"kafka://127.0.0.1:{ports[2]}",
+        "redis": f"redis://:{password}@127.0.0.1:{ports[0]}",
+        "sqs": f"http://127.0.0.1:{ports[0]}/000000000000",
+    }
+    with cluster_at(url[broker]) as from_the_host:
+        assert from_the_host.queue("other").backlog().total == 0

@@ -1,0 +1,92 @@
+"""The product as a newcomer gets it: installed in a new environment, and used as the docs say."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from pytest_queuelag.brokers import NAMES
+from tests.support.paths import ROOT
+
+from .test_compose import PROGRAM as COMPOSE
+
+TOOLS = Path(sys.executable).parent
+
+
+def shell(folder, script, expected=0, **env):
+    """With the folder's .venv active, if it has one."""
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith(("PYTEST_", "PYTHONPATH"))}
+    env = {**inherited, "PATH": os.pathsep.join(map(str, [folder / ".venv/bin", TOOLS, *os.get_exec_path()])), **env}
+    done = subprocess.run(["bash", "-ec", script], cwd=folder, env=env, capture_output=True, text=True, timeout=900)
+    assert done.returncode == expected, f"{script}\n{done.stdout}\n{done.stderr}"
+    return done.stdout
+
+
+def follow(page, folder, **env):
+    """Write a page's files and run its commands, in order. What it shows as output must be there, but for figures."""
+    blocks = re.findall(r'```(\w*)(?: title="(.*?)")?\n(.*?)```', (ROOT / "docs" / page).read_text(), re.DOTALL)
+    said = ""
+    for language, title, text in blocks:
+        if title:
+            (folder / title).parent.mkdir(exist_ok=True)
+            (folder / title).write_text(text)
+        elif language == "sh":
+            said = shell(folder, text, 1 if "# exits 1" in text else 0, **env)
+        elif not language:
+            assert wording(text) in wording(said)
+    return said
+
+
+def wording(text):
+    return " ".join(re.sub(r"\d[\d,.]*", "#", text).split())
+
+
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("source")
+    for name in ("pytest_queuelag", "compose", "examples", "locustfiles"):
+        shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("node_modules"))
+    for name in ("pyproject.toml", "README.md", ".gitignore"):
+        shutil.copy(ROOT / name, folder)
+    shell(folder, "git init -q; git add .; git -c user.name=- -c user.email=test@localhost commit -qm copy")
+    return folder
+
+
+def test_the_tutorial_from_a_git_url(source, rabbitmq_cluster, tmp_path):
+    # uv has the dependencies in its cache, where pip would take a minute.
+    shell(tmp_path, f"python -m venv --without-pip .venv; uv pip install -q -p .venv pip -r {source}/pyproject.toml")
+    said = follow("tutorial.md", tmp_path, SOURCE=source.as_uri(), QUEUELAG_RABBITMQ_URL=rabbitmq_cluster.url)
+
+    assert "1 passed" in said
+
+
+def test_the_starter_from_a_wheel_with_the_lowest_dependencies(source, kafka_cluster, tmp_path):
+    shell(source, "uv build -q --wheel")
+    (wheel,) = source.glob("dist/*.whl")
+    install = f"uv pip install -q -p .venv --resolution lowest-direct -r {source}/pyproject.toml {wheel}"
+    shell(tmp_path, f"python -m venv --without-pip .venv; {install}; .venv/bin/queuelag init")
+    said = shell(tmp_path, "pytest", QUEUELAG_KAFKA_URL=kafka_cluster.url)
+
+    assert "2 passed" in said
+    assert "pytest-8.4.0" in said
+    with zipfile.ZipFile(wheel) as packed:
+        assert "pytest_queuelag/py.typed" in packed.namelist()
+    for broker in NAMES:
+        files = f"-f compose/{broker}.yml -f compose/monitoring.yml --profile locust"
+        config = shell(tmp_path, f"{' '.join(map(str, COMPOSE))} {files} config", QUEUELAG_PASSWORD="unused")
+        mounted = [Path(path) for path in re.findall(r"source: (/.*)", config)]
+        assert len(mounted) > 3
+        assert all(path.exists() and path.is_relative_to(tmp_path) for path in mounted)
+
+
+@pytest.mark.parametrize(
+    ("page", "ending"), [("ci", "PASS +drain time is"), ("locust", '"status": "pass"'), ("capacity", "PASS .*45 msg/s")]
+)
+def test_the_how_to_pages(page, ending, rabbitmq_cluster, tmp_path):
+    url = rabbitmq_cluster.url
+    assert re.search(ending, follow(f"how-to/{page}.md", tmp_path, QUEUELAG_URL=url, QUEUELAG_RABBITMQ_URL=url))

@@ -1,0 +1,7 @@
+"""Where the tests find the project's files."""
+
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+PROGRAMS = ROOT / "tests/support/programs"
+RECORDINGS = ROOT / "tests/support/recordings"
