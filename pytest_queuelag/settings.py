@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 
+from .brokers import registered
 from .errors import UsageError
 
 
@@ -12,23 +13,26 @@ def _setting(default: str, help: str, secret: bool = False) -> Any:
     return field(default=default, repr=not secret, metadata={"help": help})
 
 
+def _with_each_brokers_fields(cls: type) -> type:
+    """Adds fields such as `kafka_url`. A URL may hold a password, so it stays out of the repr."""
+    for prefix, broker in registered().items():
+        for name, setting in broker.settings.items():
+            cls.__annotations__[f"{prefix}_{name}"] = str
+            setattr(cls, f"{prefix}_{name}", _setting(setting.default, setting.help, secret=name.endswith("url")))
+    return cls
+
+
 @dataclass(frozen=True)
+@_with_each_brokers_fields
 class Settings:
+    """The plugin's own settings, and those that each registered broker declares."""
+
     broker: str = _setting(
         "rabbitmq,kafka",
-        "the brokers that broker_cluster takes in turn, comma-separated: any of rabbitmq, kafka, redis and sqs",
+        "the brokers that broker_cluster takes in turn, comma-separated: rabbitmq, kafka, redis, sqs or an added one",
     )
     runtime: str = _setting("auto", "where broker nodes run: docker, process, or auto for Docker if an engine answers")
     keep: str = _setting("", "leave the clusters running for this long after pytest, such as 30m, for the next run")
-    rabbitmq_image: str = _setting("rabbitmq:4.0-management", "the image of RabbitMQ nodes")
-    kafka_image: str = _setting("apache/kafka:4.1.1", "the image of Kafka nodes")
-    redis_image: str = _setting("redis:8.0", "the image of the Redis server")
-    sqs_image: str = _setting("softwaremill/elasticmq-native:1.7.1", "the image of ElasticMQ, which stands in for SQS")
-    rabbitmq_url: str = _setting("", "use this existing RabbitMQ and start none", secret=True)
-    rabbitmq_management_url: str = _setting("", "its management API, if not on port 15672 (15671 for amqps)")
-    kafka_url: str = _setting("", "use this existing Kafka and start none", secret=True)
-    redis_url: str = _setting("", "use this existing Redis and start none", secret=True)
-    sqs_url: str = _setting("", "use SQS, by the URL of one of your queues, or this existing ElasticMQ", secret=True)
     faults: str = _setting("refuse", "whether faults may disturb an existing broker: refuse or allow")
     output: str = _setting(".queuelag", "the folder for recordings and logs, relative to pytest's rootdir")
     baseline: str = _setting("", "fail the tests whose measures are worse than in this file")
@@ -45,20 +49,22 @@ class Settings:
                 given[setting.name] = value
         return cls(**given)
 
-    def brokers(self, known: Sequence[str]) -> list[str]:
+    def brokers(self) -> list[str]:
+        """The names in --queuelag-broker."""
         chosen = list(dict.fromkeys(name.strip().lower() for name in self.broker.split(",")))
         for name in chosen:
-            _require("broker", name, known)
+            _require("broker", name, list(registered()))
         return chosen
 
+    def of(self, broker: str) -> dict[str, str]:
+        """One broker's own settings, under their short names, such as "url"."""
+        return {name: getattr(self, f"{broker}_{name}") for name in registered()[broker].settings}
+
     def image(self, broker: str) -> str:
-        return str(getattr(self, f"{broker}_image"))
+        return self.of(broker).get("image", "")
 
     def url(self, broker: str) -> str:
-        return str(getattr(self, f"{broker}_url"))
-
-    def management_url(self, broker: str) -> str:
-        return str(getattr(self, f"{broker}_management_url", ""))
+        return self.of(broker).get("url", "")
 
     @property
     def checked_runtime(self) -> str:

@@ -13,7 +13,7 @@ from pytest_queuelag import Queuelag, UsageError, checks
 from pytest_queuelag import importers as series
 from pytest_queuelag.analysis.baseline import file as baseline_file
 from pytest_queuelag.analysis.windows import FAULT_KINDS
-from pytest_queuelag.brokers import NAMES, cluster_class, message, shape
+from pytest_queuelag.brokers import BUILT_IN, cluster_class, message, registered, shape
 from pytest_queuelag.brokers.kafka import cluster as kafka
 from pytest_queuelag.brokers.rabbitmq import definitions
 from pytest_queuelag.cli import app
@@ -70,7 +70,7 @@ def command(name, parsed):
 
 def support():
     """A column for each kind of queue."""
-    columns = [(cluster_class(name), kind) for name in NAMES for kind in cluster_class(name).kinds]
+    columns = [(cluster_class(name), kind) for name in BUILT_IN for kind in cluster_class(name).kinds]
     every_check = {
         "alarm_raised(), no_alarms()": checks.no_alarms(),
         'alarm_raised("disk")': checks.alarm_raised("disk"),
@@ -105,9 +105,11 @@ def page():
     made_by_users = [name for name in public if inspect.isfunction(public[name])]
     made_by_users += ["Workers", "Command", "Container", "Message", "Output"]
     methods = [name for name, method in vars(Queuelag).items() if inspect.isfunction(method) and name[0] != "_"]
+    added = tuple(f"{name}_" for name in registered() if name not in BUILT_IN)
     settings = [
         (f"`--queuelag-{s.name.replace('_', '-')}`", s.default and f"`{s.default}`", s.metadata["help"])
         for s in fields(Settings)
+        if not s.name.startswith(added)
     ]
     sections = [
         "# Reference",
@@ -119,7 +121,7 @@ def page():
         table(("Flag", "Default", "Meaning"), settings),
         "## The `queuelag` fixture",
         table(("Method", "Does"), [row(name, getattr(Queuelag, name)) for name in methods]),
-        "## Load, messages and consumers",
+        "## Load, messages, consumers and brokers",
         table(("Name", "Is"), [row(name, public[name]) for name in sorted(made_by_users, key=str.lower)]),
         "## Checks",
         table(("Check", "Passes if"), [row(name, getattr(checks, name)) for name in checks.__all__]),

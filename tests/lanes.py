@@ -4,7 +4,7 @@ import fcntl
 
 import pytest
 
-from pytest_queuelag.brokers import LISTINGS
+from pytest_queuelag.brokers import registered
 from tests.support.paths import ROOT
 
 # These start many nodes at once, or install things.
@@ -18,7 +18,7 @@ def lane_of(item):
     if item.path.stem in HEAVY | EXACT or item.path.parent.name != "real":
         return None
     chosen = item.callspec.params.get("broker_cluster") if hasattr(item, "callspec") else None
-    used = {name for name, listing in LISTINGS.items() if name == chosen or listing.fixture in item.fixturenames}
+    used = {name for name, broker in registered().items() if name == chosen or broker.fixture in item.fixturenames}
     if used & {"redis", "sqs"}:
         return "light_lane"
     if item.path.stem == "test_process_runtime":

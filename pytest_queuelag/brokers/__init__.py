@@ -1,51 +1,58 @@
-"""One folder per broker, behind the interface in cluster.py, queue.py and clients.py."""
+"""The registry of brokers. pytest imports it at start-up, so it loads no client until a broker is used."""
 
 import re
-from importlib import import_module
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Mapping
+from functools import cache
+from importlib.metadata import entry_points
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING
 
 from ..errors import UsageError
+from .broker import Broker
 
 if TYPE_CHECKING:
     from .cluster import Cluster
 
-
-class Listing(NamedTuple):
-    """What is known of a broker before its clients are imported."""
-
-    fixture: str
-    url: str  # a pattern for the start of its URLs
-    loggers: tuple[str, ...]  # of its clients
-    optional: str = ""  # the module that comes with the extra of the broker's name
+ENTRY_POINTS = "pytest_queuelag.brokers"
+BUILT_IN = ("rabbitmq", "kafka", "redis", "sqs")
 
 
-LISTINGS = {
-    "rabbitmq": Listing("rabbitmq_cluster", "amqps?://", ("pika",)),
-    "kafka": Listing("kafka_cluster", "kafkas?://", ("kafka",)),
-    "redis": Listing("redis_broker", "rediss?://", ("redis",), optional="redis"),
-    # The account's number tells it from the URL of a user's API.
-    "sqs": Listing("sqs_broker", r"https?://[^/]+/\d{12}(/[\w.-]*)?$", ("botocore",), optional="boto3"),
-}
-NAMES = tuple(LISTINGS)
-URLS = "amqp://, amqps://, kafka://, kafkas://, redis:// or rediss://, or be the URL of an SQS queue"
+@cache
+def registered() -> Mapping[str, Broker]:
+    """Every broker, by name. The built-in ones are found even where this package's metadata is stale or missing."""
+    found = {name: resolve_name(f"{__name__}.{name}:BROKER") for name in BUILT_IN}
+    for entry in sorted(entry_points(group=ENTRY_POINTS), key=lambda entry: entry.name):
+        if entry.module.startswith(f"{__name__}."):
+            continue
+        if entry.name in found or not isinstance(broker := entry.load(), Broker):
+            raise UsageError(f"the entry point {entry.name} = {entry.value} must be a Broker, under a name of its own")
+        found[entry.name] = broker
+    return found
 
 
 def broker_of(url: str) -> str | None:
-    return next((name for name, listing in LISTINGS.items() if re.match(listing.url, url)), None)
+    """The name of the broker that a URL belongs to, if any."""
+    for name, broker in registered().items():
+        if re.match(broker.url_pattern or f"({'|'.join(map(re.escape, broker.schemes))})://", url):
+            return name
+    return None
 
 
 def broker_at(url: str) -> str:
-    if (broker := broker_of(url)) is None:  # it is not shown, since it may hold a password
-        raise UsageError(f"the broker's URL must start with {URLS}")
-    return broker
+    """The name of the broker that a URL belongs to. The error leaves the URL out, since it may hold a password."""
+    if name := broker_of(url):
+        return name
+    *schemes, last = (f"{scheme}://" for broker in registered().values() for scheme in broker.schemes)
+    raise UsageError(f"the broker's URL must start with {', '.join(schemes)} or {last}, or be the URL of an SQS queue")
 
 
-def cluster_class(broker: str) -> "type[Cluster]":
-    """Imported on demand, so that a suite loads only the clients of the brokers it uses."""
+def cluster_class(name: str) -> "type[Cluster]":
+    """Imports a broker's cluster, and with it the broker's client."""
+    broker = registered()[name]
     try:
-        found: type[Cluster] = import_module(f"{__name__}.{broker}.cluster").CLUSTER
+        found: type[Cluster] = resolve_name(broker.cluster)
     except ModuleNotFoundError as error:
-        if error.name != LISTINGS[broker].optional:
+        if error.name is None or error.name not in broker.extras:
             raise
-        raise UsageError(f"{broker} needs {error.name}: pip install 'pytest-queuelag[{broker}]'") from None
+        raise UsageError(f"{name} needs {error.name}: pip install '{broker.extras[error.name]}'") from None
     return found

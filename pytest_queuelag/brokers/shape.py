@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from .. import arguments
+from .urls import Url, with_absolute_files
 
 MAX_NODES = 7
 
@@ -16,15 +17,19 @@ class Shape:
     image: str = ""
     nodes: int = 3
     config: tuple[tuple[str, str], ...] = ()
+    settings: tuple[tuple[str, str], ...] = field(default=(), repr=False)  # the broker's own, apart from url and image
     # For a broker that exists already:
     url: str = field(default="", repr=False)
-    management_url: str = ""
     allow_faults: bool = False
 
     @classmethod
     def of(cls, nodes: object = 3, config: object = None) -> "Shape":
         count = arguments.whole("nodes", nodes, low=1, high=MAX_NODES)
         return cls(nodes=count, config=tuple(sorted(config_texts("config", config).items())))
+
+    @classmethod
+    def existing(cls, url: str, settings: Mapping[str, str], allow_faults: bool) -> "Shape":
+        return cls(url=Url(with_absolute_files(url)), settings=tuple(settings.items()), allow_faults=allow_faults)
 
 
 @dataclass(frozen=True)

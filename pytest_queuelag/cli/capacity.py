@@ -69,7 +69,7 @@ def command(
     _require(target is None or counts is not None, "--target needs --counts. To prove one rate, use --peak")
     _require(peak is None or counts is None, "--peak does not go with --counts: use --target")
     _require(counts is None or consumers is not None, "--counts needs --simulate or --command")
-    _require(url not in brokers.NAMES or consumers is not None, "a new cluster needs --simulate or --command")
+    _require(url not in brokers.registered() or consumers is not None, "a new cluster needs --simulate or --command")
     for_queue = queue_options_from(queue_options, group)
     sweep = None if counts is None else [_whole(piece) for piece in counts.split(",")]
     needed = None if peak is None else needed_rate(peak, 1 if headroom is None else headroom)
@@ -84,7 +84,7 @@ def command(
 
     with ExitStack() as if_interrupted, _cluster(url, management_url) as cluster:
         if_interrupted.callback(observer.close)
-        if url in brokers.NAMES:
+        if url in brokers.registered():
             measured = cluster.queue(queue, **for_queue)
         else:
             measured = queue_on(cluster, queue, for_queue, simulated=simulate is not None)
@@ -120,7 +120,7 @@ def _cluster(url: str, management_url: str) -> "Iterator[Cluster]":
     from ..run.existing_queue import cluster_at
     from ..settings import Settings
 
-    if url not in brokers.NAMES:
+    if url not in brokers.registered():
         with cluster_at(url, management_url) as cluster:
             yield cluster
         return

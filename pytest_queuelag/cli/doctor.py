@@ -21,10 +21,10 @@ def command(as_json: Annotated[bool, typer.Option("--json", help="Print the resu
     from ..runtime.nodes.choice import chosen
 
     settings = Settings.gather(flag=lambda _: None, ini=lambda _: None)
-    started = [name for name in settings.brokers(brokers.NAMES) if not settings.url(name)]
+    started = [name for name in settings.brokers() if not settings.url(name)]
     runtime = chosen(settings.checked_runtime)
     needs = {
-        "docker": _docker([settings.image(name) for name in started]),
+        "docker": _docker([settings.image(name) for name in started if settings.image(name)]),
         "process": [need for name in started for need in brokers.cluster_class(name).local_needs()],
         "alerts": [
             Need(

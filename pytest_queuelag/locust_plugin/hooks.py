@@ -6,7 +6,7 @@ from typing import Any
 import locust
 from locust.runners import MasterRunner, WorkerRunner
 
-from ..brokers import LISTINGS
+from ..brokers import registered
 from ..generator.locust.worker import LocustWorker
 from .lifecycle import Lifecycle
 from .options import add_options
@@ -20,7 +20,7 @@ def _on_init(environment: Any, **_: object) -> None:
         return
     if environment.parsed_options.loglevel.upper() != "DEBUG":
         # They log every connection, and the run records what matters of that.
-        for name in (name for listing in LISTINGS.values() for name in listing.loggers):
+        for name in (name for broker in registered().values() for name in broker.loggers):
             logging.getLogger(name).setLevel(logging.CRITICAL)
     if not isinstance(environment.runner, MasterRunner):
         LocustWorker(environment)

@@ -20,6 +20,7 @@ from ..settings import Settings
 from .stash import RUNNER, SETTINGS
 
 if TYPE_CHECKING:
+    from ..brokers.broker import Broker
     from ..brokers.cluster import Cluster
     from ..reporting.output import RunOutput
     from ..run.clusters import Clusters
@@ -50,7 +51,7 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     chosen_by_test = any("broker_cluster" in mark.args[0] for mark in marks if mark.args)
     if "broker_cluster" in metafunc.fixturenames and not chosen_by_test:
         with _plainly():
-            selected = metafunc.config.stash[SETTINGS].brokers(brokers.NAMES)
+            selected = metafunc.config.stash[SETTINGS].brokers()
         metafunc.parametrize("broker_cluster", selected, indirect=True)
 
 
@@ -79,34 +80,34 @@ def queuelag_clusters(pytestconfig: pytest.Config, queuelag_settings: Settings) 
         yield clusters
 
 
-@pytest.fixture
-def rabbitmq_cluster(request: pytest.FixtureRequest, queuelag_clusters: Clusters) -> Cluster:
-    """Three RabbitMQ nodes, started on first use and shared by the tests."""
-    return _cluster_for(request, queuelag_clusters, "rabbitmq")
+@pytest.fixture(scope="session")
+def _queuelag_unshared_clusters(queuelag_settings: Settings) -> Iterator[Clusters]:
+    from ..run.clusters import Clusters
+
+    with closing(Clusters(queuelag_settings)) as clusters:
+        yield clusters
 
 
-@pytest.fixture
-def kafka_cluster(request: pytest.FixtureRequest, queuelag_clusters: Clusters) -> Cluster:
-    """Three Kafka brokers, started on first use and shared by the tests."""
-    return _cluster_for(request, queuelag_clusters, "kafka")
+def _fixture_of(name: str, broker: Broker) -> object:
+    def shared(request: pytest.FixtureRequest, queuelag_clusters: Clusters) -> Cluster:
+        return _cluster_for(request, queuelag_clusters, name)
+
+    def unshared(request: pytest.FixtureRequest, _queuelag_unshared_clusters: Clusters) -> Cluster:
+        return _cluster_for(request, _queuelag_unshared_clusters, name)
+
+    function = shared if broker.shared else unshared
+    function.__doc__ = broker.description
+    return pytest.fixture(function, name=broker.fixture)
 
 
-@pytest.fixture
-def redis_broker(request: pytest.FixtureRequest, queuelag_clusters: Clusters) -> Cluster:
-    """A Redis server for streams, lists and job queues, started on first use and shared by the tests."""
-    return _cluster_for(request, queuelag_clusters, "redis")
-
-
-@pytest.fixture
-def sqs_broker(request: pytest.FixtureRequest, queuelag_clusters: Clusters) -> Cluster:
-    """An ElasticMQ server, which speaks SQS, started on first use and shared by the tests."""
-    return _cluster_for(request, queuelag_clusters, "sqs")
+# pytest finds a plugin's fixtures among the attributes of its module.
+globals().update({broker.fixture: _fixture_of(name, broker) for name, broker in brokers.registered().items()})
 
 
 @pytest.fixture
 def broker_cluster(request: pytest.FixtureRequest) -> Cluster:
     """The cluster of each broker in --queuelag-broker, in turn."""
-    cluster: Cluster = request.getfixturevalue(brokers.LISTINGS[request.param].fixture)
+    cluster: Cluster = request.getfixturevalue(brokers.registered()[request.param].fixture)
     return cluster
 
 
@@ -130,7 +131,7 @@ def _cluster_for(request: pytest.FixtureRequest, clusters: Clusters, broker: str
         if not shape:
             clusters.close_unusual()
         config = shape.get("config")
-        if isinstance(config, dict) and config and set(config) <= set(brokers.NAMES):
+        if isinstance(config, dict) and config and set(config) <= set(brokers.registered()):
             shape["config"] = config.get(broker)
         cluster = clusters.get(broker, **shape)
     request.addfinalizer(lambda: clusters.give_back(cluster))

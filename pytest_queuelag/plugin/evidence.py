@@ -35,14 +35,14 @@ def clusters_of(item: pytest.Item, request: pytest.FixtureRequest | None, when: 
     values = list(getattr(item, "funcargs", {}).values())
     if request and when == "call":  # also those that the test asked for by name; by now, this starts none
         for name in request.fixturenames:
-            if name.endswith("_cluster") or name in [listing.fixture for listing in brokers.LISTINGS.values()]:
+            if name.endswith("_cluster") or name in [broker.fixture for broker in brokers.registered().values()]:
                 with suppress(Exception, pytest.fail.Exception):
                     values.append(request.getfixturevalue(name))
     return list(dict.fromkeys(value for value in values if isinstance(value, Cluster)))
 
 
 def redacted(text: str, clusters: Sequence[Cluster], settings: Settings) -> str:
-    for url in (*(cluster.url for cluster in clusters), *map(settings.url, brokers.NAMES)):
+    for url in (*(cluster.url for cluster in clusters), *map(settings.url, brokers.registered())):
         with suppress(ValueError):  # a URL that cannot be split was never used
             text = urls.redacted(text, url)
     return text

@@ -10,7 +10,7 @@ import pytest
 
 from .. import brokers
 
-_BROKER = re.compile(rf"\b({'|'.join(brokers.NAMES)})\b")
+_BROKER = re.compile(rf"\b({'|'.join(brokers.registered())})\b")
 
 
 class KnownTests:

@@ -7,10 +7,9 @@ from pathlib import Path
 
 import msgspec
 
-from ..brokers import NAMES, cluster_class
+from ..brokers import cluster_class, registered
 from ..brokers.cluster import Cluster
 from ..brokers.shape import Blueprint, Shape
-from ..brokers.urls import Url, with_absolute_files
 from ..errors import BrokerError, UsageError
 from ..runtime.nodes.choice import chosen
 from ..runtime.processes.state_dir import StateDir, clear, own_estate
@@ -73,7 +72,7 @@ class Clusters:
         """Even an idle cluster takes CPU from the measurements of other tests."""
         if self._shared:
             self._shared.take_turn()
-        for slot in [(broker, False) for broker in NAMES]:
+        for slot in [(broker, False) for broker in registered()]:
             self._remove(slot)
 
     def close(self) -> None:
@@ -83,16 +82,16 @@ class Clusters:
                 stack.callback(self._running.popitem()[1].close)
 
     def _placed(self, broker: str, asked: Shape, usual: bool) -> Shape:
-        settings = self._settings
-        if url := settings.url(broker):
-            if not usual:
-                raise UsageError(f"the queuelag marker cannot shape the existing broker at --queuelag-{broker}-url")
-            management = settings.management_url(broker)
-            return Shape(
-                url=Url(with_absolute_files(url)), management_url=management, allow_faults=settings.allow_faults
-            )
-        runtime = chosen(settings.checked_runtime)
-        return replace(asked, runtime=runtime, image=settings.image(broker) if runtime == "docker" else "")
+        """The shape that a test asked for, together with where the settings say that the nodes are."""
+        own = self._settings.of(broker)
+        url, image = own.pop("url", ""), own.pop("image", None)
+        if url and not usual:
+            raise UsageError(f"the queuelag marker cannot shape the existing broker at --queuelag-{broker}-url")
+        if url:
+            return Shape.existing(url, own, self._settings.allow_faults)
+        runtime = "process" if image is None else chosen(self._settings.checked_runtime)
+        image = self._settings.image(broker) if runtime == "docker" else ""
+        return replace(asked, runtime=runtime, image=image, settings=tuple(own.items()))
 
     def _catch_up(self, slot: Slot) -> None:
         """With what other processes did since this one's last turn."""

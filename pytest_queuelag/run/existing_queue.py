@@ -1,22 +1,25 @@
-"""The queue that a command line names, on a broker that exists."""
+"""A broker that something else has started, and the queue on it that a command line names."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 
-from ..brokers import broker_at
+from ..brokers import broker_at, cluster_class
 from ..brokers.cluster import Cluster
 from ..brokers.queue import Queue
+from ..brokers.shape import Shape
+from ..brokers.urls import Url
 from ..settings import Settings
-from .clusters import Clusters
 
 
 @contextmanager
-def cluster_at(url: str, management_url: str = "") -> Iterator[Cluster]:
-    """Whatever is made on it is removed afterwards."""
+def cluster_at(url: str, management_url: str = "", *, allow_faults: bool = False) -> Iterator[Cluster]:
+    """A cluster for a broker that is running already. On exit, only the queues made through it are removed."""
+    url = Url(url)  # a traceback shows the arguments
     broker = broker_at(url)
-    settings = Settings(**{f"{broker}_url": url, "rabbitmq_management_url": management_url})
-    with closing(Clusters(settings)) as clusters:
-        cluster = clusters.get(broker)
+    settings = {**Settings().of(broker), "management_url": management_url}
+    cluster = cluster_class(broker)(Shape.existing(url, settings, allow_faults))
+    cluster.connect()
+    with closing(cluster):
         try:
             yield cluster
         finally:
@@ -24,5 +27,5 @@ def cluster_at(url: str, management_url: str = "") -> Iterator[Cluster]:
 
 
 def queue_on(cluster: Cluster, name: str, options: Mapping[str, object], *, simulated: bool = False) -> Queue:
-    """For simulated consumers it is made if it is missing. Otherwise it must exist, and is only published to."""
+    """The named queue. A missing one is made for simulated consumers, and is an error otherwise."""
     return cluster.borrow(name, **options) if simulated else cluster.attach(name, **options)

@@ -90,7 +90,7 @@ def test_broker_cluster_takes_each_selected_broker(pytester, own_settings):
     printed("--co", "-q").fnmatch_lines(["*test[[]rabbitmq[]]", "*test[[]kafka[]]"])
     printed("--co", "-q", "--queuelag-broker=kafka").fnmatch_lines(["*[[]kafka[]]", "*1 test collected*"])
     printed("--queuelag-broker=nats").fnmatch_lines(
-        ["*--queuelag-broker*rabbitmq or kafka or redis or sqs, not 'nats'*"]
+        ["*--queuelag-broker*rabbitmq or kafka or redis or sqs or memory, not 'nats'*"]
     )
 
 

@@ -1,17 +1,20 @@
 """Plain clients that share no code with the product, to stage and to verify what is in a broker."""
 
+import json
+import socket
 import threading
 import warnings
 from collections import Counter
 from contextlib import closing, contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import urlsplit
 
 import boto3
 import pika
 import redis
 import requests
 
-import pytest_queuelag.brokers.kafka  # noqa: F401  (loads kafka-python without its deprecation warnings)
+import pytest_queuelag.brokers.kafka.library  # noqa: F401  (loads kafka-python without its deprecation warnings)
 
 import kafka  # isort: skip
 
@@ -51,6 +54,14 @@ def redis_client(holder):
 def sqs_client(broker):
     session = boto3.Session("unused", "unused", region_name="us-east-1")
     return closing(session.client("sqs", endpoint_url=broker.endpoint_url))
+
+
+def memory_request(holder, *request):
+    address = urlsplit(holder.url)
+    with socket.create_connection((address.hostname, address.port), 10) as line, line.makefile("rb") as replies:
+        line.sendall(f"{address.password}\n{json.dumps(request)}\n".encode())
+        replies.readline()  # to the password
+        return json.loads(replies.readline())["result"]
 
 
 @contextmanager
@@ -99,6 +110,9 @@ def put(queue, count):
         with sqs_client(queue.cluster) as client:
             for first in range(0, count, 10):
                 client.send_message_batch(QueueUrl=queue.url, Entries=entries[first : first + 10])
+    elif queue.cluster.broker == "memory":
+        messages = [{"body": str(number), "key": None, "headers": {}, "priority": None} for number in range(count)]
+        assert all(memory_request(queue, "publish", queue.name, messages))
     else:
         with kafka_producer(queue) as producer:
             for sent in [producer.send(queue.name, b"%d" % number) for number in range(count)]:
@@ -125,6 +139,9 @@ def read(queue, count):
                 headers = {name: value["StringValue"] for name, value in message["MessageAttributes"].items()}
                 found.append((message["Body"].encode(), headers, None))
         return found
+    if queue.cluster.broker == "memory":
+        messages = memory_request(queue, "peek", queue.name)[:count]
+        return [(message["body"].encode("latin-1"), message["headers"], None) for message in messages]
     with kafka_consumer(queue, consumer_timeout_ms=20_000) as consumer:
         consumer.assign([kafka.TopicPartition(queue.name, n) for n in range(queue.partitions)])
         for _, record in zip(range(count), consumer, strict=False):

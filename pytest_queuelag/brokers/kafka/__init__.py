@@ -1,16 +1,20 @@
 """Apache Kafka, through kafka-python."""
 
-import warnings
+from ..broker import Broker, Setting
 
-
-def ignore_schema_warnings() -> None:
-    """kafka-python loads its schemas with a call that some Python versions deprecate.
-
-    Users can do nothing about that, and under `-W error` it would fail their tests.
-    """
-    warnings.filterwarnings("ignore", r"(read|open)_text is deprecated", DeprecationWarning)
-
-
-with warnings.catch_warnings():
-    ignore_schema_warnings()
-    import kafka.protocol.admin  # noqa: F401
+BROKER = Broker(
+    cluster=f"{__name__}.cluster:KafkaCluster",
+    fixture="kafka_cluster",
+    description="Three Kafka brokers, started on first use and shared by the tests.",
+    settings={
+        "image": Setting("the image of Kafka nodes", "apache/kafka:4.1.1"),
+        "url": Setting("use this existing Kafka and start none"),
+    },
+    schemes=("kafka", "kafkas"),
+    loggers=("kafka",),
+    exporter_metrics=f"{__name__}.exporters:metrics",
+    exporters={
+        r"kafka_(consumergroup_(?!group_)|topic_)\w+": "danielqsj/kafka_exporter",
+        r"kafka_(consumergroup_group_|partition_)\w+": "kafka-lag-exporter",
+    },
+)

@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from contextlib import ExitStack, closing, suppress
 from typing import Any
 
+from . import library  # noqa: F401  # isort: skip
+
 import kafka.errors
 from kafka.protocol.admin import AlterConfigsRequest, CreateTopicsRequest, DeleteGroupsRequest, DeleteTopicsRequest
 
@@ -241,6 +243,3 @@ class KafkaCluster(Cluster):
         """What each live broker knows of a topic."""
         with closing(self.client()) as client:
             return [client.metadata([name], broker.node_id) for broker in client.metadata([]).brokers]
-
-
-CLUSTER = KafkaCluster

@@ -9,8 +9,8 @@ from kafka.protocol.admin import DescribeGroupsRequest
 from kafka.protocol.api_message import ApiMessage
 from kafka.protocol.consumer import OffsetCommitRequest, OffsetFetchRequest
 
-from . import ignore_schema_warnings
 from .client import KafkaClient, expect_ok
+from .library import ignore_schema_warnings
 
 NO_COMMIT = -1
 SETTLED = ("Stable", "Empty", "Dead")  # the states of a group that is not rebalancing

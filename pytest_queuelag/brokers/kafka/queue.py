@@ -6,6 +6,8 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from . import library  # noqa: F401  # isort: skip
+
 from ...waiting import wait_for
 from ..clients import Backlog, Outcomes
 from ..node import Node

@@ -177,7 +177,8 @@ class RabbitCluster(Cluster):
         return config.container_specs(ports, password, cookie, self.shape)
 
     def _join(self) -> list[str]:
-        self.addresses, self.prometheus_urls = NodeAddress.given(self.shape.url, self.shape.management_url), []
+        management_url = dict(self.shape.settings)["management_url"]
+        self.addresses, self.prometheus_urls = NodeAddress.given(self.shape.url, management_url), []
         with closing(Link(self.url, "admin")) as link:
             link.call("basic_qos", 10, prefetch_count=1)
             name = link.connection.server_properties.get("cluster_name")
@@ -258,6 +259,3 @@ class RabbitCluster(Cluster):
         queue = RabbitQueue(self, name, ours=False)
         queue.borrowed = True
         return queue
-
-
-CLUSTER = RabbitCluster

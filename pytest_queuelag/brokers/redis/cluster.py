@@ -223,6 +223,3 @@ class RedisCluster(Cluster):
 
 def _group_name(stream: str, given: str | None) -> str:
     return f"{stream}-{secrets.token_hex(3)}" if given is None else arguments.text("group", given)
-
-
-CLUSTER = RedisCluster

@@ -214,6 +214,3 @@ def _whole_seconds(name: str, value: object, most: int) -> str:
     if not seconds.is_integer() or seconds > most:
         raise arguments.refuse(name, value, f"whole seconds, at most {most:,}")
     return str(int(seconds))
-
-
-CLUSTER = SqsCluster

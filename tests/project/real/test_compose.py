@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from pytest_queuelag import Recording
-from pytest_queuelag.brokers import NAMES
+from pytest_queuelag.brokers import BUILT_IN
 from pytest_queuelag.run.existing_queue import cluster_at
 from pytest_queuelag.runtime.nodes.base import free_ports
 from tests.support.paths import ROOT
@@ -27,7 +27,7 @@ def locust_image():
     subprocess.run(["docker", "rmi", name], check=True, timeout=60)
 
 
-@pytest.mark.parametrize("broker", NAMES)
+@pytest.mark.parametrize("broker", BUILT_IN)
 def test_a_cluster_comes_up_and_two_workers_load_it(broker, locust_image, tmp_path, request):
     *ports, web = free_ports(4, also=[10000])
     password = secrets.token_hex(16)

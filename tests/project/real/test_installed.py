@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from pytest_queuelag.brokers import NAMES
+from pytest_queuelag.brokers import BUILT_IN
 from tests.support.paths import ROOT
 
 from .test_compose import PROGRAM as COMPOSE
@@ -76,7 +76,7 @@ def test_the_starter_from_a_wheel_with_the_lowest_dependencies(source, kafka_clu
     assert "pytest-8.4.0" in said
     with zipfile.ZipFile(wheel) as packed:
         assert "pytest_queuelag/py.typed" in packed.namelist()
-    for broker in NAMES:
+    for broker in BUILT_IN:
         files = f"-f compose/{broker}.yml -f compose/monitoring.yml --profile locust"
         config = shell(tmp_path, f"{' '.join(map(str, COMPOSE))} {files} config", QUEUELAG_PASSWORD="unused")
         mounted = [Path(path) for path in re.findall(r"source: (/.*)", config)]

@@ -11,7 +11,7 @@ import pytest
 from examples.test_faults import test_orders_survive_a_long_pause_of_the_leader  # noqa: F401
 from examples.test_flow_control import test_a_memory_alarm_blocks_publishers  # noqa: F401
 from pytest_queuelag import BrokerError, UsageError
-from pytest_queuelag.brokers import NAMES
+from pytest_queuelag.brokers import BUILT_IN
 from pytest_queuelag.run.clusters import Clusters
 from tests.brokers.real.test_contract import *  # noqa: F403
 from tests.brokers.real.test_faults import test_everything_fails_over_when_the_leader_is_killed  # noqa: F401
@@ -33,7 +33,7 @@ def processes_in(folder):
     return found
 
 
-@pytest.mark.parametrize("broker_cluster", NAMES, indirect=True)
+@pytest.mark.parametrize("broker_cluster", BUILT_IN, indirect=True)
 def test_every_port_is_on_loopback(broker_cluster):
     processes = processes_in(broker_cluster.blueprint.resource_dir)
     listening = [each.laddr for p in processes for each in p.net_connections() if each.status == psutil.CONN_LISTEN]
