@@ -24,6 +24,9 @@ from .brokers.scrape import Metric as Metric
 from .brokers.scrape import Scrape as Scrape
 from .brokers.shape import Blueprint as Blueprint
 from .brokers.shape import Shape as Shape
+from .brokers.topology import Topology as Topology
+from .brokers.topology import name_taken as name_taken
+from .brokers.topology import nothing_to_attach as nothing_to_attach
 from .brokers.traits import Traits as Traits
 from .brokers.urls import Url as Url
 from .errors import BrokerError as BrokerError

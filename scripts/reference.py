@@ -14,7 +14,7 @@ from pytest_queuelag import importers as series
 from pytest_queuelag.analysis.baseline import file as baseline_file
 from pytest_queuelag.analysis.windows import FAULT_KINDS
 from pytest_queuelag.brokers import BUILT_IN, cluster_class, message, registered, shape
-from pytest_queuelag.brokers.kafka import cluster as kafka
+from pytest_queuelag.brokers.kafka import topology as kafka
 from pytest_queuelag.brokers.rabbitmq import definitions
 from pytest_queuelag.cli import app
 from pytest_queuelag.consumers import base as consumers

@@ -1,18 +1,19 @@
 """Faults: context managers that are verified to take effect, undo themselves, and land on the timeline."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from typing import Self
 
 from ..errors import BrokerError, Inconclusive, UsageError
 from ..waiting import wait_for
+from .shape import Shape
 
 VERIFY_TIMEOUT = 20.0
 
 
 class Fault:
-    """Its times are on the monotonic clock. It has ended once `undo` has returned."""
+    """A fault that lasts for a `with` block. Its times are on the monotonic clock, and it ends when `undo` returns."""
 
     def __init__(
         self,
@@ -47,7 +48,7 @@ class Fault:
         self.began = time.monotonic()
         try:
             self._apply()
-            wait_for("it to show", self._in_effect, timeout=VERIFY_TIMEOUT, interval=0.02)
+            wait_for("the broker to show it", self._in_effect, timeout=VERIFY_TIMEOUT, interval=0.02)
         except BaseException as error:
             with suppress(BrokerError):
                 self.end()
@@ -82,8 +83,33 @@ class FaultLog:
         return [fault for fault in self.faults if fault.active and (not kinds or fault.kind in kinds)]
 
     def require_all_used(self) -> None:
-        """A test that forgot its `with` would otherwise pass without its fault."""
+        """Raises if a fault was never entered. A test that forgot its `with` would otherwise pass without it."""
         for fault in self.faults:
             if fault.began is None:
                 self.faults.remove(fault)
                 raise UsageError(f"{fault} was never entered, and so did nothing. Use it in a `with` statement.")
+
+
+class ClusterFaults(FaultLog):
+    """One test's faults on a cluster, and the rules on which faults that cluster allows."""
+
+    def __init__(self, title: str, supported: Collection[str], shape: Shape) -> None:
+        super().__init__()
+        self._title, self._supported, self._shape = title, supported, shape
+
+    def unsupported(self, kind: str) -> UsageError:
+        return UsageError(f"{self._title} has no {kind}()")
+
+    def require_allowed(self, kind: str) -> None:
+        if kind not in self._supported:
+            raise self.unsupported(kind)
+        if self._shape.url and not self._shape.allow_faults:
+            raise UsageError(
+                f"{kind}() would disturb an existing broker. Allow it with --queuelag-faults=allow, "
+                "or with allow_faults=True in cluster_at()."
+            )
+
+    def require_own_nodes(self, kind: str) -> None:
+        self.require_allowed(kind)
+        if self._shape.url:
+            raise UsageError(f"{kind}() needs control of the nodes, and so a cluster that the fixtures started")

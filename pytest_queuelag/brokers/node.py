@@ -1,24 +1,98 @@
-"""One node of a cluster, and the ways in which it can fail."""
+"""A cluster's nodes: where they are, whether they work, and the ways in which each can fail."""
 
 import re
-from collections.abc import Callable
-from typing import TYPE_CHECKING
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from typing import ClassVar
 
+from .. import arguments
 from ..errors import BrokerError, UsageError
-from ..runtime.nodes.base import Host, Isolable, PortTaken
+from ..runtime.nodes.base import Host, Isolable, PortTaken, Program, Runtime
 from ..waiting import wait_for
-from .faults import Fault
-
-if TYPE_CHECKING:
-    from .cluster import Cluster
+from .clients import HealthProbe
+from .faults import ClusterFaults, Fault
+from .shape import Shape
+from .traits import Traits
+from .urls import files_in, redacted
 
 NODE_FAULTS = ("killed", "stopped", "frozen", "isolated")
 STOP_TIMEOUT = 45.0
 RETURN_TIMEOUT = 180.0
 
 
+class BaseCluster(ABC):
+    """The part of a cluster that its nodes and queues rely on. `Cluster` adds what a test calls."""
+
+    broker: ClassVar[str]
+    title: ClassVar[str]
+    clients: ClassVar[tuple[str, ...]] = ()  # the packages that talk to it, whose versions are recorded
+    kinds: ClassVar[Mapping[str, Traits]]  # of queue. A broker with only one kind names it ""
+    fault_kinds: ClassVar[tuple[str, ...]] = ()
+    peer_port: ClassVar[int]  # where the other nodes reach a node, if isolated() is supported
+    has_alarms: ClassVar[bool] = False
+
+    runtime: Runtime  # only if the fixtures started the nodes
+
+    def __init__(self, shape: Shape) -> None:
+        self.shape = shape
+        self.nodes: list[Node] = []
+        self.version = ""
+        self.faults = ClusterFaults(self.title, self.fault_kinds, shape)
+        self.cleanup = ExitStack()  # removes what the current test has made
+
+    def __repr__(self) -> str:
+        return f"<{self.broker} cluster of {len(self.nodes)}>"
+
+    @property
+    @abstractmethod
+    def url(self) -> str: ...
+
+    @property
+    def inner_url(self) -> str:
+        """The URL that works in a container beside the nodes."""
+        return self.url
+
+    def node_url(self, index: int) -> str:
+        return self.url
+
+    @abstractmethod
+    def healthy(self) -> bool:
+        """Whether every node sees every other and all replicas are there. A BrokerError may say why not."""
+
+    def serves(self, index: int) -> bool:
+        """Whether a node takes clients."""
+        return self.healthy()
+
+    @abstractmethod
+    def monitor(self) -> HealthProbe: ...
+
+    def redact(self, text: str) -> str:
+        return redacted(text, self.url)
+
+    def companion(self, image: str, command: Sequence[str] | None, env: Mapping[str, str]) -> Program:
+        """Starts a container in which `inner_url` works."""
+        if not self.shape.url:
+            return self.runtime.companion(image, command, env, ())
+        from ..runtime.nodes.containers import ContainerProgram
+
+        return ContainerProgram(image, command, env, files_in(self.shape.url))
+
+    def node_for_alarm(self, kind: str, node: "Node | None") -> "Node":
+        """The given node, or else the first. Raises if it cannot have this kind of alarm now."""
+        self.faults.require_own_nodes(kind)
+        chosen = self.nodes[0] if node is None else node
+        if chosen not in self.nodes:
+            raise arguments.refuse("node", node, "one of this cluster's nodes")
+        if chosen.faulted or any(fault.node == chosen.name for fault in self.faults.active(kind)):
+            raise UsageError(f"{chosen.name} is down or has a {kind}() already")
+        return chosen
+
+
 class Node:
-    def __init__(self, cluster: "Cluster", index: int, name: str, host: Host | None) -> None:
+    """One node of a cluster."""
+
+    def __init__(self, cluster: BaseCluster, index: int, name: str, host: Host | None) -> None:
         self.cluster = cluster
         self.index = index
         self.name = name
@@ -45,25 +119,25 @@ class Node:
         return self.cluster.redact(self.host.logs(lines))
 
     def killed(self) -> Fault:
-        """SIGKILL. Afterwards it starts again, with its data and its address."""
-        self.cluster.require_own("killed")
+        """Kills the node with SIGKILL. Afterwards it starts again, with its data and its address."""
+        self.cluster.faults.require_own_nodes("killed")
         return self._fault("killed", self.host.kill, lambda: not self.host.running(), self.host.start)
 
     def stopped(self) -> Fault:
-        """An orderly shutdown. Afterwards it starts again, with its data and its address."""
-        self.cluster.require_own("stopped")
+        """Shuts the node down in order. Afterwards it starts again, with its data and its address."""
+        self.cluster.faults.require_own_nodes("stopped")
         return self._fault(
             "stopped", lambda: self.host.stop(STOP_TIMEOUT), lambda: not self.host.running(), self.host.start
         )
 
     def frozen(self) -> Fault:
-        """Its processes are suspended, as in a long pause for garbage collection. Its connections stay open."""
-        self.cluster.require_own("frozen")
+        """Suspends the node, as in a long pause for garbage collection. Its connections stay open."""
+        self.cluster.faults.require_own_nodes("frozen")
         return self._fault("frozen", self.host.freeze, self.host.frozen, self.host.thaw)
 
     def isolated(self) -> Fault:
-        """It is cut off from the other nodes, but not from its clients."""
-        self.cluster.require_own("isolated")
+        """Cuts the node off from the other nodes, but not from its clients."""
+        self.cluster.faults.require_own_nodes("isolated")
         if not isinstance(host := self.host, Isolable):
             raise UsageError("isolated() needs a network for each node, and so --queuelag-runtime=docker")
         if len(self.cluster.nodes) == 1:
@@ -78,11 +152,8 @@ class Node:
     def require_up(self) -> None:
         if not self.host.running():
             log = self.logs(60)
-            kind = (
-                PortTaken
-                if re.search("(?i)eaddrinuse|address already in use|dist_port_already_used", log)
-                else BrokerError
-            )
+            port_taken = re.search("(?i)eaddrinuse|address already in use|dist_port_already_used", log)
+            kind = PortTaken if port_taken else BrokerError
             raise kind(f"{self.cluster.title} node {self.name} died. Its log ends:\n{log}")
 
     def _fault(
@@ -98,7 +169,7 @@ class Node:
         return Fault(self.cluster.faults, kind, self.name, apply, in_effect, bring_back)
 
     def _await_return(self) -> None:
-        """Wait for as much health as the faults that are still on allow."""
+        """Waits until the cluster is as healthy as it can be under the faults that are still active."""
         cluster = self.cluster
         sound = [node for node in cluster.nodes if not node.faulted]
         if 2 * len(sound) > len(cluster.nodes):

@@ -2,20 +2,18 @@
 
 from abc import ABC, abstractmethod
 from contextlib import closing
-from typing import TYPE_CHECKING
 
 from ..errors import UsageError
 from ..recording.entries import Limits, Tally
 from .clients import Backlog, Endpoint, GroupReader, JobReader, PublishTarget, Route, every_message
+from .node import BaseCluster, Node
 from .traits import Traits
-
-if TYPE_CHECKING:
-    from .cluster import Cluster
-    from .node import Node
 
 
 class Target(ABC):
-    def __init__(self, cluster: "Cluster", name: str) -> None:
+    """A place that load can be sent to: a queue or an exchange."""
+
+    def __init__(self, cluster: BaseCluster, name: str) -> None:
         self.cluster = cluster
         self.name = name
 
@@ -33,25 +31,27 @@ class Target(ABC):
 
     @abstractmethod
     def queues(self) -> "list[Queue]":
-        """Those that a run watches unless it is told otherwise."""
+        """The queues that a run on this target watches by default."""
 
     def require_publishable(self) -> None:  # noqa: B027
         """Called when a run is planned in which the harness publishes here."""
 
 
 class Queue(Target):
+    """A queue whose backlog can be read. A broker must give `endpoint`, and overrides the rest where it differs."""
+
     group: str | None = None
     partitions: int | None = None
     kind = ""
     staleness: float = 0.0  # how old a part of a quick reading may be, in seconds
-    count_age: float = 0.0  # and all of it
+    count_age: float = 0.0  # how old all of a reading may be
     visibility_timeout: float | None = None
     counting_delay: float = 0.0  # how long `tally` may take to catch up
     borrowed = False  # not ours, but Workers may take from it what the harness sends
     dead_letter: "Queue | None" = None
     dead_letter_copies: "Queue | None" = None  # ours alone, so that reading them leaves `dead_letter` as it is
 
-    def __init__(self, cluster: "Cluster", name: str, *, ours: bool) -> None:
+    def __init__(self, cluster: BaseCluster, name: str, *, ours: bool) -> None:
         super().__init__(cluster, name)
         self.ours = ours  # whether this test made it
 
@@ -87,13 +87,17 @@ class Queue(Target):
         """A reader of the outcomes that the consumers' job framework reports. None where there can be none."""
         return None
 
+    def jobs_in_progress(self) -> int:
+        """How many of this queue's jobs a job framework's workers say that they hold, acknowledged or not."""
+        return 0
+
     def environment(self, *, in_container: bool) -> dict[str, str]:
-        """What a consumer program is told."""
+        """The environment variables for a consumer program."""
         url = self.cluster.inner_url if in_container else self.url
         return {"QUEUELAG_URL": url, "QUEUELAG_QUEUE": self.name, "QUEUELAG_GROUP": self.group or ""}
 
     def discard_backlog(self) -> None:
-        """Give up what waits, as far as the broker lets that be done now. A queue that is not ours is left alone."""
+        """Removes the waiting messages, as far as the broker allows now. A queue that is not ours is left alone."""
 
     def begin_run(self, *, workers: bool) -> None:
         """Called before a run makes any client. `workers` is whether the consumers are the harness's own."""
@@ -125,10 +129,11 @@ class Queue(Target):
     @abstractmethod
     def endpoint(self) -> Endpoint: ...
 
-    @abstractmethod
-    def leader(self) -> "Node":
+    def leader(self) -> Node:
         """The node that takes this queue's writes."""
+        return self.cluster.nodes[0]
 
-    @abstractmethod
     def tap(self) -> "Queue":
         """A queue that the harness may consume, to see what arrives in this one from now on."""
+        self.require_ours("a witness would take the messages of")
+        return self

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from ..brokers import cluster_class, registered
+from ..brokers import cluster_class, provisioning, registered
 from ..brokers.cluster import Cluster
 from ..brokers.shape import Blueprint, Shape
 from ..errors import BrokerError, UsageError
@@ -20,7 +20,7 @@ Slot = tuple[str, bool]  # a broker, and whether the shape is its default
 
 @dataclass(frozen=True)
 class _Entry:
-    """A cluster, as the other processes of a shared estate find it."""
+    """A cluster, as the other processes that share a state folder find it."""
 
     shape: Shape
     blueprint: Blueprint
@@ -40,7 +40,7 @@ class Clusters:
     def get(self, broker: str, nodes: object = None, config: object = None) -> Cluster:
         asked = cluster_class(broker).shape_of(nodes, config)
         slot = (broker, usual := asked == cluster_class(broker).shape_of())
-        shape = self._placed(broker, asked, usual)
+        shape = self._with_settings(broker, asked, usual)
         if failure := self._failures.get((broker, shape)):
             raise BrokerError(f"(as in an earlier test) {failure}")
         if self._shared:
@@ -50,38 +50,39 @@ class Clusters:
         if slot in self._running and (self._running[slot].shape != shape or not self._running[slot].fit_for_test()):
             self._remove(slot)
         if slot not in self._running:
-            cluster = cluster_class(broker)(shape)
             try:
-                cluster.connect() if shape.url else cluster.start(self._shared or own_estate())
+                if shape.url:
+                    self._running[slot] = provisioning.connect(broker, shape)
+                else:
+                    self._running[slot] = provisioning.start(broker, shape, self._shared or own_estate())
             except BrokerError as error:
                 self._failures[broker, shape] = str(error)
                 raise
-            self._running[slot] = cluster
-        self._enter(slot, borrower=os.getpid())
+        self._save_entry(slot, borrower=os.getpid())
         return self._running[slot]
 
     def give_back(self, cluster: Cluster) -> None:
-        """After a test."""
+        """Resets a cluster after a test, and lets other processes have it."""
         try:
             cluster.reset()
         finally:
             for slot in [slot for slot, running in self._running.items() if running is cluster and cluster.tidy]:
-                self._enter(slot, borrower=None)
+                self._save_entry(slot, borrower=None)
 
     def close_unusual(self) -> None:
-        """Even an idle cluster takes CPU from the measurements of other tests."""
+        """Removes the clusters of other than the default shape. Even idle, they take CPU from other tests."""
         if self._shared:
             self._shared.take_turn()
         for slot in [(broker, False) for broker in registered()]:
             self._remove(slot)
 
     def close(self) -> None:
-        """Shared ones go with their estate."""
+        """Removes the clusters, unless they are shared: those are removed with their state folder."""
         with ExitStack() as stack:
             while self._running and not self._shared:
-                stack.callback(self._running.popitem()[1].close)
+                stack.callback(provisioning.remove, self._running.popitem()[1])
 
-    def _placed(self, broker: str, asked: Shape, usual: bool) -> Shape:
+    def _with_settings(self, broker: str, asked: Shape, usual: bool) -> Shape:
         """The shape that a test asked for, together with where the settings say that the nodes are."""
         own = self._settings.of(broker)
         url, image = own.pop("url", ""), own.pop("image", None)
@@ -94,20 +95,19 @@ class Clusters:
         return replace(asked, runtime=runtime, image=image, settings=tuple(own.items()))
 
     def _catch_up(self, slot: Slot) -> None:
-        """With what other processes did since this one's last turn."""
+        """Adopts or drops a shared cluster, according to what other processes did since this one's last turn."""
         entry, known = self._entry(slot), self._running.pop(slot, None)
         if entry and entry.borrower in (None, os.getpid()):
             with suppress(BrokerError):
                 if not known or known.blueprint != entry.blueprint:
-                    known = cluster_class(slot[0])(entry.shape)
-                    known.adopt(entry.blueprint, entry.version)
+                    known = provisioning.adopt(slot[0], entry.shape, entry.blueprint, entry.version)
                 self._running[slot] = known
                 return
         self._remove(slot)
 
     def _remove(self, slot: Slot) -> None:
         if cluster := self._running.pop(slot, None):
-            cluster.close()
+            provisioning.remove(cluster)
         if entry := self._entry(slot):
             clear(Path(entry.blueprint.resource_dir))
             self._file(slot).unlink()
@@ -121,7 +121,7 @@ class Clusters:
             return msgspec.json.decode(self._file(slot).read_bytes(), type=_Entry) if self._shared else None
         return None
 
-    def _enter(self, slot: Slot, borrower: int | None) -> None:
+    def _save_entry(self, slot: Slot, borrower: int | None) -> None:
         if self._shared and not (cluster := self._running[slot]).shape.url:
             entry = _Entry(cluster.shape, cluster.blueprint, cluster.version, borrower)
             self._file(slot).write_bytes(msgspec.json.encode(entry))

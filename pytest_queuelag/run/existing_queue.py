@@ -1,9 +1,9 @@
 """A broker that something else has started, and the queue on it that a command line names."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 
-from ..brokers import broker_at, cluster_class
+from ..brokers import broker_at, provisioning
 from ..brokers.cluster import Cluster
 from ..brokers.queue import Queue
 from ..brokers.shape import Shape
@@ -17,13 +17,11 @@ def cluster_at(url: str, management_url: str = "", *, allow_faults: bool = False
     url = Url(url)  # a traceback shows the arguments
     broker = broker_at(url)
     settings = {**Settings().of(broker), "management_url": management_url}
-    cluster = cluster_class(broker)(Shape.existing(url, settings, allow_faults))
-    cluster.connect()
-    with closing(cluster):
-        try:
-            yield cluster
-        finally:
-            cluster.reset()
+    cluster = provisioning.connect(broker, Shape.existing(url, settings, allow_faults))
+    try:
+        yield cluster
+    finally:
+        cluster.reset()
 
 
 def queue_on(cluster: Cluster, name: str, options: Mapping[str, object], *, simulated: bool = False) -> Queue:

@@ -12,8 +12,8 @@ from ..analysis.conclusion import Conclusion
 from ..analysis.evidence.load import PRODUCER_DELAY
 from ..analysis.verdict import Verdict
 from ..arguments import Duration
-from ..brokers.cluster import Cluster
 from ..brokers.faults import Fault, FaultLog
+from ..brokers.node import BaseCluster
 from ..brokers.queue import Queue
 from ..consumers.base import ConsumerHandle, checked_count
 from ..errors import UsageError
@@ -230,7 +230,7 @@ class LiveRun:
             for recorder in sharing:
                 recorder.witness = self._witnesses[-1]
 
-    def _monitor(self, cluster: Cluster) -> Callable[[], None]:
+    def _monitor(self, cluster: BaseCluster) -> Callable[[], None]:
         monitor = cluster.monitor()
         self._parts.callback(monitor.close)
         journals = [recorder.journal for recorder in self._recorders if recorder.queue.cluster is cluster]

@@ -1,17 +1,10 @@
 """A queue's probe, whose readings become the samples of a recording."""
 
 from dataclasses import replace
-from typing import Protocol, runtime_checkable
 
 from ..brokers.clients import Backlog, requests_of
 from ..brokers.queue import Queue
 from ..recording.entries import Sample, Setup
-
-
-@runtime_checkable
-class HasJobFramework(Protocol):
-    def jobs_in_progress(self) -> int:
-        """How many of the queue's jobs the framework's workers say that they hold, acknowledged or not."""
 
 
 def described(queue: Queue) -> Setup:
@@ -33,7 +26,7 @@ def described(queue: Queue) -> Setup:
 
 
 class Readings:
-    """Delayed and dead messages count from the lowest that was read of them: the rest are not this run's."""
+    """Reads a queue for one run. Delayed and dead messages count from their lowest reading, as the rest are older."""
 
     def __init__(self, queue: Queue) -> None:
         self.dead: int | None = None
@@ -49,7 +42,7 @@ class Readings:
         return requests_of(self._endpoint)
 
     def take(self, *, exact: bool = False) -> Backlog:
-        """An exact reading is the broker's alone, since the ledger and the broker's counters are compared with it."""
+        """Takes a reading. An exact one has only the broker's figures, since the ledger is compared with it."""
         backlog = self._probe.read_exact() if exact else self._with_jobs_in_progress(self._probe.read())
         for name in ("delayed", "dead"):
             if (count := getattr(backlog, name)) is not None:
@@ -79,15 +72,15 @@ class Readings:
             retries=backlog.new_retries,
             delayed=self._rise(backlog, "delayed") if self._queue.traits.delays_load else 0,
             removed=(self.dead or 0) + self.vanished,
-            error=backlog.error and self._queue.cluster.redact(backlog.error),
+            error=self._queue.cluster.redact(backlog.error) if backlog.error else None,
         )
 
     def close(self) -> None:
         self._probe.close()
 
     def _with_jobs_in_progress(self, backlog: Backlog) -> Backlog:
-        """A job that is acknowledged and still running is in flight."""
-        if backlog.total is None or backlog.in_flight is None or not isinstance(self._queue, HasJobFramework):
+        """Counts the jobs that are acknowledged and still running as in flight."""
+        if backlog.total is None or backlog.in_flight is None:
             return backlog
         acknowledged = max(0, self._queue.jobs_in_progress() - backlog.in_flight)
         return replace(backlog, total=backlog.total + acknowledged, in_flight=backlog.in_flight + acknowledged)

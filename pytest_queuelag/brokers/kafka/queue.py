@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from . import library  # noqa: F401  # isort: skip
 
@@ -13,15 +12,13 @@ from ..clients import Backlog, Outcomes
 from ..node import Node
 from ..queue import Queue
 from . import groups
+from .admin import KafkaAdmin
 from .client import partitions_of
 from .members import KafkaGroupReader
 from .probe import KafkaProbe
 from .publisher import KafkaPublisher
 from .receiver import KafkaReceiver
 from .servers import Servers
-
-if TYPE_CHECKING:
-    from .cluster import KafkaCluster
 
 
 @dataclass(frozen=True)
@@ -41,22 +38,22 @@ class KafkaEndpoint:
 
 
 class KafkaQueue(Queue):
-    cluster: "KafkaCluster"
     group: str
     partitions: int
 
-    def __init__(self, cluster: "KafkaCluster", name: str, group: str, partitions: int, *, ours: bool) -> None:
-        super().__init__(cluster, name, ours=ours)
+    def __init__(self, admin: KafkaAdmin, name: str, group: str, partitions: int, *, ours: bool) -> None:
+        super().__init__(admin.cluster, name, ours=ours)
+        self._admin = admin
         self.group = group
         self.partitions = partitions
 
     @property
     def endpoint(self) -> KafkaEndpoint:
-        return KafkaEndpoint(self.cluster.servers, self.name, self.group)
+        return KafkaEndpoint(self._admin.servers, self.name, self.group)
 
     def with_group(self, group: str | None = None) -> "KafkaQueue":
         """The same topic with a new consumer group, which is removed after the test."""
-        return KafkaQueue(self.cluster, self.name, self.cluster.new_group(self.name, group), self.partitions, ours=True)
+        return KafkaQueue(self._admin, self.name, self._admin.new_group(self.name, group), self.partitions, ours=True)
 
     def tap(self, group: str | None = None) -> "KafkaQueue":
         tap = self.with_group(group)
@@ -69,18 +66,18 @@ class KafkaQueue(Queue):
         return {**variables, "QUEUELAG_BOOTSTRAP_SERVERS": servers}
 
     def begin_run(self, *, workers: bool) -> None:
-        """Most clients start a new group at the end, and would skip a preload while seeming to finish it."""
+        """Commits the start for a new group. Most clients would begin at the end, and so skip a preload."""
         if self.ours and not workers and (reading := self._reading()).consumers == 0:
             self._commit(dict(enumerate(reading.positions)))
 
     def group_reader(self) -> KafkaGroupReader:
-        return KafkaGroupReader(self.cluster.client(), self.name, self.group, self.partitions)
+        return KafkaGroupReader(self._admin.client(), self.name, self.group, self.partitions)
 
     def commit_start(self) -> bool:
-        """Static members need not leave an empty topic: a consumer that takes their place has nothing to skip."""
+        """Commits the start once the group is empty. Static members may stay if the topic has nothing to skip."""
         if not self.ours:
             return True
-        with closing(self.cluster.client()) as client:
+        with closing(self._admin.client()) as client:
             coordinator = client.coordinator(self.group, client.next_node())
             commits = groups.commits(client, coordinator, self.group, self.name, range(self.partitions))
         if groups.NO_COMMIT not in commits.values():
@@ -100,13 +97,13 @@ class KafkaQueue(Queue):
 
     def leader(self, partition: int | None = None) -> Node:
         """The leader of a partition. By default, the node that leads the most partitions."""
-        with closing(self.cluster.client()) as client:
+        with closing(self._admin.client()) as client:
 
             def current() -> Node | None:
                 layout = partitions_of(client.metadata([self.name]))
                 leaders = Counter(p.leader_id for p in layout if partition in (None, p.partition_index))
                 del leaders[-1]
-                return self.cluster.node_with_id(leaders.most_common(1)[0][0]) if leaders else None
+                return self._admin.node_with_id(leaders.most_common(1)[0][0]) if leaders else None
 
             return wait_for(f"the leader of {self.name}", current, timeout=30)
 
@@ -114,7 +111,7 @@ class KafkaQueue(Queue):
         return wait_for(f"a reading of {self.name}", lambda: b if (b := self.backlog()).ends else None, timeout=30)
 
     def _commit(self, offsets: Mapping[int, int]) -> None:
-        with closing(self.cluster.client()) as client:
+        with closing(self._admin.client()) as client:
 
             def committed() -> bool:
                 coordinator = client.coordinator(self.group, client.next_node())

@@ -6,7 +6,6 @@ the harness's clients alone.
 
 from collections.abc import Mapping
 from contextlib import closing
-from typing import TYPE_CHECKING
 
 from kafka.protocol.admin import AlterClientQuotasRequest, DescribeClientQuotasRequest
 
@@ -14,13 +13,11 @@ from ... import arguments
 from ...errors import UsageError
 from ...waiting import wait_for
 from ..faults import Fault
+from .admin import KafkaAdmin
 from .client import expect_ok
 from .probe import CLIENT_ID as SAMPLER
 from .publisher import CLIENT_ID as LOAD
 from .receiver import CLIENT_ID as WORKERS
-
-if TYPE_CHECKING:
-    from .cluster import KafkaCluster
 
 UNLIMITED = 1e12
 EXACT, DEFAULT = 0, 1
@@ -28,37 +25,38 @@ EXACT, DEFAULT = 0, 1
 Rates = Mapping[str, float | None]  # None: no such quota
 
 
-def quota(cluster: "KafkaCluster", wanted: Rates) -> Fault:
+def quota(admin: KafkaAdmin, wanted: Rates) -> Fault:
+    admin.cluster.faults.require_allowed("quota")
     rates = {key: float(arguments.whole(key, rate, low=1)) for key, rate in wanted.items() if rate is not None}
     if not rates:
         raise UsageError("quota() needs producer_byte_rate= or consumer_byte_rate=, in bytes a second")
     during: dict[str | None, Rates] = {None: rates, SAMPLER: dict.fromkeys(rates, UNLIMITED)}
-    if cluster.shape.url:
+    if admin.cluster.shape.url:
         during = {LOAD: rates, WORKERS: rates}
     before: dict[str | None, Rates] = {}
 
     def apply() -> None:
         for client in during:
-            current = _describe(cluster, client)[0]
+            current = _describe(admin, client)[0]
             before[client] = {key: current.get(key) for key in rates}
-        _alter(cluster, during)
+        _alter(admin, during)
 
     def everywhere(state: Mapping[str | None, Rates]) -> bool:
         return all(
             view.get(key) == rate
             for client, values in state.items()
-            for view in _describe(cluster, client)
+            for view in _describe(admin, client)
             for key, rate in values.items()
         )
 
     def undo() -> None:
-        _alter(cluster, before)
+        _alter(admin, before)
         wait_for("the quota to be lifted", lambda: everywhere(before), timeout=20)
 
-    return Fault(cluster.faults, "quota", None, apply, lambda: everywhere(during), undo)
+    return Fault(admin.cluster.faults, "quota", None, apply, lambda: everywhere(during), undo)
 
 
-def _alter(cluster: "KafkaCluster", state: Mapping[str | None, Rates]) -> None:
+def _alter(admin: KafkaAdmin, state: Mapping[str | None, Rates]) -> None:
     entry = AlterClientQuotasRequest.EntryData
     entries = [
         entry(
@@ -67,18 +65,18 @@ def _alter(cluster: "KafkaCluster", state: Mapping[str | None, Rates]) -> None:
         )
         for client, rates in state.items()
     ]
-    for result in cluster.administer(AlterClientQuotasRequest(entries=entries, validate_only=False)).entries:
+    for result in admin.administer(AlterClientQuotasRequest(entries=entries, validate_only=False)).entries:
         expect_ok(result.error_code, f"setting a quota ({result.error_message})")
 
 
-def _describe(cluster: "KafkaCluster", client: str | None) -> list[dict[str, float]]:
+def _describe(admin: KafkaAdmin, client: str | None) -> list[dict[str, float]]:
     """A client's quotas, as each live broker has them."""
     component = DescribeClientQuotasRequest.ComponentData(
         entity_type="client-id", match_type=DEFAULT if client is None else EXACT, match=client
     )
-    with closing(cluster.client()) as admin:
-        brokers = admin.metadata([]).brokers
-        answers = admin.ask_all(
+    with closing(admin.client()) as connection:
+        brokers = connection.metadata([]).brokers
+        answers = connection.ask_all(
             {b.node_id: DescribeClientQuotasRequest(components=[component], strict=True) for b in brokers}
         )
     return [{value.key: value.value for entry in answer.entries or () for value in entry.values} for answer in answers]

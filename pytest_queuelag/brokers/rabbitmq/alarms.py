@@ -2,18 +2,13 @@
 
 import secrets
 from contextlib import closing
-from typing import TYPE_CHECKING
 
-from ... import arguments
-from ...errors import UsageError
 from ...recording.entries import Alarm
 from ...waiting import wait_for
 from ..faults import Fault
 from ..node import Node
+from .admin import RabbitAdmin
 from .management import Management
-
-if TYPE_CHECKING:
-    from .cluster import RabbitCluster
 
 # The functions behind rabbitmqctl's own commands for these limits, and a limit that cannot be met.
 _LIMITS = {
@@ -33,14 +28,9 @@ end),
 """
 
 
-def forced_alarm(cluster: "RabbitCluster", resource: str, node: Node | None) -> Fault:
-    cluster.require_own(f"{resource}_alarm")
-    chosen = cluster.nodes[0] if node is None else node
-    if chosen not in cluster.nodes:
-        raise arguments.refuse("node", node, "one of this cluster's nodes")
+def forced_alarm(admin: RabbitAdmin, resource: str, node: Node | None) -> Fault:
     kind = f"{resource}_alarm"
-    if chosen.faulted or any(fault.node == chosen.name for fault in cluster.faults.active(kind)):
-        raise UsageError(f"{chosen.name} is down or has a {kind}() already: choose another node")
+    chosen = admin.cluster.node_for_alarm(kind, node)
     function, limit = _LIMITS[resource]
     trigger = f"queuelag-{secrets.token_hex(4)}"
     script = _SCRIPT.format(get=function.format("get"), set=function.format("set"), limit=limit, trigger=trigger)
@@ -49,11 +39,11 @@ def forced_alarm(cluster: "RabbitCluster", resource: str, node: Node | None) -> 
         chosen.host.exec(["rabbitmqctl", "eval", script], 45)
 
     def raised() -> bool:
-        with closing(Management(cluster.addresses[chosen.index])) as api:
+        with closing(Management(admin.addresses[chosen.index])) as api:
             return Alarm(node=chosen.name, resource=resource) in api.alarms()
 
     def undo() -> None:
         chosen.host.exec(["sh", "-c", f'touch "${{TMPDIR:-/tmp}}/{trigger}"'], 20)
         wait_for(f"the {resource} alarm on {chosen.name} to clear", lambda: not raised(), timeout=20, interval=0.02)
 
-    return Fault(cluster.faults, kind, chosen.name, apply, raised, undo)
+    return Fault(admin.cluster.faults, kind, chosen.name, apply, raised, undo)

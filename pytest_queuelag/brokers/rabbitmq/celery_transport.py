@@ -3,30 +3,27 @@
 import secrets
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pika
 
 from ...errors import BrokerError
 from ..celery_events import CONTROL_EXCHANGE, EVENT_EXCHANGE, Received
+from .admin import NOT_FOUND, RabbitAdmin
 from .link import Link
 from .management import NotFound
 
-if TYPE_CHECKING:
-    from .cluster import RabbitCluster
-
 TIMEOUT = 2.0
 MOST_PUMPS = 500  # in one reading
-NOT_FOUND = 404
 
 
 class RabbitTransport:
-    """Nothing says beforehand that a program is a Celery worker, so this listens until the consumers have attached."""
+    """Listens for Celery's events until the consumers have attached, since any program may be a Celery worker."""
 
-    def __init__(self, cluster: "RabbitCluster") -> None:
+    def __init__(self, admin: RabbitAdmin) -> None:
         self.reply_queue = ""
         self.late = False
-        self._cluster = cluster
+        self._admin = admin
         self._link: Link | None = None
         self._inbox: list[Received] = []
         self._any_message = False
@@ -67,11 +64,11 @@ class RabbitTransport:
             self._link = None
 
     def _listen(self) -> None:
-        """On an existing broker, it waits for a worker to declare the exchange."""
+        """Subscribes to the events. On an existing broker, only once a worker has declared their exchange."""
         self.reply_queue = name = f"queuelag-celery-{secrets.token_hex(8)}"
-        self._link = link = Link(self._cluster.url, "celery events")
+        self._link = link = Link(self._admin.cluster.url, "celery events")
         try:
-            passive = bool(self._cluster.shape.url)
+            passive = bool(self._admin.cluster.shape.url)
             exchange = {"exchange": EVENT_EXCHANGE, "exchange_type": "topic", "durable": True, "passive": passive}
             link.call("exchange_declare", TIMEOUT, **exchange)
             link.call("queue_declare", TIMEOUT, queue=name, exclusive=True, arguments={"x-queue-type": "classic"})
@@ -83,10 +80,10 @@ class RabbitTransport:
                 raise
 
     def _workers(self) -> int:
-        """Each worker that takes commands has bound a queue of its own to the control exchange."""
-        path = ("exchanges", self._cluster.vhost, CONTROL_EXCHANGE, "bindings", "source")
+        """Counts the workers that take commands. Each has bound a queue of its own to the control exchange."""
+        path = ("exchanges", self._admin.vhost, CONTROL_EXCHANGE, "bindings", "source")
         with suppress(NotFound):
-            return len(self._cluster.ask(lambda api: api.get(*path)))
+            return len(self._admin.ask(lambda api: api.get(*path)))
         return 0
 
     def _pump(self, link: Link) -> None:

@@ -4,16 +4,15 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ...errors import UsageError
 from ..clients import Outcomes, Route
 from ..message import Message
 from ..queue import Queue, Target
+from .admin import RabbitAdmin
 from .publisher import RabbitPublisher
-
-if TYPE_CHECKING:
-    from .cluster import RabbitCluster
+from .queue import RabbitQueue
 
 Hop = tuple[str, str]  # an exchange's type, and the key of a binding from it
 PREDICTABLE = ("direct", "fanout", "topic")
@@ -52,10 +51,9 @@ def matches(type: str, binding: str, key: str) -> bool:
 
 
 class Exchange(Target):
-    cluster: "RabbitCluster"
-
-    def __init__(self, cluster: "RabbitCluster", name: str, routing_key: str, *, ours: bool) -> None:
-        super().__init__(cluster, name)
+    def __init__(self, admin: RabbitAdmin, name: str, routing_key: str, *, ours: bool) -> None:
+        super().__init__(admin.cluster, name)
+        self._admin = admin
         self.routing_key = routing_key
         self.ours = ours
 
@@ -63,16 +61,16 @@ class Exchange(Target):
         return f"<rabbitmq exchange {self.name!r}>"
 
     def bind(self, queue: Queue, routing_key: str = "", *, arguments: Mapping[str, Any] | None = None) -> None:
-        """The binding goes when the queue or the exchange does, so one of them must be this test's own."""
+        """Binds a queue. The binding is removed with the queue or the exchange, so this test must have made one."""
         if queue.cluster is not self.cluster or not (queue.ours or self.ours):
             raise UsageError(f"bind() needs a queue of the same cluster, and this test must have made it or {self}")
-        self.cluster.call(
+        self._admin.call(
             "queue_bind", queue=queue.name, exchange=self.name, routing_key=routing_key, arguments=arguments
         )
 
     @property
     def endpoint(self) -> ExchangeTarget:
-        return ExchangeTarget(tuple(address.amqp for address in self.cluster.addresses), self.name, self.routing_key)
+        return ExchangeTarget(tuple(address.amqp for address in self._admin.addresses), self.name, self.routing_key)
 
     def route_to(self, queue: Queue) -> Route | None:
         paths = tuple(path for name, path in self._paths(self.name) if name == queue.name)
@@ -80,14 +78,15 @@ class Exchange(Target):
         return Routing(paths, self.routing_key) if queue.cluster is self.cluster and paths and predictable else None
 
     def queues(self) -> list[Queue]:
-        return [self.cluster.attach(name) for name in sorted({name for name, _ in self._paths(self.name)})]
+        names = {name for name, _ in self._paths(self.name)}
+        return [RabbitQueue(self._admin, name, ours=False) for name in sorted(names)]
 
     def _paths(self, exchange: str, visited: tuple[str, ...] = ()) -> list[tuple[str, tuple[Hop, ...]]]:
         """Every way from an exchange to a queue, through other exchanges too."""
-        path = ("exchanges", self.cluster.vhost, exchange)
-        type = self.cluster.ask(lambda api: api.get(*path, disable_stats="true"))["type"]
+        path = ("exchanges", self._admin.vhost, exchange)
+        type = self._admin.ask(lambda api: api.get(*path, disable_stats="true"))["type"]
         found: list[tuple[str, tuple[Hop, ...]]] = []
-        for binding in self.cluster.ask(lambda api: api.get(*path, "bindings", "source")):
+        for binding in self._admin.ask(lambda api: api.get(*path, "bindings", "source")):
             hop, destination = (type, binding["routing_key"]), binding["destination"]
             if binding["destination_type"] == "queue":
                 found.append((destination, (hop,)))

@@ -1,7 +1,7 @@
 """A RabbitMQ queue."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ...errors import BrokerError
 from ...recording.entries import Limits, Tally
@@ -11,15 +11,13 @@ from ..clients import JobReader, Outcomes
 from ..node import Node
 from ..queue import Queue
 from .address import NodeAddress
+from .admin import RabbitAdmin
 from .celery_transport import RabbitTransport
 from .management import short_name
 from .options import limits_of, quorum_priority_levels
 from .probe import Leadership, RabbitProbe
 from .publisher import RabbitPublisher
 from .receiver import RabbitReceiver
-
-if TYPE_CHECKING:
-    from .cluster import RabbitCluster
 
 _POLICIES = {"policies": "policy", "operator-policies": "operator_policy"}
 
@@ -42,35 +40,34 @@ class RabbitEndpoint:
 
 
 class RabbitQueue(Queue):
-    cluster: "RabbitCluster"
-
-    def __init__(self, cluster: "RabbitCluster", name: str, *, ours: bool) -> None:
-        super().__init__(cluster, name, ours=ours)
-        self.staleness = cluster.staleness
+    def __init__(self, admin: RabbitAdmin, name: str, *, ours: bool) -> None:
+        super().__init__(admin.cluster, name, ours=ours)
+        self._admin = admin
+        self.staleness = admin.staleness
         self.leadership = Leadership()
         self._celery: CeleryReader | None = None  # of the latest run
         self.counting_delay = 5 + 2 * self.staleness
 
     @property
     def endpoint(self) -> RabbitEndpoint:
-        return RabbitEndpoint(tuple(self.cluster.addresses), self.name, self.staleness, self.leadership)
+        return RabbitEndpoint(tuple(self._admin.addresses), self.name, self.staleness, self.leadership)
 
     def describe(self) -> Any:
         """The queue as the management API shows it."""
-        return self.cluster.ask(lambda api: api.queue(self.name))
+        return self._admin.ask(lambda api: api.queue(self.name))
 
     @property
     def priority_levels(self) -> int:
         """How many priorities this queue really tells apart."""
         row = self.describe()
         if row["type"] == "quorum":
-            return quorum_priority_levels(self.cluster.series)
+            return quorum_priority_levels(self._admin.series)
         return int(row["arguments"].get("x-max-priority", 0)) + 1
 
     def purge(self) -> int:
         """Remove the ready messages, and return how many there were."""
         self.require_ours("purge() would change")
-        return int(self.cluster.call("queue_purge", queue=self.name).message_count)
+        return int(self._admin.call("queue_purge", queue=self.name).message_count)
 
     def discard_backlog(self) -> None:
         if self.ours:
@@ -83,14 +80,14 @@ class RabbitQueue(Queue):
         except BrokerError:
             return Limits(drop_rules=("settings that could not be read",))
         policy |= {k: min(v, policy.get(k, v)) if isinstance(v, int) else v for k, v in operators.items()}
-        return limits_of(row["type"], row["arguments"], policy, self.cluster.series)
+        return limits_of(row["type"], row["arguments"], policy, self._admin.series)
 
     def _policy(self, kind: str, name: str | None) -> dict[str, Any]:
-        return dict(self.cluster.ask(lambda api: api.get(kind, self.cluster.vhost, name))["definition"]) if name else {}
+        return dict(self._admin.ask(lambda api: api.get(kind, self._admin.vhost, name))["definition"]) if name else {}
 
     def tally(self, *, unused: Tally | None = None) -> Tally | None:
         try:
-            row = self.cluster.ask(lambda api: api.get("queues", self.cluster.vhost, self.name))
+            row = self._admin.ask(lambda api: api.get("queues", self._admin.vhost, self.name))
         except BrokerError:
             return None
         if not (counts := row.get("message_stats")):
@@ -100,10 +97,10 @@ class RabbitQueue(Queue):
         return Tally(finished=finished, redelivered=counts.get("redeliver", 0), auto_acked=pushed)
 
     def job_reader(self, run: str) -> JobReader:
-        """Any consumer may be a Celery worker. With others, the reader gives no outcomes."""
+        """A reader of Celery's events. It gives no outcomes if the consumers turn out not to be Celery workers."""
         tally = TaskTally(run, self.name, ours=self.ours, dead_letters=self.dead_letter_copies is not None)
         private = not self.cluster.shape.url
-        self._celery = CeleryReader(lambda: RabbitTransport(self.cluster), self.name, tally, private_broker=private)
+        self._celery = CeleryReader(lambda: RabbitTransport(self._admin), self.name, tally, private_broker=private)
         return self._celery
 
     def jobs_in_progress(self) -> int:
@@ -111,10 +108,6 @@ class RabbitQueue(Queue):
 
     def environment(self, *, in_container: bool) -> dict[str, str]:
         return {**super().environment(in_container=in_container), **WORKER_ENVIRONMENT}
-
-    def tap(self) -> "RabbitQueue":
-        self.require_ours("a witness would take the messages of")
-        return self
 
     def leader(self) -> Node:
         def current() -> Node:

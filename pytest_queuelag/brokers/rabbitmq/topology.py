@@ -6,18 +6,19 @@ import time
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ... import arguments as check
 from ...errors import BrokerError, UsageError
 from ...waiting import wait_for
+from ..queue import Queue
+from ..topology import Topology, name_taken, nothing_to_attach
+from . import options
+from .admin import RabbitAdmin
 from .definitions import Definitions
 from .exchange import Exchange
 from .management import NotFound
 from .queue import RabbitQueue
-
-if TYPE_CHECKING:
-    from .cluster import RabbitCluster
 
 
 def complete(row: Mapping[str, Any]) -> bool:
@@ -34,30 +35,78 @@ class Defined:
     exchanges: dict[str, Exchange]
 
 
-class Topology:
-    def __init__(self, cluster: "RabbitCluster", cleanup: ExitStack) -> None:
-        self._cluster = cluster
-        self._cleanup = cleanup
+class RabbitTopology(Topology):
+    def __init__(self, admin: RabbitAdmin) -> None:
+        self._admin = admin
+        self._cluster = admin.cluster
 
-    def exists(self, kind: str, name: str) -> bool:
+    def create(
+        self,
+        name: str,
+        *,
+        type: str = "quorum",
+        max_length: int | None = None,
+        max_length_bytes: int | None = None,
+        overflow: str | None = None,
+        ttl: check.Duration | None = None,
+        delivery_limit: int | None = None,
+        dead_letter: bool | str | Queue = False,
+        max_priority: int | None = None,
+        policy: bool | Mapping[str, Any] = False,
+        arguments: Mapping[str, Any] | None = None,
+    ) -> RabbitQueue:
+        check.choice("type", type, ("quorum", "classic"))
+        rules = options.rules(type, max_length, max_length_bytes, overflow, ttl, delivery_limit)
+        replicas = None if self._cluster.shape.url else len(self._cluster.nodes)
+        fixed = options.fixed_arguments(type, max_priority, arguments, replicas, self._admin.series)
+        if not isinstance(dead_letter, bool | str | RabbitQueue):
+            raise check.refuse("dead_letter", dead_letter, "True, a name for a new queue, or a RabbitMQ queue")
+        self.require_free(name)
+        queue = RabbitQueue(self._admin, name, ours=True)
+        if dead_letter:
+            rules["dead-letter-exchange"] = self.dead_letters(queue, dead_letter)
+        if policy is True:
+            policy, rules = rules, {}
+        if policy:
+            self.policy(name, policy)
+        self.declare(queue, {**{f"x-{key}": value for key, value in rules.items()}, **fixed}, bool(policy))
+        return queue
+
+    def attach(self, name: str) -> RabbitQueue:
+        if not self.exists(name):
+            raise nothing_to_attach(name)
+        return RabbitQueue(self._admin, name, ours=False)
+
+    def borrow(self, name: str) -> RabbitQueue:
+        if attached := self._admin.call("queue_declare", queue=name, passive=True).consumer_count:
+            raise UsageError(
+                f"{name!r} has {attached} consumer(s), and simulated ones would take their messages: "
+                "leave --simulate out, or name another queue"
+            )
+        queue = RabbitQueue(self._admin, name, ours=False)
+        queue.borrowed = True
+        return queue
+
+    def exists(self, name: str, kind: str = "queue") -> bool:
         if self._cluster.shape.url:  # where a wrong "no" would cost the user a queue, AMQP is asked as well
             with suppress(NotFound):
-                self._cluster.call(f"{kind}_declare", **{kind: name}, passive=True)
+                self._admin.call(f"{kind}_declare", **{kind: name}, passive=True)
                 return True
         with suppress(NotFound):
-            self._cluster.ask(lambda api: api.get(f"{kind}s", self._cluster.vhost, name, disable_stats="true"))
+            self._admin.ask(lambda api: api.get(f"{kind}s", self._admin.vhost, name, disable_stats="true"))
             return True
         return False
 
     def require_free(self, name: str, kind: str = "queue") -> None:
         if len(name.encode()) > 255 or name.startswith("amq."):
             raise check.refuse(f"the {kind}'s name", name, "at most 255 bytes long and not start with 'amq.'")
-        if self.exists(kind, name):
-            raise UsageError(f"the {kind} {name!r} exists already: use attach(), or another name")
+        if self.exists(name, kind):
+            raise name_taken(name, kind)
 
     def declare(self, queue: RabbitQueue, arguments: Mapping[str, Any], has_policy: bool) -> None:
-        """A replica fails to start, for good, on a node that is still removing an earlier queue of that name.
+        """Declares a queue, again if need be, until it has all its replicas.
 
+        A replica fails to start, for good, on a node that is still removing an earlier queue of that name.
         The broker then refuses the queue if it lacks a majority, and else makes it without that replica.
         """
 
@@ -73,7 +122,7 @@ class Topology:
         def ready() -> bool:
             row = queue.describe()
             queue.leadership.note(row)
-            counted = "messages" in row or "messages" in queue.cluster.ask(lambda api: api.listed_queue(queue.name))
+            counted = "messages" in row or "messages" in self._admin.ask(lambda api: api.listed_queue(queue.name))
             return complete(row) and counted and (not has_policy or bool(row.get("policy")))
 
         problem = "too few of its replicas started"
@@ -86,18 +135,18 @@ class Topology:
                 return
             except BrokerError as error:
                 problem = str(error)
-            self._cluster.call("queue_delete", queue=queue.name)
+            self._admin.call("queue_delete", queue=queue.name)
         raise BrokerError(f"could not make the queue {queue.name!r}: {problem}")
 
     def policy(self, name: str, definition: Mapping[str, Any], kind: str = "queues") -> None:
-        """For this one name alone, so that it cannot touch what is not ours."""
+        """Makes a policy for this one name alone, so that it cannot touch what is not ours."""
         if not isinstance(definition, Mapping):
             raise check.refuse("policy", definition, "True, or a dict of policy keys")
-        path = ("policies", self._cluster.vhost, _private_name("policy"))
+        path = ("policies", self._admin.vhost, _private_name("policy"))
         body = {"pattern": f"^{re.escape(name)}$", "apply-to": kind, "priority": 100, "definition": definition}
-        self._cleanup.callback(self._delete, *path)
+        self._cluster.cleanup.callback(self._delete, *path)
         try:
-            self._cluster.ask(lambda api: api.request("PUT", *path, body=body))
+            self._admin.ask(lambda api: api.request("PUT", *path, body=body))
         except BrokerError as error:
             raise UsageError(f"RabbitMQ refuses policy={definition}: {error}") from None
 
@@ -105,8 +154,8 @@ class Topology:
         self._make("exchange", name, exchange_type=type, arguments=arguments)
 
     def define(self, definitions: Definitions) -> Defined:
-        """Nothing is made unless every name is free."""
-        cluster, made = self._cluster, Defined({}, {})
+        """Makes what a definitions file describes. Nothing is made unless every name is free."""
+        admin, made = self._admin, Defined({}, {})
         queues, exchanges = {q.name for q in definitions.queues}, {e.name for e in definitions.exchanges}
         for kind, names in (("queue", queues), ("exchange", exchanges)):
             for name in names:
@@ -121,48 +170,44 @@ class Topology:
             if policy := definitions.policy_for(exchange.name, "exchanges"):
                 self.policy(exchange.name, policy, "exchanges")
             self.exchange(exchange.name, exchange.type, exchange.arguments)
-            made.exchanges[exchange.name] = Exchange(cluster, exchange.name, "", ours=True)
+            made.exchanges[exchange.name] = Exchange(admin, exchange.name, "", ours=True)
         for queue in definitions.queues:
             if policy := definitions.policy_for(queue.name, "queues", f"{queue.queue_type}_queues"):
                 self.policy(queue.name, policy)
-            made.queues[queue.name] = RabbitQueue(cluster, queue.name, ours=True)
+            made.queues[queue.name] = RabbitQueue(admin, queue.name, ours=True)
             self.declare(made.queues[queue.name], {**queue.arguments, "x-queue-type": queue.queue_type}, bool(policy))
         for binding in definitions.bindings:
             how = {"routing_key": binding.routing_key, "arguments": binding.arguments}
             if binding.destination_type == "queue":
-                cluster.call("queue_bind", queue=binding.destination, exchange=binding.source, **how)
+                admin.call("queue_bind", queue=binding.destination, exchange=binding.source, **how)
             else:
-                cluster.call("exchange_bind", destination=binding.destination, source=binding.source, **how)
+                admin.call("exchange_bind", destination=binding.destination, source=binding.source, **how)
         return made
 
     def dead_letters(self, source: RabbitQueue, target: bool | str | RabbitQueue) -> str:
         """Set up a fan-out to the dead-letter queue and to our copy of it. Returns the exchange."""
         if not isinstance(target, RabbitQueue):
-            target = self._new_queue(target if isinstance(target, str) else f"{source.name}.dead-letter")
-        source.dead_letter, source.dead_letter_copies = target, self._new_queue(_private_name("dead-letter-copies"))
+            name = target if isinstance(target, str) else f"{source.name}.dead-letter"
+            target = self.create(check.text("the queue's name", name))
+        source.dead_letter, source.dead_letter_copies = target, self.create(_private_name("dead-letter-copies"))
         exchange = _private_name("dead-letter")
         self.exchange(exchange, "fanout")
         for queue in (target, source.dead_letter_copies):
-            self._cluster.call("queue_bind", queue=queue.name, exchange=exchange, routing_key="")
+            self._admin.call("queue_bind", queue=queue.name, exchange=exchange, routing_key="")
         return exchange
 
     def _make(self, kind: str, name: str, **how: Any) -> None:
-        removal = self._cleanup.enter_context(ExitStack())
-        removal.callback(self._cluster.call, f"{kind}_delete", **{kind: name})
+        removal = self._cluster.cleanup.enter_context(ExitStack())
+        removal.callback(self._admin.call, f"{kind}_delete", **{kind: name})
         try:
-            self._cluster.call(f"{kind}_declare", **{kind: name}, durable=True, **how)
+            self._admin.call(f"{kind}_declare", **{kind: name}, durable=True, **how)
         except UsageError:  # the broker refused, so whatever has this name is not ours
             removal.pop_all()
             raise
 
-    def _new_queue(self, name: str) -> RabbitQueue:
-        queue = self._cluster.queue(name)
-        assert isinstance(queue, RabbitQueue)
-        return queue
-
     def _delete(self, *path: str) -> None:
         with suppress(NotFound):
-            self._cluster.ask(lambda api: api.request("DELETE", *path))
+            self._admin.ask(lambda api: api.request("DELETE", *path))
 
 
 def _private_name(purpose: str) -> str:

@@ -38,7 +38,7 @@ def checked_url(url: str) -> str:
 
 
 class Link:
-    def __init__(self, url: str, timeout: float) -> None:
+    def __init__(self, url: str, timeout: float = 10.0) -> None:
         pool: Any = redis.ConnectionPool.from_url(
             url,
             protocol=2,

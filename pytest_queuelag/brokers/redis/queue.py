@@ -1,24 +1,24 @@
 """A queue of any kind in Redis."""
 
 import json
+import secrets
 from contextlib import closing
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
 
+from ... import arguments
 from ...errors import UsageError
 from ...recording.entries import Limits
 from ..batching import BatchPublisher
 from ..celery_events import CeleryReader
 from ..clients import JobReader, Outcomes, Receiver
-from ..node import Node
+from ..node import BaseCluster
 from ..queue import Queue
-from .kinds import KINDS, Spec, kind_of
+from ..topology import name_taken
+from .kinds import KINDS, Spec, Stream, kind_of
+from .link import Link
 from .outcomes import reader_of
 from .probe import RedisProbe
 from .sender import BATCHING, RedisSender
-
-if TYPE_CHECKING:
-    from .cluster import RedisCluster
 
 
 @dataclass(frozen=True)
@@ -44,9 +44,7 @@ def require_task(spec: Spec) -> None:
 
 
 class RedisQueue(Queue):
-    cluster: "RedisCluster"
-
-    def __init__(self, cluster: "RedisCluster", spec: Spec, *, ours: bool) -> None:
+    def __init__(self, cluster: BaseCluster, spec: Spec, *, ours: bool) -> None:
         super().__init__(cluster, spec.name, ours=ours)
         self.spec = spec
         self.doubted = False  # whether Redis has no trace of it
@@ -59,9 +57,6 @@ class RedisQueue(Queue):
     def endpoint(self) -> RedisEndpoint:
         return RedisEndpoint(self.url, self.spec, self.doubted)
 
-    def leader(self) -> Node:
-        return self.cluster.nodes[0]
-
     def limits(self) -> Limits:
         return Limits(max_length=self.spec.max_length, drop_rules=kind_of(self.spec).drop_rules)
 
@@ -69,7 +64,7 @@ class RedisQueue(Queue):
         require_task(self.spec)
 
     def begin_run(self, *, workers: bool) -> None:
-        """A run passes no check on a queue that nothing was seen to reach, so its readings need not be doubted."""
+        """Trusts readings of an empty queue from now on, since a run passes no check unless it sees messages arrive."""
         self.spec, self.doubted = replace(self.spec, for_workers=workers), False
 
     def job_reader(self, run: str) -> JobReader | None:
@@ -80,11 +75,11 @@ class RedisQueue(Queue):
         return self._reader.unfinished_tasks() if isinstance(self._reader, CeleryReader) else 0
 
     def listeners(self) -> int | None:
-        with closing(self.cluster.link()) as link:
+        with closing(Link(self.url)) as link:
             return kind_of(self.spec).listeners(link)
 
     def environment(self, *, in_container: bool) -> dict[str, str]:
-        """Celery and Sidekiq find the server by themselves, and never the one that the user's shell names."""
+        """Adds the variables from which Celery and Sidekiq take their server, overriding those of the user's shell."""
         variables = super().environment(in_container=in_container)
         options = {
             name: getattr(self.spec, name) for name in ("kind", "group", "task", "prefix", "max_length", "job_options")
@@ -94,17 +89,46 @@ class RedisQueue(Queue):
 
     def discard_backlog(self) -> None:
         if self.ours:
-            with closing(self.cluster.link()) as link:
+            with closing(Link(self.url)) as link:
                 kind_of(self.spec).purge(link)
 
     def with_group(self, group: str | None = None) -> "RedisQueue":
         """The same stream with a new consumer group, which begins at its end and is removed after the test."""
-        return self.cluster.new_group(self.spec, group)
+        return new_group(self.cluster, self.spec, group)
 
-    def tap(self) -> "RedisQueue":
+    def tap(self) -> Queue:
         if self.group:
             return self.with_group()
         if not self.traits.workers:
             raise UsageError(f"a witness cannot read a {self.kind} queue: use a stream, a list or a function")
-        self.require_ours("a witness would take the messages of")
-        return self
+        return super().tap()
+
+
+def new_queue(cluster: BaseCluster, spec: Spec) -> RedisQueue:
+    """Makes a queue, which is removed after the test."""
+    queue = RedisQueue(cluster, spec, ours=True)
+
+    def remove() -> None:
+        queue.doubted = True
+        with closing(Link(cluster.url)) as link:
+            kind_of(queue.spec).remove(link)
+
+    cluster.cleanup.callback(remove)
+    with closing(Link(cluster.url)) as link:
+        kind_of(spec).create(link)
+    return queue
+
+
+def new_group(cluster: BaseCluster, stream: Spec, group: str | None) -> RedisQueue:
+    """Adds a consumer group to a stream. The group is removed after the test."""
+    if stream.kind != "stream":
+        raise UsageError(f"a queue of kind {stream.kind!r} has no groups")
+    spec = replace(stream, group=group_name(stream.name, group), owned=False)
+    with closing(Link(cluster.url)) as link:
+        if spec.group in Stream(spec).groups(link):
+            raise name_taken(spec.group, "group")
+    return new_queue(cluster, spec)
+
+
+def group_name(stream: str, given: str | None) -> str:
+    return f"{stream}-{secrets.token_hex(3)}" if given is None else arguments.text("group", given)

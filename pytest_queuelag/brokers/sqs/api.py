@@ -2,6 +2,7 @@
 
 import threading
 from collections import Counter
+from contextlib import closing
 from typing import Any
 
 import botocore
@@ -25,7 +26,7 @@ class Refused(BrokerError):
 
 
 class Api:
-    """Any thread may call it. `requests` may be shared with others."""
+    """A client that any thread may call. It counts its calls in `requests`, which other clients may share."""
 
     def __init__(self, service: Service, timeout: float, requests: Counter[str] | None = None, connections: int = 2):
         self._requests = Counter() if requests is None else requests
@@ -60,3 +61,9 @@ class Api:
             self._requests[action] += 1
             if payload > CHUNK:
                 self._requests[EXTRA_CHUNKS] += (payload - 1) // CHUNK
+
+
+def ask(service: Service, action: str, **parameters: Any) -> Any:
+    """Makes one administrative call, with a client of its own."""
+    with closing(Api(service, 15)) as api:
+        return api(action, **parameters)

@@ -5,6 +5,7 @@ from pathlib import Path
 from ...runtime.nodes.base import LOOPBACK, Need, NodeSpec
 from .. import java
 from ..shape import Shape
+from .service import Service
 
 NODE, PORT = "sqs1", 9324
 JARS = java.Jars("ElasticMQ", Path(__file__).with_name("pom.xml"))
@@ -25,3 +26,8 @@ def spec(port: int, shape: Shape) -> NodeSpec:
         return NodeSpec(NODE, shape.image, {PORT: port}, files={"/opt/elasticmq.conf": text})
     server = ("-Dconfig.file=elasticmq.conf", "-cp", f"{JARS.resolved()}/*", "org.elasticmq.server.Main")
     return NodeSpec(NODE, command=[java.program(), *_JVM, *server], files={"elasticmq.conf": text})
+
+
+def inner_service(service: Service, shape: Shape) -> Service:
+    """The service as a container beside the node reaches it."""
+    return Service(f"http://{NODE}:{PORT}") if shape.runtime == "docker" else service

@@ -4,19 +4,15 @@ import json
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 from ...recording.entries import Limits
 from ..batching import BatchPublisher
 from ..clients import Outcomes
-from ..node import Node
+from ..node import BaseCluster
 from ..queue import Queue
-from . import probe, receiver, sender
-from .api import Api
+from . import config, probe, receiver, sender
+from .api import Api, ask
 from .service import Service
-
-if TYPE_CHECKING:
-    from .cluster import SqsCluster
 
 SHORT_RETENTION = 86_400  # a shorter one may expire messages within a test
 
@@ -43,43 +39,37 @@ class SqsEndpoint:
 
 
 class SqsQueue(Queue):
-    cluster: "SqsCluster"
-
-    def __init__(self, cluster: "SqsCluster", name: str, attributes: Mapping[str, str], *, ours: bool) -> None:
+    def __init__(
+        self, cluster: BaseCluster, service: Service, name: str, attributes: Mapping[str, str], *, ours: bool
+    ) -> None:
         super().__init__(cluster, name, ours=ours)
-        self.staleness = self.count_age = cluster.service.count_age
+        self._service = service
+        self.staleness = self.count_age = service.count_age
         self.visibility_timeout = float(attributes["VisibilityTimeout"])
         self.arn = attributes["QueueArn"]
         self._retention = int(attributes.get("MessageRetentionPeriod", SHORT_RETENTION))
         target = json.loads(attributes.get("RedrivePolicy") or "{}").get("deadLetterTargetArn")
-        self._dead_letters = cluster.service.queue_url(target.rpartition(":")[2]) if target else None
+        self._dead_letters = service.queue_url(target.rpartition(":")[2]) if target else None
 
     @property
     def url(self) -> str:
-        """The queue's own, as an AWS SDK takes it."""
-        return self.cluster.service.queue_url(self.name)
+        """The queue's own URL, as an AWS SDK takes it."""
+        return self._service.queue_url(self.name)
 
     @property
     def endpoint(self) -> SqsEndpoint:
-        return SqsEndpoint(self.cluster.service, self.url, self._dead_letters)
-
-    def leader(self) -> Node:
-        return self.cluster.nodes[0]
+        return SqsEndpoint(self._service, self.url, self._dead_letters)
 
     def limits(self) -> Limits:
         rules = ("a short retention period",) if self._retention < SHORT_RETENTION else ()
         return Limits(drop_rules=rules, visibility_timeout=self.visibility_timeout)
 
     def environment(self, *, in_container: bool) -> dict[str, str]:
-        service = self.cluster.inner_service if in_container else self.cluster.service
+        service = config.inner_service(self._service, self.cluster.shape) if in_container else self._service
         variables = super().environment(in_container=in_container)
         return {**variables, "QUEUELAG_URL": service.queue_url(self.name), **service.environment()}
 
     def discard_backlog(self) -> None:
-        """AWS allows one purge a minute, and lets it take messages that come in that minute. So there, they drain."""
+        """Purges the queue, except on AWS, where a purge may also delete the messages of the following minute."""
         if self.ours and not self.count_age:
-            self.cluster.api("PurgeQueue", QueueUrl=self.url)
-
-    def tap(self) -> "SqsQueue":
-        self.require_ours("a witness would take the messages of")
-        return self
+            ask(self._service, "PurgeQueue", QueueUrl=self.url)

@@ -84,7 +84,7 @@ def test_an_isolated_leader_is_replaced(broker_cluster, queuelag):
         live.wait("1s")
         with leader.isolated():
             await_catching_up(live)
-            if broker_cluster.broker == "rabbitmq" and broker_cluster.series < (4, 2):
+            if broker_cluster.broker == "rabbitmq" and broker_cluster.admin.series < (4, 2):
                 wait_for("it to pause", lambda: leader.logs(10**6).count("awaiting recovery") > pauses, timeout=60)
         await_confirms(live, 10)
         live.end_load()

@@ -325,7 +325,7 @@ def test_what_is_not_ours_stays_as_it_is(redis_broker, client, queuelag):
         ]:
             with pytest.raises(UsageError, match="exists already"):
                 existing.queue(name, **options)
-        with pytest.raises(UsageError, match="could take its jobs"):
+        with pytest.raises(UsageError, match="could take messages from its own consumers"):
             existing.borrow("tasks")
         with pytest.raises(UsageError, match="Workers would take the messages"):
             queuelag.run(existing.attach("orders"), preload(1), Workers(1))

@@ -63,7 +63,9 @@ def test_each_queue_behind_an_exchange_is_judged_on_its_own(rabbitmq_cluster, qu
     with pytest.raises(UsageError, match="exists already"):
         rabbitmq_cluster.define(tmp_path / "definitions.json")
     rabbitmq_cluster.reset()
-    assert [len(rabbitmq_cluster.ask(lambda api, kind=kind: api.get(kind))) for kind in ("users", "policies")] == [1, 0]
+    assert [
+        len(rabbitmq_cluster.admin.ask(lambda api, kind=kind: api.get(kind))) for kind in ("users", "policies")
+    ] == [1, 0]
 
 
 def test_routing_is_predicted_as_the_broker_does_it_and_unroutable_messages_are_rejected(rabbitmq_cluster, queuelag):

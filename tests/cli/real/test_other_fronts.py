@@ -38,7 +38,7 @@ def test_a_shipped_locustfile_with_two_processes(broker_cluster, tmp_path):
 
     assert "PASS    100 confirmed, 0 lost, 0 duplicated" in locust.output
     assert ("SendMessageBatch" in locust.recording().requests) == (broker_cluster.broker == "sqs")
-    assert not broker_cluster._exists("orders")
+    assert not broker_cluster.topology.exists("orders")
 
 
 def test_users_own_tasks_publish_the_queues_kind_of_job(redis_broker, tmp_path):

@@ -26,7 +26,7 @@ def test_a_passing_run_exits_0_and_shows_in_locusts_own_figures(rabbitmq_cluster
     assert "PASS    200 confirmed, 0 lost, 0 duplicated" in locust.output
     assert [rows[name]["Request Count"] for name in ("orders", "orders: time lag (ms)", "Aggregated")] == ["200"] * 3
     assert float(rows["orders: backlog (messages)"]["Max Response Time"]) == run.backlog.peak
-    assert not rabbitmq_cluster._exists("orders")
+    assert not rabbitmq_cluster.topology.exists("orders")
     password = urlsplit(rabbitmq_cluster.url).password.encode()
     assert [file.name for file in tmp_path.rglob("*.*") if file.is_file() and password in file.read_bytes()] == [
         "locust.conf"
@@ -64,7 +64,7 @@ def test_sigterm_exits_3_with_the_recording_saved_and_the_queue_removed(kafka_cl
         assert locust.exit_code() == 3
 
     assert "cut short" in locust.recording().verdicts[0].message
-    assert not kafka_cluster._exists("orders")
+    assert not kafka_cluster.topology.exists("orders")
 
 
 def test_simulated_consumers_leave_other_peoples_messages_in_the_queue(rabbitmq_cluster, tmp_path):

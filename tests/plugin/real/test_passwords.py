@@ -28,7 +28,7 @@ TESTS = """
         rabbitmq_cluster.queue("orders", arguments={"x-max-length": "plenty"})
 
     def test_the_broker_lacks_it(rabbitmq_cluster):
-        rabbitmq_cluster.call("queue_declare", queue="missing", passive=True)
+        rabbitmq_cluster.admin.call("queue_declare", queue="missing", passive=True)
 """
 CONSUMER = """
 import os, pika
@@ -43,7 +43,7 @@ channel.start_consuming()
 @pytest.fixture
 def url(rabbitmq_cluster):
     def api(method, *path, **body):
-        rabbitmq_cluster.ask(lambda api: api.request(method, *path, body=body or None))
+        rabbitmq_cluster.admin.ask(lambda api: api.request(method, *path, body=body or None))
 
     api("PUT", "users", "shop", password=PASSWORD, tags="administrator")
     api("PUT", "permissions", "/", "shop", configure=".*", write=".*", read=".*")

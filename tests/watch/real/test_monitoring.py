@@ -100,7 +100,7 @@ def test_a_terminal_shows_a_kafka_backlog_draining_until_ctrl_c(kafka_cluster, q
 
 def test_watch_outlives_the_brokers_absence_and_changes_nothing(rabbitmq_cluster, watch):
     queues, (port,) = [rabbitmq_cluster.queue(name, type="classic") for name in ("orders", "refunds")], free_ports(1)
-    rabbitmq_cluster.ask(
+    rabbitmq_cluster.admin.ask(
         lambda api: api.request(
             "POST",
             *("exchanges", "/", "amq.default", "publish"),

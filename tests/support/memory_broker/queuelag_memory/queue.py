@@ -13,13 +13,6 @@ class MemoryQueue(Queue):
     def endpoint(self):
         return MemoryEndpoint(self.url, self.name)
 
-    def leader(self):
-        return self.cluster.nodes[0]
-
-    def tap(self):
-        self.require_ours("a witness would take the messages of")
-        return self
-
     def limits(self):
         options, rules = ask(self.url, "describe", self.name)["options"], []
         if options["max_length"] is not None and options["overflow"] == "drop-head":

@@ -1,0 +1,36 @@
+"""How a broker makes and finds queues."""
+
+from abc import ABC, abstractmethod
+
+from ..errors import UsageError
+from .queue import Queue
+
+
+class Topology(ABC):
+    """The queues of one cluster. Before it makes anything, it puts the removal on the cluster's `cleanup`."""
+
+    @abstractmethod
+    def exists(self, name: str) -> bool: ...
+
+    @abstractmethod
+    def create(self, name: str) -> Queue:
+        """Makes a queue. The keyword arguments of an override are the options of `Cluster.queue`."""
+
+    @abstractmethod
+    def attach(self, name: str) -> Queue:
+        """Finds a queue, and changes nothing. The keyword arguments of an override are those of `Cluster.attach`."""
+
+    def borrow(self, name: str) -> Queue:
+        """An existing queue for simulated consumers, if they can harm no other consumer. Takes `attach`'s options."""
+        raise UsageError(
+            f"{name!r} exists, and simulated consumers could take messages from its own consumers: "
+            "leave --simulate out, or name a new queue"
+        )
+
+
+def name_taken(name: str, kind: str = "queue") -> UsageError:
+    return UsageError(f"the {kind} {name!r} exists already: use attach(), or another name")
+
+
+def nothing_to_attach(name: str, kind: str = "queue", hint: str = "") -> UsageError:
+    return UsageError(f"there is no {kind} {name!r} to attach to: queue() or --simulate makes one{hint}")
