@@ -2,7 +2,7 @@
 
 import time
 import zlib
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
@@ -25,6 +25,8 @@ class Blocked(BrokerError):
 
 @dataclass(frozen=True)
 class Batching:
+    """How messages are grouped into batches."""
+
     messages: int  # in a batch, at most
     bytes: int  # of their bodies. A larger message goes alone
     linger: float = 0.0  # how long a batch waits to be filled
@@ -33,6 +35,8 @@ class Batching:
 
 
 class BatchSender(Protocol):
+    """Sends one batch at a time and waits for the answer."""
+
     def connect(self) -> None: ...
 
     def deliver(self, batch: Sequence[Outgoing]) -> Mapping[int, str]:
@@ -65,7 +69,8 @@ class BatchPublisher:
         now = time.monotonic()
         for outgoing in batch:
             lane = self._lanes[zlib.crc32(outgoing.message.key or b"") % len(self._lanes)]
-            lane.since = lane.since if lane.waiting else now
+            if not lane.waiting:
+                lane.since = now
             lane.waiting.append(outgoing)
 
     def pump(self, timeout: float) -> None:
@@ -124,11 +129,8 @@ class BatchPublisher:
         else:
             self._note_blocked(False)
             self._outcomes.confirmed([id for id in ids if id not in refused])
-            by_reason = defaultdict(list)
-            for id, reason in refused.items():
-                by_reason[reason].append(id)
-            for reason, those in by_reason.items():
-                self._outcomes.rejected(those, reason)
+            for reason in dict.fromkeys(refused.values()):
+                self._outcomes.rejected([id for id in refused if refused[id] == reason], reason)
 
     def _note_connection(self, call: Future[None]) -> None:
         try:

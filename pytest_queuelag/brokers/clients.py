@@ -4,9 +4,10 @@ Each client belongs to one thread, fails over by itself, and never blocks beyond
 """
 
 import json
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from typing import Any, NamedTuple, Protocol
 
 from ..recording.entries import Health
 from .message import TYPE_HEADER, Message
@@ -18,13 +19,17 @@ KEY_HEADER = "queuelag-key"  # where the broker has no place for a key
 
 
 class Outgoing(NamedTuple):
+    """A message of the load, with its number and the time at which it is due."""
+
     id: int
     due_us: int
     message: Message
 
-    def headers(self, run: str) -> dict[str, Any]:
-        """For brokers whose headers are a plain mapping."""
-        return {**self.message.all_headers, RUN_HEADER: run, ID_HEADER: str(self.id), DUE_HEADER: str(self.due_us)}
+    def headers(self, run: str, *, with_key: bool = False) -> dict[str, Any]:
+        """The message's headers and the harness's own. `with_key` adds the key, for a broker with no place for one."""
+        key = {KEY_HEADER: self.message.key} if with_key and self.message.key is not None else {}
+        own = {RUN_HEADER: run, ID_HEADER: str(self.id), DUE_HEADER: str(self.due_us)}
+        return {**self.message.all_headers, **own, **key}
 
 
 @dataclass(slots=True)
@@ -53,7 +58,7 @@ class Delivery:
 
     @property
     def death(self) -> str | None:
-        """Why it was dead-lettered."""
+        """The reason for which the message was dead-lettered."""
         return self._text("x-first-death-reason")
 
     @property
@@ -89,8 +94,8 @@ class Backlog:
     finished: int | None = field(default=None, repr=False)  # in all, where the same reading shows that
     new_retries: int = field(default=0, repr=False)  # those that this probe's first reading did not have
     written: bool | None = field(default=None, repr=False)  # whether this probe has seen any message arrive
-    loss_cause: str | None = field(default=None, repr=False)  # what may have removed messages since the last reading
-    vanished: int = field(default=0, repr=False)  # the fewest that it has
+    loss_cause: str | None = field(default=None, repr=False)  # what may have removed messages unprocessed
+    vanished: int = field(default=0, repr=False)  # the fewest messages that it has removed
     arrived: int | None = field(default=None, repr=False)  # these three are as in a Sample
     takes_counted: bool = field(default=False, repr=False)
     unordered: bool = field(default=False, repr=False)
@@ -113,7 +118,7 @@ class Member:
     """A member of a consumer group, as far as it concerns one topic."""
 
     id: str
-    client: str  # for a message
+    client: str  # its client id and host, as shown to the user
     subscribed: bool
     partitions: frozenset[int]
     static: bool = False  # whether a new process can take its place at once
@@ -133,7 +138,7 @@ class GroupReader(Protocol):
 
 
 class Outcomes(Protocol):
-    """Hears what became of each message that a Publisher was given."""
+    """Receives the outcome of each message that a Publisher was given."""
 
     def confirmed(self, ids: Sequence[int]) -> None: ...
     def rejected(self, ids: Sequence[int], reason: str) -> None: ...
@@ -143,12 +148,14 @@ class Outcomes(Protocol):
 
 
 class Publisher(Protocol):
+    """One producer's connection. It reports what becomes of each message to its `Outcomes`."""
+
     @property
     def connected(self) -> bool: ...
 
     @property
     def problem(self) -> str:
-        """Why it was last not connected."""
+        """The reason for the latest failure to connect."""
 
     def send(self, batch: Sequence[Outgoing]) -> None:
         """Hand over messages without waiting. Only called while connected."""
@@ -160,8 +167,9 @@ class Publisher(Protocol):
 
 
 class Receiver(Protocol):
-    @property
-    def attached(self) -> bool: ...
+    """One consumer's connection to a queue."""
+
+    attached: bool
 
     def take(self, timeout: float) -> Delivery | None:
         """The next message. With a timeout of 0, only one that this client has, or knows to be on its way."""
@@ -171,6 +179,7 @@ class Receiver(Protocol):
 
     def keep_alive(self) -> None:
         """Called at least every half second while a message is being worked on."""
+        return
 
     def ack(self, delivery: Delivery) -> None:
         """Messages are acknowledged, retried or given up in the order in which they were taken."""
@@ -179,7 +188,8 @@ class Receiver(Protocol):
         """Have the message delivered again."""
 
     def give_up(self, delivery: Delivery) -> None:
-        """Refuse the message for good. It is dead-lettered where the queue is set up for that."""
+        """Refuses the message for good, or dead-letters it. A broker that has no refusal acknowledges it."""
+        self.ack(delivery)
 
     def close(self) -> None: ...
 
@@ -202,6 +212,11 @@ class JobReader(Protocol):
 
     def consumers_attached(self) -> None:
         """Called whenever consumers that the run started have attached. Never raises."""
+        return
+
+    def unfinished_tasks(self) -> int:
+        """How many of the queue's jobs the workers say that they hold. 0 if their framework does not say."""
+        return 0
 
     def read(self, *, final: bool = False) -> JobCounts | None:
         """None while the framework shows no outcomes, and for good once some may have been missed. Never raises.
@@ -212,15 +227,19 @@ class JobReader(Protocol):
     def close(self) -> None: ...
 
 
-class HealthProbe(Protocol):
+class HealthProbe:
+    """Reads alarms and the nodes' use of memory and disk. This base class is for a broker that shows none of that."""
+
     def read(self) -> Health:
         """The state of the nodes, with `at` left at 0. Never raises."""
+        return Health()
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Closes its connections."""
 
 
 class PublishTarget(Protocol):
-    """Where load goes in. It can be pickled for a child process."""
+    """The address that load is published to. It can be pickled for a child process."""
 
     def publisher(self, run: str, outcomes: Outcomes) -> Publisher: ...
 
@@ -232,20 +251,21 @@ class Endpoint(PublishTarget, Protocol):
     def probe(self) -> Probe: ...
 
 
-@runtime_checkable
-class Metered(Protocol):
-    """An inlet or endpoint whose broker charges for each request."""
-
-    @property
-    def requests(self) -> Mapping[str, int]:
-        """By action, of all the clients that this very object has made."""
+def requests_of(target: PublishTarget) -> dict[str, int]:
+    """The requests that this object's clients have made, by action. Only a broker that charges for them counts them."""
+    return dict(getattr(target, "requests", {}))
 
 
-def requests_of(place: PublishTarget) -> dict[str, int]:
-    return dict(place.requests) if isinstance(place, Metered) else {}
+def first_known(read: Callable[[], Backlog], attempts: int, pause: float = 0.1) -> Backlog:
+    """Reads until a reading has a total. If none has, returns the last one with its error."""
+    for _ in range(attempts):
+        if (reading := read()).total is not None:
+            break
+        time.sleep(pause)
+    return reading
 
 
-Route = Callable[[Message], bool]  # whether a message that goes into an inlet reaches a certain queue
+Route = Callable[[Message], bool]  # whether a message that is sent to a target reaches a certain queue
 
 
 def every_message(_: Message) -> bool:

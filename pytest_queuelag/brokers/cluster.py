@@ -1,6 +1,5 @@
 """A cluster as a test sees it. Its queues come from a `Topology`, and provisioning.py starts and removes it."""
 
-import inspect
 import time
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -91,12 +90,11 @@ class Cluster(BaseCluster):
         except BrokerError:
             return False
 
-    def _check_options(self, method: str, takes: Callable[..., Queue], options: Mapping[str, Any]) -> None:
-        allowed = list(inspect.signature(takes).parameters)[1:]
-        for option in options:
-            if option not in allowed:
-                known = ", ".join(f"{name}=" for name in allowed) or "none"
-                raise UsageError(f"{method}() has no option {option}= on {self.title}. Its options: {known}")
+    def _check_options(self, method: str, hook: Callable[..., Queue], options: Mapping[str, Any]) -> None:
+        allowed = self.topology.options_of(hook)
+        if unknown := [option for option in options if option not in allowed]:
+            known = ", ".join(f"{name}=" for name in allowed) or "none"
+            raise UsageError(f"{method}() has no option {unknown[0]}= on {self.title}. Its options: {known}")
 
     @staticmethod
     @abstractmethod

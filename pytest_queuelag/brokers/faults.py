@@ -11,18 +11,15 @@ from .shape import Shape
 
 VERIFY_TIMEOUT = 20.0
 
+Action = Callable[[], None]
+Condition = Callable[[], bool]
+
 
 class Fault:
     """A fault that lasts for a `with` block. Its times are on the monotonic clock, and it ends when `undo` returns."""
 
     def __init__(
-        self,
-        log: "FaultLog",
-        kind: str,
-        node: str | None,
-        apply: Callable[[], None],
-        in_effect: Callable[[], bool],
-        undo: Callable[[], None],
+        self, log: "FaultLog", kind: str, node: str | None, apply: Action, in_effect: Condition, undo: Action
     ) -> None:
         self.kind = kind
         self.node = node

@@ -19,7 +19,8 @@ class Jars:
     """The dependencies of a pom.xml. `instead` is advice on how to do without Maven."""
 
     def __init__(self, title: str, pom: Path, instead: str = "") -> None:
-        self._title, self._pom, self._instead = title, pom, instead and f"; or {instead}"
+        self._title, self._pom = title, pom
+        self._instead = f"; or {instead}" if instead else ""
 
     @property
     def folder(self) -> Path:
@@ -27,7 +28,7 @@ class Jars:
         return cache / "pytest-queuelag" / f"{self._title.lower()}-{zlib.crc32(self._pom.read_bytes()):08x}"
 
     def need(self) -> Need:
-        later = "Maven will fetch it on first use" * bool(shutil.which("mvn"))
+        later = "Maven will fetch it on first use" if shutil.which("mvn") else ""
         remedy = f"`apt-get install maven` or `brew install maven`{self._instead}"
         return Need(self._title, str(self.folder) if self.folder.exists() else later, remedy)
 
@@ -43,7 +44,7 @@ class Jars:
     def _resolve(self, work: str) -> None:
         maven = ["mvn", "--quiet", "--batch-mode", "--file", shutil.copy(self._pom, work)]
         maven += ["dependency:copy-dependencies", "-DincludeScope=runtime", f"-DoutputDirectory={work}/libs"]
-        failed = f"Maven could not fetch {self._title}. Mend that{self._instead}."
+        failed = f"Maven could not fetch {self._title}. Fix that{self._instead}."
         try:
             subprocess.run(maven, capture_output=True, text=True, check=True, timeout=RESOLVE_TIMEOUT)
         except subprocess.CalledProcessError as error:

@@ -9,7 +9,7 @@ class JobErrors:
         self.reasons: tuple[str, ...] = ()
 
     def add(self, reason: str) -> None:
-        """A long reason is cut between words, since half a password would escape redaction."""
+        """Adds a reason. A long one is cut between words, since half a password would escape redaction."""
         line = reason.strip().partition("\n")[0]
         if len(line) > LONGEST:
             line = f"{line[:LONGEST].rpartition(' ')[0]} ...".lstrip()

@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from typing import ClassVar
 
@@ -11,7 +11,7 @@ from ..errors import BrokerError, UsageError
 from ..runtime.nodes.base import Host, Isolable, PortTaken, Program, Runtime
 from ..waiting import wait_for
 from .clients import HealthProbe
-from .faults import ClusterFaults, Fault
+from .faults import Action, ClusterFaults, Condition, Fault
 from .shape import Shape
 from .traits import Traits
 from .urls import files_in, redacted
@@ -24,7 +24,6 @@ RETURN_TIMEOUT = 180.0
 class BaseCluster(ABC):
     """The part of a cluster that its nodes and queues rely on. `Cluster` adds what a test calls."""
 
-    broker: ClassVar[str]
     title: ClassVar[str]
     clients: ClassVar[tuple[str, ...]] = ()  # the packages that talk to it, whose versions are recorded
     kinds: ClassVar[Mapping[str, Traits]]  # of queue. A broker with only one kind names it ""
@@ -34,7 +33,8 @@ class BaseCluster(ABC):
 
     runtime: Runtime  # only if the fixtures started the nodes
 
-    def __init__(self, shape: Shape) -> None:
+    def __init__(self, broker: str, shape: Shape) -> None:
+        self.broker = broker  # the name of its entry point
         self.shape = shape
         self.nodes: list[Node] = []
         self.version = ""
@@ -64,8 +64,8 @@ class BaseCluster(ABC):
         """Whether a node takes clients."""
         return self.healthy()
 
-    @abstractmethod
-    def monitor(self) -> HealthProbe: ...
+    def monitor(self) -> HealthProbe:
+        return HealthProbe()
 
     def redact(self, text: str) -> str:
         return redacted(text, self.url)
@@ -156,9 +156,7 @@ class Node:
             kind = PortTaken if port_taken else BrokerError
             raise kind(f"{self.cluster.title} node {self.name} died. Its log ends:\n{log}")
 
-    def _fault(
-        self, kind: str, apply: Callable[[], None], in_effect: Callable[[], bool], undo: Callable[[], None]
-    ) -> Fault:
+    def _fault(self, kind: str, apply: Action, in_effect: Condition, undo: Action) -> Fault:
         if self.faulted:
             raise UsageError(f"{self.name} is under another fault already: a node takes one at a time")
 

@@ -21,7 +21,7 @@ BOOT_TIMEOUT = 180.0
 
 def connect(broker: str, shape: Shape) -> Cluster:
     """A cluster for the existing broker at the shape's URL."""
-    cluster = cluster_class(broker)(shape)
+    cluster = cluster_class(broker)(broker, shape)
     try:
         cluster.nodes = [Node(cluster, index, name, None) for index, name in enumerate(cluster.join())]
     except BrokerError as error:
@@ -31,7 +31,7 @@ def connect(broker: str, shape: Shape) -> Cluster:
 
 def start(broker: str, shape: Shape, state_dir: StateDir, attempts: int = 3) -> Cluster:
     """Starts new nodes and waits until they are ready. If another program takes one of their ports, it tries again."""
-    cluster = cluster_class(broker)(shape)
+    cluster = cluster_class(broker)(broker, shape)
     if shape.runtime == "process" and (missing := [need for need in type(cluster).local_needs() if not need.found]):
         raise BrokerError(
             f"{cluster.title} is to run as local processes, as no Docker engine answers or --queuelag-runtime says so."
@@ -63,7 +63,7 @@ def start(broker: str, shape: Shape, state_dir: StateDir, attempts: int = 3) -> 
 
 def adopt(broker: str, shape: Shape, blueprint: Blueprint, version: str) -> Cluster:
     """A cluster for the nodes that another process has started."""
-    cluster = cluster_class(broker)(shape)
+    cluster = cluster_class(broker)(broker, shape)
     cluster.blueprint, cluster.version, cluster.runtime = blueprint, version, runtime_on(Path(blueprint.resource_dir))
     _add_nodes(cluster, cluster.runtime.adopt)
     return cluster

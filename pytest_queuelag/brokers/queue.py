@@ -13,9 +13,10 @@ from .traits import Traits
 class Target(ABC):
     """A place that load can be sent to: a queue or an exchange."""
 
-    def __init__(self, cluster: BaseCluster, name: str) -> None:
+    def __init__(self, cluster: BaseCluster, name: str, *, ours: bool) -> None:
         self.cluster = cluster
         self.name = name
+        self.ours = ours  # whether this test made it
 
     @property
     def url(self) -> str:
@@ -50,10 +51,7 @@ class Queue(Target):
     borrowed = False  # not ours, but Workers may take from it what the harness sends
     dead_letter: "Queue | None" = None
     dead_letter_copies: "Queue | None" = None  # ours alone, so that reading them leaves `dead_letter` as it is
-
-    def __init__(self, cluster: BaseCluster, name: str, *, ours: bool) -> None:
-        super().__init__(cluster, name)
-        self.ours = ours  # whether this test made it
+    _job_reader: JobReader | None = None  # the latest that `job_reader` has made
 
     def __repr__(self) -> str:
         return f"<{self.cluster.broker} queue {self.name!r}>"
@@ -89,7 +87,7 @@ class Queue(Target):
 
     def jobs_in_progress(self) -> int:
         """How many of this queue's jobs a job framework's workers say that they hold, acknowledged or not."""
-        return 0
+        return self._job_reader.unfinished_tasks() if self._job_reader else 0
 
     def environment(self, *, in_container: bool) -> dict[str, str]:
         """The environment variables for a consumer program."""

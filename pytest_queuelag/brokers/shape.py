@@ -34,7 +34,7 @@ class Shape:
 
 @dataclass(frozen=True)
 class Blueprint:
-    """With the shape, all that another process needs to find the nodes."""
+    """The folder, ports and secret chosen for a new cluster. With its shape, another process can find the nodes."""
 
     resource_dir: str
     ports: tuple[int, ...]  # for clients, one for each node

@@ -1,6 +1,8 @@
 """How a broker makes and finds queues."""
 
+import inspect
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 
 from ..errors import UsageError
 from .queue import Queue
@@ -8,6 +10,10 @@ from .queue import Queue
 
 class Topology(ABC):
     """The queues of one cluster. Before it makes anything, it puts the removal on the cluster's `cleanup`."""
+
+    def options_of(self, hook: Callable[..., Queue]) -> Sequence[str]:
+        """The options that `create` or `attach` takes. By default they are its parameters after the name."""
+        return list(inspect.signature(hook).parameters)[1:]
 
     @abstractmethod
     def exists(self, name: str) -> bool: ...

@@ -7,7 +7,7 @@ from urllib.parse import SplitResult, parse_qsl, quote, unquote, urlencode, urls
 
 from ..errors import UsageError
 
-_FILES = ("file", "ca_certs")  # how the parameters end that name one
+_FILES = ("file", "ca_certs")  # the endings of the parameters that name a file
 
 
 def masked(url: str) -> str:
@@ -27,7 +27,7 @@ def files_in(url: str) -> list[str]:
 
 
 def with_absolute_files(url: str) -> str:
-    """So that the URL also works for a consumer in another folder."""
+    """The URL with absolute paths for its files, so that it also works for a consumer in another folder."""
     if not files_in(url):
         return url
     base, _, query = url.partition("?")

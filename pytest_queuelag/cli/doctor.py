@@ -3,6 +3,7 @@
 import json
 import platform
 import shutil
+from contextlib import suppress
 from dataclasses import asdict
 from importlib.metadata import version
 from typing import Annotated
@@ -14,9 +15,11 @@ from ..errors import EXIT_CODES, BrokerError
 from ..runtime.nodes.base import Need
 from ..settings import Settings
 
+PROMTOOL_REMEDY = "`apt-get install prometheus` or `brew install prometheus`"
+
 
 def command(as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False) -> None:
-    """Say what this machine has for running brokers, what it lacks, and how to mend that."""
+    """Say what this machine has for running brokers, what it lacks, and how to fix that."""
     from ..recording.recording import aligned
     from ..runtime.nodes.choice import chosen
 
@@ -26,11 +29,7 @@ def command(as_json: Annotated[bool, typer.Option("--json", help="Print the resu
     needs = {
         "docker": _docker([settings.image(name) for name in started if settings.image(name)]),
         "process": [need for name in started for need in brokers.cluster_class(name).local_needs()],
-        "alerts": [
-            Need(
-                "promtool", shutil.which("promtool") or "", "`apt-get install prometheus` or `brew install prometheus`"
-            )
-        ],
+        "alerts": [Need("promtool", shutil.which("promtool") or "", PROMTOOL_REMEDY)],
     }
     ready = not started or all(need.found for need in needs[runtime])
     if as_json:
@@ -59,13 +58,11 @@ def _docker(images: list[str]) -> list[Need]:
     except BrokerError:
         return [Need("Docker engine", "", engine.REMEDY)]
     for image in images:
-        try:
-            with engine.asking("find it"):
-                here = engine.has_image(image)
-                where = (
-                    "here" if here else engine.engine().images.get_registry_data(image) and "to be pulled on first use"
-                )
-        except BrokerError:
-            where = ""
+        where = ""
+        with suppress(BrokerError), engine.asking("find it"):
+            if engine.has_image(image):
+                where = "here"
+            elif engine.engine().images.get_registry_data(image):
+                where = "to be pulled on first use"
         found.append(Need(image, where, f"`docker pull {image}` says why; or set QUEUELAG_RUNTIME=process"))
     return found

@@ -50,7 +50,7 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     marks = metafunc.definition.iter_markers("parametrize")
     chosen_by_test = any("broker_cluster" in mark.args[0] for mark in marks if mark.args)
     if "broker_cluster" in metafunc.fixturenames and not chosen_by_test:
-        with _plainly():
+        with _without_traceback():
             selected = metafunc.config.stash[SETTINGS].brokers()
         metafunc.parametrize("broker_cluster", selected, indirect=True)
 
@@ -74,30 +74,18 @@ def queuelag_clusters(pytestconfig: pytest.Config, queuelag_settings: Settings) 
     from ..runtime.processes.signals import sigterm_interrupts
     from .sharing import shared_state_dir
 
-    with _plainly():
+    with _without_traceback():
         clusters = Clusters(queuelag_settings, shared_state_dir(pytestconfig, queuelag_settings))
     with sigterm_interrupts(), closing(clusters):
         yield clusters
 
 
-@pytest.fixture(scope="session")
-def _queuelag_unshared_clusters(queuelag_settings: Settings) -> Iterator[Clusters]:
-    from ..run.clusters import Clusters
-
-    with closing(Clusters(queuelag_settings)) as clusters:
-        yield clusters
-
-
 def _fixture_of(name: str, broker: Broker) -> object:
-    def shared(request: pytest.FixtureRequest, queuelag_clusters: Clusters) -> Cluster:
+    def cluster(request: pytest.FixtureRequest, queuelag_clusters: Clusters) -> Cluster:
         return _cluster_for(request, queuelag_clusters, name)
 
-    def unshared(request: pytest.FixtureRequest, _queuelag_unshared_clusters: Clusters) -> Cluster:
-        return _cluster_for(request, _queuelag_unshared_clusters, name)
-
-    function = shared if broker.shared else unshared
-    function.__doc__ = broker.description
-    return pytest.fixture(function, name=broker.fixture)
+    cluster.__doc__ = broker.description
+    return pytest.fixture(cluster, name=broker.fixture)
 
 
 # pytest finds a plugin's fixtures among the attributes of its module.
@@ -122,13 +110,13 @@ def queuelag(request: pytest.FixtureRequest, queuelag_settings: Settings, queuel
 
 def _cluster_for(request: pytest.FixtureRequest, clusters: Clusters, broker: str) -> Cluster:
     shape: dict[str, Any] = {}
-    with _plainly():
+    with _without_traceback():
         for mark in reversed(list(request.node.iter_markers("queuelag"))):
             if mark.args or set(mark.kwargs) - {"nodes", "config"}:
                 given = [*mark.args, *mark.kwargs]
                 raise UsageError(f"the queuelag marker takes nodes= and config=, not {given}")
             shape |= mark.kwargs
-        if not shape:
+        if not shape and brokers.registered()[broker].shared:
             clusters.close_unusual()
         config = shape.get("config")
         if isinstance(config, dict) and config and set(config) <= set(brokers.registered()):
@@ -139,7 +127,7 @@ def _cluster_for(request: pytest.FixtureRequest, clusters: Clusters, broker: str
 
 
 def _end_at_the_users_line(traceback: TracebackType) -> None:
-    """The message is about that line, and our own frames would bury it."""
+    """Cuts our own frames off the end of a traceback, since the error is about the user's last line."""
     last = traceback
     while traceback.tb_next:
         traceback = traceback.tb_next
@@ -149,8 +137,8 @@ def _end_at_the_users_line(traceback: TracebackType) -> None:
 
 
 @contextmanager
-def _plainly() -> Iterator[None]:
-    """These messages say all there is to say, and a traceback through the plugin would bury them."""
+def _without_traceback() -> Iterator[None]:
+    """Fails the test with the message of a broker or usage error, and without a traceback."""
     try:
         yield
     except (BrokerError, UsageError) as error:

@@ -1,6 +1,6 @@
 """The kinds of event, fault, drop and refusal that code acts on. Their values are what a recording holds."""
 
-from enum import Enum, StrEnum, auto
+from enum import StrEnum
 
 
 class EventKind(StrEnum):
@@ -55,17 +55,12 @@ def http_reason(status: int) -> str:
     return f"HTTP {status}"
 
 
-class Refusal(Enum):
-    """What the recorded reason for a refused publish says about the queue."""
-
-    BACK_PRESSURE = auto()  # the broker or the producer takes no more for now
-    BAD_REQUEST = auto()  # the message would have been refused by an empty queue too
-
-    @classmethod
-    def of(cls, reason: str) -> "Refusal":
-        return cls.BAD_REQUEST if reason in _BAD_REQUESTS else cls.BACK_PRESSURE
+def is_back_pressure(reason: str) -> bool:
+    """Whether a refusal means that no more is taken for now, and not that an empty queue would have refused too."""
+    return reason not in _BAD_REQUESTS
 
 
+# A saved recording is judged without its broker, so every broker's reasons are listed here.
 _BAD_REQUESTS = {
     UNROUTABLE,
     *(http_reason(status) for status in range(400, 600) if status not in (429, 503, 507)),

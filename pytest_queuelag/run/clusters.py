@@ -43,8 +43,8 @@ class Clusters:
         shape = self._with_settings(broker, asked, usual)
         if failure := self._failures.get((broker, shape)):
             raise BrokerError(f"(as in an earlier test) {failure}")
-        if self._shared:
-            self._shared.take_turn()
+        if shared := self._shared_by(slot):
+            shared.take_turn()
             if not shape.url:
                 self._catch_up(slot)
         if slot in self._running and (self._running[slot].shape != shape or not self._running[slot].fit_for_test()):
@@ -54,7 +54,7 @@ class Clusters:
                 if shape.url:
                     self._running[slot] = provisioning.connect(broker, shape)
                 else:
-                    self._running[slot] = provisioning.start(broker, shape, self._shared or own_estate())
+                    self._running[slot] = provisioning.start(broker, shape, shared or own_estate())
             except BrokerError as error:
                 self._failures[broker, shape] = str(error)
                 raise
@@ -79,8 +79,12 @@ class Clusters:
     def close(self) -> None:
         """Removes the clusters, unless they are shared: those are removed with their state folder."""
         with ExitStack() as stack:
-            while self._running and not self._shared:
-                stack.callback(provisioning.remove, self._running.popitem()[1])
+            for slot in [slot for slot in self._running if not self._shared_by(slot)]:
+                stack.callback(provisioning.remove, self._running.pop(slot))
+
+    def _shared_by(self, slot: Slot) -> StateDir | None:
+        """The state folder through which other processes share this slot's cluster, if they do."""
+        return self._shared if registered()[slot[0]].shared else None
 
     def _with_settings(self, broker: str, asked: Shape, usual: bool) -> Shape:
         """The shape that a test asked for, together with where the settings say that the nodes are."""
@@ -122,6 +126,6 @@ class Clusters:
         return None
 
     def _save_entry(self, slot: Slot, borrower: int | None) -> None:
-        if self._shared and not (cluster := self._running[slot]).shape.url:
+        if self._shared_by(slot) and not (cluster := self._running[slot]).shape.url:
             entry = _Entry(cluster.shape, cluster.blueprint, cluster.version, borrower)
             self._file(slot).write_bytes(msgspec.json.encode(entry))

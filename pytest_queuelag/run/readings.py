@@ -6,6 +6,12 @@ from ..brokers.clients import Backlog, requests_of
 from ..brokers.queue import Queue
 from ..recording.entries import Sample, Setup
 
+# The fields that a sample takes from a reading as they are.
+_COPIED = (
+    *("total", "ready", "in_flight", "consumers", "ends", "positions", "oldest"),
+    *("written", "arrived", "takes_counted", "unordered"),
+)
+
 
 def described(queue: Queue) -> Setup:
     """The part of a set-up that a queue knows without asking its broker."""
@@ -57,18 +63,8 @@ class Readings:
     def sample(self, backlog: Backlog, at: float) -> Sample:
         return Sample(
             at=at,
-            total=backlog.total,
-            ready=backlog.ready,
-            in_flight=backlog.in_flight,
-            consumers=backlog.consumers,
+            **{name: getattr(backlog, name) for name in _COPIED},
             dropped=backlog.lost,
-            ends=backlog.ends,
-            positions=backlog.positions,
-            oldest=backlog.oldest,
-            written=backlog.written,
-            arrived=backlog.arrived,
-            takes_counted=backlog.takes_counted,
-            unordered=backlog.unordered,
             retries=backlog.new_retries,
             delayed=self._rise(backlog, "delayed") if self._queue.traits.delays_load else 0,
             removed=(self.dead or 0) + self.vanished,

@@ -46,7 +46,7 @@ class Transport(Protocol):
 
 
 class CeleryReader:
-    """Turns events on by remote control only on a `private_broker`, which is one that the fixtures started."""
+    """Reads Celery's task events. It turns them on only on a `private_broker`: one that the fixtures started."""
 
     def __init__(self, connect: Callable[[], Transport], queue: str, tally: TaskTally, *, private_broker: bool) -> None:
         self._queue = queue
@@ -165,11 +165,11 @@ class CeleryReader:
 
 
 def _send(transport: Transport, command: str, worker: str | None = None) -> int:
-    """A reply through the nameless exchange needs no binding."""
+    """Sends a command, and returns how many workers listen. Replies use the default exchange, so need no binding."""
     message = {
         "method": command,
         "arguments": {},
-        "destination": worker and [worker],
+        "destination": [worker] if worker else None,
         "ticket": command,
         "reply_to": {"exchange": "", "routing_key": transport.reply_queue},
     }

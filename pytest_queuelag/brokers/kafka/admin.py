@@ -31,9 +31,8 @@ class KafkaAdmin:
         name = f"{topic}-{secrets.token_hex(3)}" if group is None else check.text("group", group)
         if group is not None and self.cluster.shape.url:
             with closing(self.client()) as client:
-                coordinator = wait_for(
-                    "the group's coordinator", lambda: [client.coordinator(name, client.next_node())], timeout=30
-                )[0]
+                # In a list, since wait_for would take the id 0 for no answer.
+                (coordinator,) = wait_for("the group's coordinator", lambda: [client.coordinator(name)], timeout=30)
                 if groups.members(client, coordinator, name) != 0 or groups.has_commits(client, coordinator, name):
                     raise name_taken(name, "group")
         self.cluster.cleanup.callback(self._remove_group, name)
@@ -57,4 +56,4 @@ class KafkaAdmin:
     def _remove_group(self, group: str) -> None:
         """Deletes a group. One that still has members stays until the broker expires it."""
         with closing(self.client()) as client, suppress(BrokerError):
-            client.ask(client.coordinator(group, client.next_node()), DeleteGroupsRequest(groups_names=[group]))
+            client.ask(client.coordinator(group), DeleteGroupsRequest(groups_names=[group]))

@@ -5,7 +5,7 @@ while nodes fail.
 """
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import kafka.errors
@@ -27,6 +27,14 @@ def expect_ok(code: int, what: str) -> None:
         raise BrokerError(f"{what}: {error_name(code)}")
 
 
+def checked_partitions(topics: Iterable[Any], what: str) -> list[Any]:
+    """The partitions in a response's topics. Raises if one of them has an error."""
+    partitions = [partition for topic in topics for partition in topic.partitions]
+    for partition in partitions:
+        expect_ok(partition.error_code, f"partition {partition.partition_index} of {what}")
+    return partitions
+
+
 class KafkaClient:
     def __init__(self, servers: Servers, client_id: str, timeout: float) -> None:
         settings = servers.client_settings(client_id)
@@ -45,7 +53,7 @@ class KafkaClient:
         self._turn = 0
 
     def next_node(self) -> Any:
-        """Another node each time, so that one which is cut off from its peers cannot keep misleading us."""
+        """Returns another node each time, so that one which is cut off from its peers cannot keep misleading us."""
         self._turn += 1
         known = self._brokers or self._seeds
         return known[self._turn % len(known)]
@@ -58,7 +66,7 @@ class KafkaClient:
             return kafka.future.Future().failure(error)
 
     def supports(self, request: Any) -> bool:
-        """Known once some request has been answered."""
+        """Whether the broker takes this kind of request. True until some request has been answered."""
         versions = self._manager.broker_version_data
         return versions is None or request.API_KEY in versions.api_versions
 
@@ -99,7 +107,8 @@ class KafkaClient:
         if len(self._brokers) == 1:
             self._brokers = []
 
-    def coordinator(self, group: str, node: Any) -> int:
+    def coordinator(self, group: str, node: Any = None) -> int:
+        node = self.next_node() if node is None else node
         if not self._brokers:  # its id is of no use without its address
             self.metadata([], node)
         response = self.ask(node, FindCoordinatorRequest(key=group, key_type=0, max_version=3))
@@ -112,8 +121,8 @@ class KafkaClient:
 
 
 def metadata_request(topics: Sequence[str] | None) -> Any:
-    """None asks for all topics."""
-    wanted = topics and [MetadataRequest.MetadataRequestTopic(name=topic) for topic in topics]
+    """A request for the metadata of these topics, or of all topics if `topics` is None."""
+    wanted = None if topics is None else [MetadataRequest.MetadataRequestTopic(name=topic) for topic in topics]
     return MetadataRequest(topics=wanted, allow_auto_topic_creation=False)
 
 
@@ -122,3 +131,7 @@ def partitions_of(metadata: Any) -> list[Any]:
     (topic,) = metadata.topics
     expect_ok(topic.error_code, f"topic {topic.name}")
     return sorted(topic.partitions, key=lambda partition: partition.partition_index)
+
+
+def in_sync(partitions: Iterable[Any]) -> bool:
+    return all(len(partition.isr_nodes) >= len(partition.replica_nodes) for partition in partitions)

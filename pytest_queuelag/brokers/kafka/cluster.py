@@ -6,7 +6,6 @@ from typing import Any
 
 from . import library  # noqa: F401  # isort: skip
 
-
 from ...errors import BrokerError
 from ...recording.entries import DEAD_LETTERS
 from ...runtime.nodes.base import LOOPBACK, NodeSpec
@@ -19,7 +18,7 @@ from ..urls import Url
 from . import config as node_config
 from . import local
 from .admin import KafkaAdmin
-from .client import KafkaClient
+from .client import KafkaClient, in_sync
 from .health import KafkaHealthProbe
 from .queue import KafkaEndpoint
 from .quotas import quota
@@ -28,7 +27,6 @@ from .topology import KafkaTopology
 
 
 class KafkaCluster(Cluster):
-    broker = "kafka"
     title = "Kafka"
     clients = ("kafka-python",)
     kinds = {"": Traits("end offset less committed offset", lacks=(DEAD_LETTERS,))}  # noqa: RUF012
@@ -79,7 +77,7 @@ class KafkaCluster(Cluster):
             if len(view.brokers) < len(self.nodes):
                 raise BrokerError(f"{address} sees only brokers {[broker.node_id for broker in view.brokers]}")
             for topic in view.topics:
-                if any(len(p.isr_nodes) < len(p.replica_nodes) for p in topic.partitions):
+                if not in_sync(topic.partitions):
                     raise BrokerError(f"{topic.name} has replicas that are out of sync")
         return True
 

@@ -1,32 +1,21 @@
 """A consumer group's members and commits, under either group protocol."""
 
-import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import kafka.errors
 from kafka.protocol.admin import DescribeGroupsRequest
-from kafka.protocol.api_message import ApiMessage
 from kafka.protocol.consumer import OffsetCommitRequest, OffsetFetchRequest
 
-from .client import KafkaClient, expect_ok
-from .library import ignore_schema_warnings
+from .client import KafkaClient, checked_partitions, expect_ok
+from .library import ConsumerGroupDescribeRequest
 
 NO_COMMIT = -1
 SETTLED = ("Stable", "Empty", "Dead")  # the states of a group that is not rebalancing
 
-with warnings.catch_warnings():
-    ignore_schema_warnings()
-
-    class ConsumerGroupDescribeRequest(ApiMessage, load_json=f"{__package__}.schemas"):  # type: ignore[misc,call-arg]
-        pass
-
-    class ConsumerGroupDescribeResponse(ApiMessage, load_json=f"{__package__}.schemas"):  # type: ignore[misc,call-arg]
-        pass
-
 
 def members(client: KafkaClient, coordinator: int, group: str) -> int | None:
-    """None while the group is sharing out its partitions."""
+    """The number of members, or None during a rebalance."""
     found = describe(client, coordinator, group)
     return len(found.members) if found.group_state in SETTLED else None
 
@@ -50,9 +39,7 @@ def commits(client: KafkaClient, coordinator: int, group: str, topic: str, parti
     wanted = OffsetFetchRequest.OffsetFetchRequestTopic(name=topic, partition_indexes=list(partitions))
     response = client.ask(coordinator, OffsetFetchRequest(group_id=group, topics=[wanted], max_version=7))
     expect_ok(response.error_code, f"the commits of {group}")
-    found = [partition for answer in response.topics for partition in answer.partitions]
-    for partition in found:
-        expect_ok(partition.error_code, f"the commit of {group} on partition {partition.partition_index}")
+    found = checked_partitions(response.topics, f"the commits of {group}")
     return {partition.partition_index: partition.committed_offset for partition in found}
 
 
@@ -63,12 +50,9 @@ def has_commits(client: KafkaClient, coordinator: int, group: str) -> bool:
 
 
 def commit(client: KafkaClient, coordinator: int, group: str, topic: str, offsets: Mapping[int, int]) -> None:
-    """For a group of our own, while it has no members."""
+    """Commits offsets for a group of our own. The group must have no members."""
     entry = OffsetCommitRequest.OffsetCommitRequestTopic
     partitions = [entry.OffsetCommitRequestPartition(partition_index=p, committed_offset=o) for p, o in offsets.items()]
-    request = OffsetCommitRequest(
-        group_id=group, member_id="", topics=[entry(name=topic, partitions=partitions)], max_version=8
-    )
-    for answer in client.ask(coordinator, request).topics:
-        for partition in answer.partitions:
-            expect_ok(partition.error_code, f"committing for {group}")
+    topics = [entry(name=topic, partitions=partitions)]
+    request = OffsetCommitRequest(group_id=group, member_id="", topics=topics, max_version=8)
+    checked_partitions(client.ask(coordinator, request).topics, f"a commit for {group}")

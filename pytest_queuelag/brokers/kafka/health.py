@@ -7,13 +7,14 @@ from kafka.protocol.admin import DescribeLogDirsRequest
 
 from ...errors import BrokerError
 from ...recording.entries import Health, NodeUsage
+from ..clients import HealthProbe
 from .client import KafkaClient
 from .servers import Servers
 
 INTERVAL = 1.0
 
 
-class KafkaHealthProbe:
+class KafkaHealthProbe(HealthProbe):
     def __init__(self, servers: Servers, names: Mapping[int, str]) -> None:
         self._client = KafkaClient(servers, "queuelag-monitor", 1.0)
         self._names = names

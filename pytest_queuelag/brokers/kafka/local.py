@@ -17,7 +17,8 @@ def needs() -> list[Need]:
     if "KAFKA_HOME" not in os.environ:
         return [java.need(), JARS.need()]
     found = any((libs := resolved_libs()).glob("kafka_2.13-[4-9].*.jar"))
-    return [java.need(), Need("Kafka", str(libs) * found, f"{libs} has no Kafka 4 or later: mend or unset KAFKA_HOME")]
+    remedy = f"{libs} has no Kafka 4 or later: fix or unset KAFKA_HOME"
+    return [java.need(), Need("Kafka", str(libs) if found else "", remedy)]
 
 
 def resolved_libs() -> Path:

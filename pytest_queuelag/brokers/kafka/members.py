@@ -18,7 +18,7 @@ class KafkaGroupReader:
         self._partitions = partitions
 
     def read(self) -> Group:
-        coordinator = self._client.coordinator(self._group, self._client.next_node())
+        coordinator = self._client.coordinator(self._group)
         found = groups.describe(self._client, coordinator, self._group)
         member_of = self._classic if hasattr(found, "protocol_type") else self._consumer
         return Group(tuple(map(member_of, found.members)), stable=found.group_state in groups.SETTLED)

@@ -1,6 +1,5 @@
 """Reads a consumer group's backlog: end offset less committed offset, over all partitions of the topic."""
 
-import time
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -8,9 +7,9 @@ from kafka.protocol.consumer import FetchRequest, ListOffsetsRequest
 from kafka.record import MemoryRecords
 
 from ...errors import BrokerError
-from ..clients import Backlog
+from ..clients import Backlog, first_known
 from . import groups
-from .client import KafkaClient, expect_ok, partitions_of
+from .client import KafkaClient, checked_partitions, partitions_of
 from .groups import NO_COMMIT
 from .servers import Servers
 
@@ -37,11 +36,7 @@ class KafkaProbe:
             return Backlog(error=str(error))
 
     def read_exact(self) -> Backlog:
-        for _ in range(4):
-            if (reading := self.read(exact=True)).total is not None:
-                break
-            time.sleep(0.1)
-        return reading
+        return first_known(lambda: self.read(exact=True), attempts=4)
 
     def close(self) -> None:
         self._client.close()
@@ -80,22 +75,14 @@ class KafkaProbe:
         )
 
     def _offsets(self, which: int) -> dict[int, int]:
-        topic = ListOffsetsRequest.ListOffsetsTopic
-        requests = {
-            leader: ListOffsetsRequest(
-                replica_id=-1,
-                topics=[
-                    topic(
-                        name=self._topic,
-                        partitions=[topic.ListOffsetsPartition(partition_index=p, timestamp=which) for p in led],
-                    )
-                ],
-                max_version=7,
-            )
-            for leader, led in self._by_leader(self._leaders).items()
-        }
+        topic, requests = ListOffsetsRequest.ListOffsetsTopic, {}
+        for leader, led in self._by_leader(self._leaders).items():
+            partitions = [topic.ListOffsetsPartition(partition_index=p, timestamp=which) for p in led]
+            topics = [topic(name=self._topic, partitions=partitions)]
+            requests[leader] = ListOffsetsRequest(replica_id=-1, topics=topics, max_version=7)
         responses = self._client.ask_all(requests)
-        return {p.partition_index: p.offset for response in responses for p in self._checked(response.topics)}
+        answers = checked_partitions([topic for response in responses for topic in response.topics], self._topic)
+        return {partition.partition_index: partition.offset for partition in answers}
 
     def _first_records(self, spans: Mapping[int, tuple[int, int]]) -> dict[int, int]:
         """Where the next deliverable record of each partition is.
@@ -105,27 +92,9 @@ class KafkaProbe:
         """
         behind = {p: span for p, span in spans.items() if span[0] < span[1]}
         unseen = [p for p, span in behind.items() if self._next_record.get(p, (0, 0))[:2] != span]
-        topic = FetchRequest.FetchTopic
-        requests = {
-            leader: FetchRequest(
-                replica_id=-1,
-                max_wait_ms=0,
-                min_bytes=0,
-                max_bytes=2**22,
-                isolation_level=READ_COMMITTED,
-                topics=[
-                    topic(
-                        topic=self._topic,
-                        partitions=[
-                            topic.FetchPartition(partition=p, fetch_offset=behind[p][0], partition_max_bytes=2**18)
-                            for p in led
-                        ],
-                    )
-                ],
-                max_version=11,
-            )
-            for leader, led in self._by_leader(unseen).items()
-        }
+        requests = {}
+        for leader, led in self._by_leader(unseen).items():
+            requests[leader] = _fetch_request(self._topic, {p: behind[p][0] for p in led})
         for response in self._client.ask_all(requests):
             for fetched in (partition for topic in response.responses for partition in topic.partitions):
                 position, end = behind[fetched.partition_index]
@@ -141,11 +110,14 @@ class KafkaProbe:
             led.setdefault(self._leaders[partition], []).append(partition)
         return led
 
-    def _checked(self, topics: Iterable[Any]) -> list[Any]:
-        partitions = [partition for topic in topics for partition in topic.partitions]
-        for partition in partitions:
-            expect_ok(partition.error_code, f"partition {partition.partition_index} of {self._topic}")
-        return partitions
+
+def _fetch_request(name: str, offsets: Mapping[int, int]) -> Any:
+    """A request for the committed records at these offsets, which the broker answers without waiting for more."""
+    topic = FetchRequest.FetchTopic
+    wanted = [topic.FetchPartition(partition=p, fetch_offset=n, partition_max_bytes=2**18) for p, n in offsets.items()]
+    topics = [topic(topic=name, partitions=wanted)]
+    limits = {"max_wait_ms": 0, "min_bytes": 0, "max_bytes": 2**22}
+    return FetchRequest(replica_id=-1, isolation_level=READ_COMMITTED, topics=topics, max_version=11, **limits)
 
 
 def _first_deliverable(fetched: Any, position: int) -> int:

@@ -78,7 +78,7 @@ class KafkaQueue(Queue):
         if not self.ours:
             return True
         with closing(self._admin.client()) as client:
-            coordinator = client.coordinator(self.group, client.next_node())
+            coordinator = client.coordinator(self.group)
             commits = groups.commits(client, coordinator, self.group, self.name, range(self.partitions))
         if groups.NO_COMMIT not in commits.values():
             return True
@@ -114,7 +114,7 @@ class KafkaQueue(Queue):
         with closing(self._admin.client()) as client:
 
             def committed() -> bool:
-                coordinator = client.coordinator(self.group, client.next_node())
+                coordinator = client.coordinator(self.group)
                 if groups.members(client, coordinator, self.group) == 0:
                     groups.commit(client, coordinator, self.group, self.name, offsets)
                 return True

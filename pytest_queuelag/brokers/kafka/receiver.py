@@ -8,7 +8,7 @@ from typing import Any
 import kafka
 import kafka.errors
 
-from ..clients import Delivery
+from ..clients import Delivery, Receiver
 from .servers import Servers
 
 CLIENT_ID = "queuelag-worker"
@@ -17,7 +17,7 @@ FETCH_PATIENCE = 0.5
 POLL_INTERVAL = 0.25  # a rebalance waits for every member to poll
 
 
-class KafkaReceiver(kafka.ConsumerRebalanceListener):  # type: ignore[misc]
+class KafkaReceiver(kafka.ConsumerRebalanceListener, Receiver):  # type: ignore[misc]
     def __init__(self, servers: Servers, topic: str, group: str, prefetch: int) -> None:
         self.attached = False
         self._inbox: deque[Any] = deque()
@@ -78,13 +78,10 @@ class KafkaReceiver(kafka.ConsumerRebalanceListener):  # type: ignore[misc]
             self._finished[record.partition] = record.offset + 1
 
     def retry(self, delivery: Delivery) -> None:
-        """In place: a commit cannot skip a record, so it holds up all that is behind it."""
+        """Retries in place. A commit cannot skip a record, so this one holds up all that are behind it."""
         assignment, record = delivery.receipt
         if assignment == self._assignment:
             self._again.append(record)
-
-    def give_up(self, delivery: Delivery) -> None:
-        self.ack(delivery)
 
     def abandon(self) -> None:
         self._consumer._client.close()  # kafka-python has no public way to go without leaving the group

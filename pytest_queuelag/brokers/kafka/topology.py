@@ -12,9 +12,9 @@ from ... import arguments as check
 from ...errors import UsageError
 from ...waiting import wait_for
 from ..shape import config_texts
-from ..topology import Topology, name_taken
+from ..topology import Topology, name_taken, nothing_to_attach
 from .admin import KafkaAdmin
-from .client import error_name, expect_ok, partitions_of
+from .client import error_name, expect_ok, in_sync, partitions_of
 from .queue import KafkaQueue
 
 MAX_PARTITIONS = 1000
@@ -40,12 +40,8 @@ class KafkaTopology(Topology):
         settings = config_texts("config", config)
         group = self._admin.new_group(name, group)
         topic = CreateTopicsRequest.CreatableTopic
-        wanted = topic(
-            name=name,
-            num_partitions=partitions,
-            replication_factor=-1,
-            configs=[topic.CreatableTopicConfig(name=key, value=value) for key, value in settings.items()],
-        )
+        configs = [topic.CreatableTopicConfig(name=key, value=value) for key, value in settings.items()]
+        wanted = topic(name=name, num_partitions=partitions, replication_factor=-1, configs=configs)
         if self.exists(name):
             raise name_taken(name, "topic")
         removal = self._admin.cluster.cleanup.enter_context(ExitStack())
@@ -66,14 +62,10 @@ class KafkaTopology(Topology):
 
     def attach(self, name: str, *, group: str | None = None) -> KafkaQueue:
         if group is None:
-            raise UsageError(
-                "on Kafka, attach() needs group= and a command --group: the consumer group whose lag counts"
-            )
+            raise UsageError("on Kafka, attach() needs group= (or --group): the consumer group whose lag counts")
         metadata = self._metadata(name)
         if code := metadata.topics[0].error_code:
-            raise UsageError(
-                f"there is no topic {name!r} to attach to ({error_name(code)}): queue() or --simulate makes one"
-            )
+            raise nothing_to_attach(name, "topic", f" ({error_name(code)})")
         return KafkaQueue(self._admin, name, check.text("group", group), len(partitions_of(metadata)), ours=False)
 
     def exists(self, name: str) -> bool:
@@ -88,11 +80,7 @@ class KafkaTopology(Topology):
             return wait_for("a broker to answer", lambda: client.metadata([topic]), timeout=15)
 
     def _replicated(self, name: str) -> bool:
-        return all(
-            len(partition.isr_nodes) == len(partition.replica_nodes)
-            for view in self._views(name)
-            for partition in partitions_of(view)
-        )
+        return all(in_sync(partitions_of(view)) for view in self._views(name))
 
     def _remove(self, name: str) -> None:
         """Deletes a topic, and first its settings.

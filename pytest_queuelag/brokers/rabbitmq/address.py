@@ -21,7 +21,7 @@ class NodeAddress:
 
     @classmethod
     def given(cls, url: str, management: str) -> "list[NodeAddress]":
-        """From the settings that name an existing broker: one for each port where its management API may be."""
+        """The addresses of an existing broker: one for each port where its management API may be."""
         parts = split_checked("--queuelag-rabbitmq-url", url, ("amqp", "amqps"), _TLS_PARAMETERS)
         try:
             connection_parameters(url)
@@ -36,10 +36,8 @@ class NodeAddress:
         host = f"[{parts.hostname}]" if ":" in (parts.hostname or "") else parts.hostname
         scheme, usual = ("https", 15671) if parts.scheme == "amqps" else ("http", 15672)
         ports = dict.fromkeys([parts.port + 10000, usual] if parts.port and parts.port <= 55535 else [usual])
-        return [
-            cls(Url(url), api)
-            for api in ([management.rstrip("/")] if management else [f"{scheme}://{host}:{port}" for port in ports])
-        ]
+        apis = [management.rstrip("/")] if management else [f"{scheme}://{host}:{port}" for port in ports]
+        return [cls(Url(url), api) for api in apis]
 
     @property
     def vhost(self) -> str:

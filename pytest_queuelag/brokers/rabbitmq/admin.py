@@ -10,7 +10,7 @@ from ...errors import BrokerError, UsageError
 from ..node import BaseCluster
 from .address import NodeAddress
 from .config import STALENESS
-from .link import Link
+from .connection import Connection
 from .management import Management, NotFound
 
 T = TypeVar("T")
@@ -48,18 +48,18 @@ class RabbitAdmin:
     def call(self, method: str, **arguments: Any) -> Any:
         """Call an AMQP method on the first node that answers."""
         for address in self.addresses:
-            with closing(Link(address.amqp, "admin")) as link:
+            with closing(Connection(address.amqp, "admin")) as conn:
                 try:
-                    link.call("basic_qos", 3, prefetch_count=1)
+                    conn.call("basic_qos", 3, prefetch_count=1)
                 except BrokerError as error:
                     failure = error
                     continue
                 try:
-                    return link.call(method, 30, **arguments)
+                    return conn.call(method, 30, **arguments)
                 except BrokerError as error:
-                    if link.reply_code == NOT_FOUND:
+                    if conn.reply_code == NOT_FOUND:
                         raise NotFound(str(error)) from None
-                    if link.reply_code in (RESOURCE_LOCKED, PRECONDITION_FAILED):
+                    if conn.reply_code in (RESOURCE_LOCKED, PRECONDITION_FAILED):
                         raise UsageError(f"RabbitMQ refuses this: {error}") from None
                     raise
         raise failure

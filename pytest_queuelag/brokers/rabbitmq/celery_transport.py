@@ -8,9 +8,9 @@ from typing import Any
 import pika
 
 from ...errors import BrokerError
-from ..celery_events import CONTROL_EXCHANGE, EVENT_EXCHANGE, Received
+from ..celery_events.reader import CONTROL_EXCHANGE, EVENT_EXCHANGE, Received
 from .admin import NOT_FOUND, RabbitAdmin
-from .link import Link
+from .connection import Connection
 from .management import NotFound
 
 TIMEOUT = 2.0
@@ -24,59 +24,59 @@ class RabbitTransport:
         self.reply_queue = ""
         self.late = False
         self._admin = admin
-        self._link: Link | None = None
+        self._conn: Connection | None = None
         self._inbox: list[Received] = []
         self._any_message = False
         self._listen()
 
     def find_celery(self) -> bool:
-        if self._link:
-            self._link.call("basic_qos", TIMEOUT, prefetch_count=0)  # the reply comes after what was delivered so far
+        if self._conn:
+            self._conn.call("basic_qos", TIMEOUT, prefetch_count=0)  # the reply comes after what was delivered so far
         found = self._any_message or self._workers() > 0
         if not found:
             self.close()
-        elif not self._link:
+        elif not self._conn:
             self.late = True
             self._listen()
         return found
 
     def broadcast(self, command: bytes) -> int:
-        if not self._link or not (workers := self._workers()):
+        if not self._conn or not (workers := self._workers()):
             return 0
-        self._pump(self._link)
+        self._pump(self._conn)
         properties = pika.BasicProperties(content_type="application/json", content_encoding="utf-8", headers={})
-        self._link.channel.basic_publish(CONTROL_EXCHANGE, "", command, properties)
-        self._pump(self._link)
+        self._conn.channel.basic_publish(CONTROL_EXCHANGE, "", command, properties)
+        self._pump(self._conn)
         return workers
 
     def receive(self, *, replies: bool) -> Sequence[Received]:
-        if self._link:
-            self._pump(self._link)
+        if self._conn:
+            self._pump(self._conn)
         messages, self._inbox = self._inbox, []
         return messages
 
     def close(self) -> None:
-        if self._link:
+        if self._conn:
             with suppress(BrokerError):  # or pika warns of each event that arrives while the channel closes
-                if self._link.open and self._link.channel.consumer_tags:
-                    self._link.call("basic_cancel", 0.5, consumer_tag=self._link.channel.consumer_tags[0])
-            self._link.close()
-            self._link = None
+                if self._conn.open and self._conn.channel.consumer_tags:
+                    self._conn.call("basic_cancel", 0.5, consumer_tag=self._conn.channel.consumer_tags[0])
+            self._conn.close()
+            self._conn = None
 
     def _listen(self) -> None:
         """Subscribes to the events. On an existing broker, only once a worker has declared their exchange."""
         self.reply_queue = name = f"queuelag-celery-{secrets.token_hex(8)}"
-        self._link = link = Link(self._admin.cluster.url, "celery events")
+        self._conn = conn = Connection(self._admin.cluster.url, "celery events")
         try:
             passive = bool(self._admin.cluster.shape.url)
             exchange = {"exchange": EVENT_EXCHANGE, "exchange_type": "topic", "durable": True, "passive": passive}
-            link.call("exchange_declare", TIMEOUT, **exchange)
-            link.call("queue_declare", TIMEOUT, queue=name, exclusive=True, arguments={"x-queue-type": "classic"})
-            link.call("queue_bind", TIMEOUT, queue=name, exchange=EVENT_EXCHANGE, routing_key="#")
-            link.call("basic_consume", TIMEOUT, queue=name, on_message_callback=self._on_message, auto_ack=True)
+            conn.call("exchange_declare", TIMEOUT, **exchange)
+            conn.call("queue_declare", TIMEOUT, queue=name, exclusive=True, arguments={"x-queue-type": "classic"})
+            conn.call("queue_bind", TIMEOUT, queue=name, exchange=EVENT_EXCHANGE, routing_key="#")
+            conn.call("basic_consume", TIMEOUT, queue=name, on_message_callback=self._on_message, auto_ack=True)
         except BrokerError:
             self.close()
-            if link.reply_code != NOT_FOUND:
+            if conn.reply_code != NOT_FOUND:
                 raise
 
     def _workers(self) -> int:
@@ -86,13 +86,13 @@ class RabbitTransport:
             return len(self._admin.ask(lambda api: api.get(*path)))
         return 0
 
-    def _pump(self, link: Link) -> None:
+    def _pump(self, conn: Connection) -> None:
         for _ in range(MOST_PUMPS):
-            received = link.connection.bytes_received
-            link.pump(0)
-            if link.error:
-                raise BrokerError(link.error)
-            if link.connection.bytes_received == received:
+            received = conn.pika.bytes_received
+            conn.pump(0)
+            if conn.error:
+                raise BrokerError(conn.error)
+            if conn.pika.bytes_received == received:
                 return
 
     def _on_message(self, _channel: Any, method: Any, properties: Any, body: bytes) -> None:

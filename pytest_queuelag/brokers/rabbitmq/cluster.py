@@ -20,16 +20,15 @@ from . import config, local
 from .address import NodeAddress
 from .admin import RabbitAdmin
 from .alarms import forced_alarm
+from .connection import Connection
 from .definitions import read_definitions
 from .exchange import Exchange, ExchangeTarget
 from .health import RabbitHealthProbe
-from .link import Link
 from .management import Management, short_name
 from .topology import Defined, RabbitTopology, complete
 
 
 class RabbitCluster(Cluster):
-    broker = "rabbitmq"
     title = "RabbitMQ"
     clients = ("pika",)
     kinds = {"": Traits("ready + unacknowledged")}  # noqa: RUF012
@@ -93,8 +92,8 @@ class RabbitCluster(Cluster):
         return RabbitHealthProbe(self.admin.addresses)
 
     def serves(self, index: int) -> bool:
-        with closing(Link(self.admin.addresses[index].amqp, "admin")) as link:
-            link.call("basic_qos", 2, prefetch_count=1)
+        with closing(Connection(self.admin.addresses[index].amqp, "admin")) as conn:
+            conn.call("basic_qos", 2, prefetch_count=1)
         return True
 
     def healthy(self) -> bool:
@@ -135,9 +134,9 @@ class RabbitCluster(Cluster):
     def join(self) -> list[str]:
         management_url = dict(self.shape.settings)["management_url"]
         self.admin, self.prometheus_urls = RabbitAdmin(self, NodeAddress.given(self.shape.url, management_url)), []
-        with closing(Link(self.url, "admin")) as link:
-            link.call("basic_qos", 10, prefetch_count=1)
-            name = link.connection.server_properties.get("cluster_name")
+        with closing(Connection(self.url, "admin")) as conn:
+            conn.call("basic_qos", 10, prefetch_count=1)
+            name = conn.pika.server_properties.get("cluster_name")
         try:
             overview, address = self.admin.ask(lambda api: (api.get("overview"), api.address))
         except BrokerError as error:

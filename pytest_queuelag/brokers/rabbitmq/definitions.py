@@ -63,13 +63,12 @@ def read_definitions(path: Path, vhost: str | None) -> Definitions:
         found = msgspec.convert(json.loads(read_text("definitions", path, MAX_FILE_SIZE)), Definitions)
     except (json.JSONDecodeError, msgspec.ValidationError) as error:
         raise UsageError(f"{path} is not a RabbitMQ definitions file: {error}") from None
-    vhosts = sorted(
-        {item.vhost for items in msgspec.structs.astuple(found) for item in items if item.vhost is not None}
-    )
+    sections = msgspec.structs.astuple(found)
+    vhosts = sorted({item.vhost for items in sections for item in items if item.vhost is not None})
     if (vhost is None and len(vhosts) > 1) or (vhost is not None and vhosts and vhost not in vhosts):
         raise UsageError(f"{path} has the virtual hosts {vhosts}: choose one of them with vhost=")
     wanted = (None, vhost or next(iter(vhosts), None))
-    found = Definitions(*([item for item in items if item.vhost in wanted] for items in msgspec.structs.astuple(found)))
+    found = Definitions(*([item for item in items if item.vhost in wanted] for items in sections))
     for policy in found.policies:
         try:
             re.compile(policy.pattern)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 from ...errors import UsageError
@@ -28,13 +28,8 @@ class ExchangeTarget:
         return RabbitPublisher(self.urls, self.exchange, self.routing_key, run, outcomes)
 
 
-@dataclass(frozen=True)
-class Routing:
-    paths: tuple[tuple[Hop, ...], ...]
-    default_key: str
-
-    def __call__(self, message: Message) -> bool:
-        return _reaches(self.paths, self.default_key if message.routing_key is None else message.routing_key)
+def _routes(paths: Sequence[Sequence[Hop]], default_key: str, message: Message) -> bool:
+    return _reaches(paths, default_key if message.routing_key is None else message.routing_key)
 
 
 @lru_cache(maxsize=4096)
@@ -52,10 +47,9 @@ def matches(type: str, binding: str, key: str) -> bool:
 
 class Exchange(Target):
     def __init__(self, admin: RabbitAdmin, name: str, routing_key: str, *, ours: bool) -> None:
-        super().__init__(admin.cluster, name)
+        super().__init__(admin.cluster, name, ours=ours)
         self._admin = admin
         self.routing_key = routing_key
-        self.ours = ours
 
     def __repr__(self) -> str:
         return f"<rabbitmq exchange {self.name!r}>"
@@ -75,7 +69,8 @@ class Exchange(Target):
     def route_to(self, queue: Queue) -> Route | None:
         paths = tuple(path for name, path in self._paths(self.name) if name == queue.name)
         predictable = all(type in PREDICTABLE for path in paths for type, _ in path)
-        return Routing(paths, self.routing_key) if queue.cluster is self.cluster and paths and predictable else None
+        known = queue.cluster is self.cluster and paths and predictable
+        return partial(_routes, paths, self.routing_key) if known else None
 
     def queues(self) -> list[Queue]:
         names = {name for name, _ in self._paths(self.name)}

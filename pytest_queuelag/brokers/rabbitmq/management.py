@@ -55,18 +55,18 @@ class Management:
         return self.request("GET", *path, **query)
 
     def queue(self, name: str) -> Any:
-        """A quorum queue's counts are right only on its leader's node. The others answer with zeros."""
+        """A queue's row. A quorum queue's counts are right only on its leader's node: the others give zeros."""
         return self.get("queues", self.address.vhost, name, **_OWN_COUNTS)
 
     def listed_queue(self, name: str) -> Any:
-        """With the right counts on any node, which for this asks every node about all its queues."""
+        """A queue's row with the right counts on any node. It is slow: the node asks all others about all queues."""
         exactly = "".join(c if c.isalnum() or not c.isascii() else f"\\{c}" for c in name)
         wanted = {"name": f"^{exactly}$", "use_regex": "true", "page": "1", "page_size": "100"}
         rows = self.get("queues", self.address.vhost, **_OWN_COUNTS, **wanted)["items"]
         return next((row for row in rows if row["name"] == name), {})
 
     def alarms(self) -> tuple[Alarm, ...]:
-        """Of all nodes. A health check asks the broker itself, where the list of nodes shows statistics."""
+        """The alarms of all nodes, from a health check. The list of nodes would show statistics, which are older."""
         answer = self.get("health", "checks", "alarms")
         return tuple(
             Alarm(node=short_name(a["node"]), resource=a["resource"].removesuffix(" space"))

@@ -65,8 +65,8 @@ def limits_of(type: str, arguments: Mapping[str, Any], policy: Mapping[str, Any]
         return min((value for value in (arguments.get(f"x-{key}"), policy.get(key)) if value is not None), default=None)
 
     max_length, max_bytes = lowest("max-length"), lowest("max-length-bytes")
-    overflows = [arguments.get("x-overflow"), policy.get("overflow")]  # on a quorum queue, the policy wins
-    overflow = next(filter(None, overflows[:: -1 if type == "quorum" else 1]), "drop-head")
+    by_argument, by_policy = arguments.get("x-overflow"), policy.get("overflow")
+    overflow = (by_policy or by_argument) if type == "quorum" else (by_argument or by_policy)
     delivery_limit = lowest("delivery-limit")
     if delivery_limit is not None and delivery_limit < 0:  # a limit wins over none
         delivery_limit = max(arguments.get("x-delivery-limit", -1), policy.get("delivery-limit", -1))
@@ -74,9 +74,8 @@ def limits_of(type: str, arguments: Mapping[str, Any], policy: Mapping[str, Any]
         delivery_limit = 20 if series >= (4, 0) else -1
     dropping = {
         DropCause.TTL: lowest("message-ttl") is not None,
-        DropCause.DROP_HEAD: overflow == "drop-head" and (max_length, max_bytes) != (None, None),
+        DropCause.DROP_HEAD: overflow in (None, "drop-head") and (max_length, max_bytes) != (None, None),
         DropCause.DELIVERY_LIMIT: type == "quorum" and delivery_limit >= 0,
     }
-    return Limits(
-        max_length=max_length, max_bytes=max_bytes, drop_rules=tuple(k.value for k, on in dropping.items() if on)
-    )
+    drop_rules = tuple(cause.value for cause, applies in dropping.items() if applies)
+    return Limits(max_length=max_length, max_bytes=max_bytes, drop_rules=drop_rules)

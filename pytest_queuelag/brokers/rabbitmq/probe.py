@@ -10,9 +10,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ...errors import BrokerError
-from ..clients import Backlog
+from ..clients import Backlog, first_known
 from .address import NodeAddress
-from .link import Link
+from .connection import Connection
 from .management import Management, short_name
 
 TIMEOUT = 1.0
@@ -44,7 +44,7 @@ class RabbitProbe:
         self._addresses = list(addresses)
         self._name = name
         self._staleness = staleness
-        self._clients: tuple[Link, Management] | None = None
+        self._clients: tuple[Connection, Management] | None = None
         self._leadership = leadership
         self._listed: tuple[float, Any] = (0.0, None)  # until when it serves, and the row
 
@@ -58,11 +58,7 @@ class RabbitProbe:
 
     def read_exact(self) -> Backlog:
         time.sleep(self._staleness)
-        for _ in range(len(self._addresses) + 1):
-            if (reading := self.read()).total is not None:
-                break
-            time.sleep(self._staleness)
-        return reading
+        return first_known(self.read, attempts=len(self._addresses) + 1, pause=self._staleness)
 
     def close(self, grace: float = 1.0) -> None:
         if self._clients:
@@ -72,18 +68,18 @@ class RabbitProbe:
 
     def _read(self) -> Backlog:
         row = self._counted_row()
-        link, _ = self._connected()
+        conn, _ = self._connected()
         asked = time.monotonic()
-        declared = link.call("queue_declare", TIMEOUT, queue=self._name, passive=True)
+        declared = conn.call("queue_declare", TIMEOUT, queue=self._name, passive=True)
         reading = combine(row, declared.message_count, declared.consumer_count, time.monotonic() - asked)
         self._leadership.note(row)
         if declared.consumer_count and self._leadership.in_doubt():
             return Backlog(error="the queue's new leader may not have counted its messages yet")
         return reading
 
-    def _connected(self) -> tuple[Link, Management]:
+    def _connected(self) -> tuple[Connection, Management]:
         address = self._addresses[0]
-        self._clients = self._clients or (Link(address.amqp, "sampler"), Management(address, TIMEOUT))
+        self._clients = self._clients or (Connection(address.amqp, "sampler"), Management(address, TIMEOUT))
         return self._clients
 
     def _counted_row(self, may_move: bool = True) -> Any:
@@ -106,7 +102,7 @@ class RabbitProbe:
         return self._listed_row(management)
 
     def _listed_row(self, management: Management) -> Any:
-        if time.monotonic() >= self._listed[0]:  # a listing is dear on a broker with many queues
+        if time.monotonic() >= self._listed[0]:  # a listing is slow on a broker with many queues
             self._listed = (time.monotonic() + self._staleness / 5, management.listed_queue(self._name))
         return self._listed[1]
 

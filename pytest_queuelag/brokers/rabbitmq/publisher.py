@@ -9,8 +9,8 @@ import pika.spec
 
 from ...recording.causes import UNROUTABLE, EventKind
 from ..clients import ID_HEADER, Outcomes, Outgoing
+from .connection import Connection, FailoverConnection
 from .frames import Encoder
-from .link import FailoverConnection, Link
 
 # A node that is cut off from its peers keeps up its heartbeats and confirms nothing.
 CONFIRM_PATIENCE = 10.0
@@ -24,11 +24,11 @@ class RabbitPublisher:
         self._routing_key = routing_key
         self._run = run
         self._outcomes = outcomes
-        self._roaming = FailoverConnection(urls, "publisher", self._opened, self._lost)
-        self._link: Link | None = None
+        self._failover = FailoverConnection(urls, "publisher", self._opened, self._lost)
+        self._conn: Connection | None = None
         self._blocked = False
         self._unconfirmed: dict[int, int] = {}  # delivery tag -> id, oldest first
-        self._returned: dict[int, str] = {}  # id -> why no queue took it
+        self._returned: set[int] = set()  # the ids of messages that no queue took
         self._last_tag = 0
         self._settled_tag = 0
         self._progress = 0.0
@@ -37,41 +37,41 @@ class RabbitPublisher:
 
     @property
     def connected(self) -> bool:
-        return self._link is not None
+        return self._conn is not None
 
     @property
     def problem(self) -> str:
-        return self._roaming.problem
+        return self._failover.problem
 
     def send(self, batch: Sequence[Outgoing]) -> None:
-        assert self._link
-        self._link.write(self._encoder.encode(batch))
+        assert self._conn
+        self._conn.write(self._encoder.encode(batch))
         self._unconfirmed.update(enumerate((outgoing.id for outgoing in batch), self._last_tag + 1))
         self._last_tag += len(batch)
 
     def pump(self, timeout: float) -> None:
-        self._roaming.pump(timeout)
+        self._failover.pump(timeout)
         if not self._unconfirmed and self._refused - self._failed_over > REFUSAL_PATIENCE:
-            self._roaming.move_on("every publish since the last connection was lost has been refused")
+            self._failover.move_on("every publish since the last connection was lost has been refused")
         elif self._blocked or not self._unconfirmed:
             self._progress = time.monotonic()
         elif time.monotonic() - self._progress > CONFIRM_PATIENCE:
-            self._roaming.move_on(f"no confirm came for {CONFIRM_PATIENCE:g} s")
+            self._failover.move_on(f"no confirm came for {CONFIRM_PATIENCE:g} s")
 
     def close(self) -> None:
-        self._roaming.close(grace=0 if self._blocked or self._unconfirmed else 1)
+        self._failover.close(grace=0 if self._blocked or self._unconfirmed else 1)
 
-    def _opened(self, link: Link) -> None:
-        link.connection.add_on_connection_blocked_callback(self._on_blocked)
-        link.connection.add_on_connection_unblocked_callback(self._on_unblocked)
-        link.channel.add_on_return_callback(self._on_return)
+    def _opened(self, conn: Connection) -> None:
+        conn.pika.add_on_connection_blocked_callback(self._on_blocked)
+        conn.pika.add_on_connection_unblocked_callback(self._on_unblocked)
+        conn.channel.add_on_return_callback(self._on_return)
         self._last_tag = self._settled_tag = 0
-        frame_max = link.connection.params.frame_max
-        self._encoder = Encoder(link.channel.channel_number, frame_max, self._exchange, self._routing_key, self._run)
-        link.channel.confirm_delivery(self._on_confirm, lambda _: setattr(self, "_link", link))
+        frame_max = conn.pika.params.frame_max
+        self._encoder = Encoder(conn.channel.channel_number, frame_max, self._exchange, self._routing_key, self._run)
+        conn.channel.confirm_delivery(self._on_confirm, lambda _: setattr(self, "_conn", conn))
 
     def _lost(self, reason: str) -> None:
-        self._link, self._failed_over = None, time.monotonic()
+        self._conn, self._failed_over = None, time.monotonic()
         self._on_unblocked()
         self._outcomes.note("publisher_disconnected", reason)
         self._outcomes.unknown(list(self._unconfirmed.values()), reason)
@@ -88,7 +88,7 @@ class RabbitPublisher:
             self._outcomes.note(EventKind.UNBLOCKED)
 
     def _on_return(self, _channel: object, method: Any, properties: Any, _body: bytes) -> None:
-        self._returned[properties.headers[ID_HEADER]] = UNROUTABLE
+        self._returned.add(properties.headers[ID_HEADER])
 
     def _on_confirm(self, frame: Any) -> None:
         method = frame.method
@@ -97,10 +97,9 @@ class RabbitPublisher:
         if method.multiple:
             self._settled_tag = max(self._settled_tag, method.delivery_tag)
         ids = [self._unconfirmed.pop(tag) for tag in tags if tag in self._unconfirmed]
-        if self._returned:
-            returned = {id: self._returned.pop(id) for id in ids if id in self._returned}
-            for id, reason in returned.items():
-                self._outcomes.rejected([id], reason)
+        if self._returned and (returned := self._returned.intersection(ids)):
+            self._returned -= returned
+            self._outcomes.rejected(sorted(returned), UNROUTABLE)
             ids = [id for id in ids if id not in returned]
         if isinstance(method, pika.spec.Basic.Ack):
             self._failed_over = math.inf

@@ -6,7 +6,8 @@ from typing import Any
 from ...errors import BrokerError
 from ...recording.entries import Limits, Tally
 from ...waiting import wait_for
-from ..celery_events import WORKER_ENVIRONMENT, CeleryReader, TaskTally
+from ..celery_events.reader import WORKER_ENVIRONMENT, CeleryReader
+from ..celery_events.tally import TaskTally
 from ..clients import JobReader, Outcomes
 from ..node import Node
 from ..queue import Queue
@@ -45,7 +46,6 @@ class RabbitQueue(Queue):
         self._admin = admin
         self.staleness = admin.staleness
         self.leadership = Leadership()
-        self._celery: CeleryReader | None = None  # of the latest run
         self.counting_delay = 5 + 2 * self.staleness
 
     @property
@@ -100,11 +100,8 @@ class RabbitQueue(Queue):
         """A reader of Celery's events. It gives no outcomes if the consumers turn out not to be Celery workers."""
         tally = TaskTally(run, self.name, ours=self.ours, dead_letters=self.dead_letter_copies is not None)
         private = not self.cluster.shape.url
-        self._celery = CeleryReader(lambda: RabbitTransport(self._admin), self.name, tally, private_broker=private)
-        return self._celery
-
-    def jobs_in_progress(self) -> int:
-        return self._celery.unfinished_tasks() if self._celery else 0
+        self._job_reader = CeleryReader(lambda: RabbitTransport(self._admin), self.name, tally, private_broker=private)
+        return self._job_reader
 
     def environment(self, *, in_container: bool) -> dict[str, str]:
         return {**super().environment(in_container=in_container), **WORKER_ENVIRONMENT}

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..clients import KEY_HEADER, Delivery
-from .link import FailoverConnection, Link
+from .connection import Connection, FailoverConnection
 
 # A node that is cut off from its peers looks just like an empty queue, so an idle consumer tries another.
 PATIENCE = 10.0
@@ -19,7 +19,7 @@ class RabbitReceiver:
         self._name = name
         self._prefetch = prefetch
         self._inbox: deque[Delivery] = deque()
-        self._roaming = FailoverConnection(urls, "consumer", self._opened, self._lost)
+        self._failover = FailoverConnection(urls, "consumer", self._opened, self._lost)
         self._cancelled = False
         self._served = self._pumped = 0.0
         self._finished: Any = None  # the receipt of the latest message whose acknowledgement has yet to go
@@ -35,15 +35,15 @@ class RabbitReceiver:
         if self._inbox or not self.attached:
             self._served = time.monotonic()
         elif timeout and time.monotonic() - self._served > PATIENCE:
-            self._roaming.move_on(f"no message came for {PATIENCE:g} s")
+            self._failover.move_on(f"no message came for {PATIENCE:g} s")
         return self._inbox.popleft() if self._inbox else None
 
     def idle(self, timeout: float) -> None:
         self._acknowledge()
-        self._roaming.pump(timeout)
+        self._failover.pump(timeout)
         self._pumped = time.monotonic()
         if self._cancelled:
-            self._roaming.move_on("the broker cancelled the consumer")
+            self._failover.move_on("the broker cancelled the consumer")
 
     def keep_alive(self) -> None:
         self.idle(0)
@@ -59,13 +59,13 @@ class RabbitReceiver:
 
     def close(self) -> None:
         self._acknowledge()
-        self._roaming.close()
+        self._failover.close()
 
     def abandon(self) -> None:
-        self._roaming.close(grace=0)
+        self._failover.close(grace=0)
 
     def _acknowledge(self) -> None:
-        """Messages are settled in order, so all before the latest are finished or rejected."""
+        """Acknowledges up to the latest finished message. All before it are settled, since that happens in order."""
         if self._finished:
             (channel, tag), self._finished = self._finished, None
             self._served = time.monotonic()
@@ -79,11 +79,11 @@ class RabbitReceiver:
         if channel.is_open:
             channel.basic_reject(tag, requeue)
 
-    def _opened(self, link: Link) -> None:
+    def _opened(self, conn: Connection) -> None:
         self._served = time.monotonic()
-        link.channel.add_on_cancel_callback(lambda _: setattr(self, "_cancelled", True))
-        link.channel.basic_qos(prefetch_count=self._prefetch)
-        link.channel.basic_consume(self._name, self._on_message, callback=lambda _: setattr(self, "attached", True))
+        conn.channel.add_on_cancel_callback(lambda _: setattr(self, "_cancelled", True))
+        conn.channel.basic_qos(prefetch_count=self._prefetch)
+        conn.channel.basic_consume(self._name, self._on_message, callback=lambda _: setattr(self, "attached", True))
 
     def _lost(self, _reason: str) -> None:
         self.attached = self._cancelled = False

@@ -13,16 +13,15 @@ from ..node import Node
 from ..shape import Blueprint
 from ..urls import Url
 from . import config
+from .connection import Connection, checked_url, fields_of
 from .health import RedisHealthProbe
 from .kinds import KINDS
-from .link import Link, checked_url, fields_of
 from .options import spec_of
 from .queue import RedisEndpoint
 from .topology import RedisTopology
 
 
 class RedisCluster(Cluster):
-    broker = "redis"
     title = "Redis"
     clients = ("redis",)
     kinds = {name: kind.traits for name, kind in KINDS.items()}  # noqa: RUF012
@@ -75,8 +74,8 @@ class RedisCluster(Cluster):
         return f"redis://default:{self.blueprint.secret[:32]}@{address}/0"
 
     def _ask(self, *command: str | bytes | int) -> Any:
-        with closing(Link(self.url, 2.0)) as link:
-            return link.call(*command)
+        with closing(Connection(self.url, 2.0)) as conn:
+            return conn.call(*command)
 
     def plan(self, blueprint: Blueprint) -> list[NodeSpec]:
         return [config.spec(blueprint.ports[0], blueprint.secret[:32], self.shape)]

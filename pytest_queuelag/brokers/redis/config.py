@@ -10,13 +10,8 @@ NODE, PORT = "redis1", 6379
 
 
 def needs() -> list[Need]:
-    return [
-        Need(
-            "Redis 7 or later",
-            shutil.which("redis-server") or "",
-            "`apt-get install redis-server` or `brew install redis`",
-        )
-    ]
+    remedy = "`apt-get install redis-server` or `brew install redis`"
+    return [Need("Redis 7 or later", shutil.which("redis-server") or "", remedy)]
 
 
 def spec(port: int, password: str, shape: Shape) -> NodeSpec:

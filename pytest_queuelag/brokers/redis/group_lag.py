@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from ...errors import BrokerError
 from ..clients import Backlog
-from .link import Link
+from .connection import Connection
 
 MOST_COUNTED = 100_000  # entries, where Redis gives no lag
 MOST_CHECKED = 10_000  # and where it gives one
@@ -42,8 +42,8 @@ class GroupLag:
     def forget(self) -> None:
         self._last = None
 
-    def read(self, link: Link, stream: Mapping[str, Any], group: Mapping[str, Any]) -> Backlog:
-        """From the replies of XINFO."""
+    def read(self, conn: Connection, stream: Mapping[str, Any], group: Mapping[str, Any]) -> Backlog:
+        """The group's backlog, from the replies of XINFO."""
         added, position, last = stream["entries-added"], group["last-delivered-id"], self._last
         read = 0 if position == b"0-0" else group["entries-read"]
         removed, deleted = added - stream["length"], stream["max-deleted-entry-id"]
@@ -51,7 +51,7 @@ class GroupLag:
         trimmed = last is not None and reached and deleted == last.deleted
         deleted_unread = last is not None and deleted != last.deleted and _order(deleted) > _order(position)
         reset = last is None or read is None or last.read is None or read < last.read
-        ready = self._ready(link, stream, group, suspect=reset or trimmed)
+        ready = self._ready(conn, stream, group, suspect=reset or trimmed)
         self._last = _Mark(added - ready, read, removed, deleted)
         if last and last.read is not None and (reached or deleted_unread) and not reset:
             skipped = (added - ready - last.passed) - (read - last.read)
@@ -63,7 +63,7 @@ class GroupLag:
             total, ready, group["pending"], lost=self.lost, finished=added - total - self.lost, loss_cause=loss_cause
         )
 
-    def _ready(self, link: Link, stream: Mapping[str, Any], group: Mapping[str, Any], *, suspect: bool) -> int:
+    def _ready(self, conn: Connection, stream: Mapping[str, Any], group: Mapping[str, Any], *, suspect: bool) -> int:
         position, end, lag = group["last-delivered-id"], stream["last-generated-id"], group["lag"]
         began, ready = time.monotonic(), int(stream["length"])
         if position == end:
@@ -71,16 +71,16 @@ class GroupLag:
         elif ready and _order(position) >= _order(stream["first-entry"][0]):
             if lag is not None and not suspect and began < self._trusted_until:
                 return int(max(0, min(ready, lag - self._error)))
-            ready = self._counted(link, position, end, lag and min(lag, ready))
+            ready = self._counted(conn, position, end, None if lag is None else min(lag, ready))
         self._error = (ready if lag is None else lag) - ready
         # Redis may mend its figure at any time, so a wrong one is checked again, for a tenth of the time at most.
         self._trusted_until = began + 10 * (time.monotonic() - began) if self._error or lag is None else math.inf
         return ready
 
-    def _counted(self, link: Link, position: bytes, end: bytes, lag: int | None) -> int:
+    def _counted(self, conn: Connection, position: bytes, end: bytes, lag: int | None) -> int:
         if lag is not None and lag > MOST_CHECKED:
             return lag
-        if (count := int(link.call("EVAL", _COUNT, 1, self._name, position, end, MOST_COUNTED))) > MOST_COUNTED:
+        if (count := int(conn.call("EVAL", _COUNT, 1, self._name, position, end, MOST_COUNTED))) > MOST_COUNTED:
             raise BrokerError(f"Redis does not know the group's lag, and over {MOST_COUNTED:,} entries are ahead of it")
         return count
 

@@ -2,18 +2,19 @@
 
 from ...errors import BrokerError
 from ...recording.entries import Alarm, Health, NodeUsage
-from .link import Link, fields_of
+from ..clients import HealthProbe
+from .connection import Connection, fields_of
 
 
-class RedisHealthProbe:
+class RedisHealthProbe(HealthProbe):
     def __init__(self, url: str, node: str) -> None:
-        self._link = Link(url, 1.0)
+        self._conn = Connection(url, 1.0)
         self._node = node
         self._strain: tuple[str, tuple[str | None, ...]] | None = None
 
     def read(self) -> Health:
         try:
-            server = fields_of(self._link.call("INFO", "server", "memory", "stats", "errorstats"))
+            server = fields_of(self._conn.call("INFO", "server", "memory", "stats", "errorstats"))
         except BrokerError:
             return Health()
         used = int(server["used_memory"]) - int(server.get("mem_not_counted_for_evict", 0))
@@ -25,4 +26,4 @@ class RedisHealthProbe:
         return Health(alarms=alarms, nodes=(NodeUsage(node=self._node, memory=used, memory_limit=limit or None),))
 
     def close(self) -> None:
-        self._link.close()
+        self._conn.close()

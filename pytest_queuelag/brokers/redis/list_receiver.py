@@ -7,8 +7,8 @@ from contextlib import suppress
 import msgspec
 
 from ...errors import BrokerError
-from ..clients import Delivery, Outgoing
-from .link import Link
+from ..clients import Delivery, Outgoing, Receiver
+from .connection import Connection
 
 MARK = b"\x00queuelag\x00"
 # An element that is popped for a connection which has given up is gone, so a silent server gets a long time.
@@ -23,20 +23,20 @@ def wrapped(outgoing: Outgoing, run: str) -> bytes:
     return MARK + msgspec.msgpack.encode((message.body, message.key, outgoing.headers(run), message.priority))
 
 
-class ListReceiver:
+class ListReceiver(Receiver):
     def __init__(self, url: str, name: str) -> None:
         self.attached = False
-        self._link = Link(url, PATIENCE)
-        self._link.introduce()
+        self._conn = Connection(url, PATIENCE)
+        self._conn.introduce()
         self._name = name
         self._held: deque[bytes] = deque()
 
     def take(self, timeout: float) -> Delivery | None:
         try:
             if timeout > 0.001:  # to the server, 0 is for ever
-                element = (self._link.call("BRPOP", self._name, round(timeout, 3)) or [None])[-1]
+                _, element = self._conn.call("BRPOP", self._name, round(timeout, 3)) or (None, None)
             else:
-                element = self._link.call("RPOP", self._name)
+                element = self._conn.call("RPOP", self._name)
         except BrokerError:
             self.attached = False
             time.sleep(min(timeout, BACKOFF))
@@ -52,27 +52,21 @@ class ListReceiver:
     def idle(self, timeout: float) -> None:
         if not self.attached:
             with suppress(BrokerError):
-                self.attached = bool(self._link.call("PING"))
+                self.attached = bool(self._conn.call("PING"))
         time.sleep(timeout)
-
-    def keep_alive(self) -> None:
-        pass
 
     def ack(self, delivery: Delivery) -> None:
         self._held.remove(delivery.receipt)
 
     def retry(self, delivery: Delivery) -> None:
         with suppress(BrokerError):  # then it is still held, and goes back at the end
-            self._link.call("EVAL", _HAND_BACK, 1, self._name, "LPUSH", delivery.receipt)
+            self._conn.call("EVAL", _HAND_BACK, 1, self._name, "LPUSH", delivery.receipt)
             self.ack(delivery)
-
-    def give_up(self, delivery: Delivery) -> None:
-        self.ack(delivery)
 
     def close(self) -> None:
         with suppress(BrokerError):
-            self._link.all([("EVAL", _HAND_BACK, 1, self._name, "RPUSH", held) for held in reversed(self._held)])
-        self._link.close()
+            self._conn.all([("EVAL", _HAND_BACK, 1, self._name, "RPUSH", held) for held in reversed(self._held)])
+        self._conn.close()
 
     def abandon(self) -> None:
-        self._link.close()
+        self._conn.close()

@@ -4,15 +4,15 @@ import secrets
 from collections.abc import Sequence
 
 from ...errors import BrokerError
-from .link import Command, Link, literal
+from .connection import Command, Connection, literal
 from .subscription import Subscription
 
 CLASSES = "glzxe"  # generic, list, sorted set, expired, evicted
 KeyEvent = tuple[bytes, str]  # a key's channel, and what happened to the key
 
 
-def are_enabled(link: Link) -> bool:
-    (reply,) = link.all([("CONFIG", "GET", "notify-keyspace-events")], refusals=True)
+def are_enabled(conn: Connection) -> bool:
+    (reply,) = conn.all([("CONFIG", "GET", "notify-keyspace-events")], refusals=True)
     flags = reply[1].decode() if isinstance(reply, list) and reply else ""
     return "K" in flags and ("A" in flags or set(CLASSES) <= set(flags))
 
@@ -30,7 +30,7 @@ class Notifications:
         return ("PUBLISH", self._own, "")
 
     def up_to_marker(self) -> list[KeyEvent] | None:
-        """None if the connection is lost."""
+        """The events before the marker, or None if the connection is lost."""
         events, own = [], self._own.encode()
         try:
             while (message := self._subscription.next())[0] != own:

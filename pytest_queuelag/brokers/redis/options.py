@@ -9,6 +9,7 @@ from ...errors import UsageError
 from .kinds import KINDS, Spec
 
 MAX_NAME = 1000
+OPTIONS = ("kind", "group", "task", "prefix", "job_options", "max_length")
 
 
 def spec_of(name: str, kind: object, max_length: object = None, **given: Any) -> Spec:

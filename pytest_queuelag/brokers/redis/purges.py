@@ -4,9 +4,9 @@ from abc import ABC, abstractmethod
 from dataclasses import replace
 
 from ..clients import Backlog
+from .connection import Connection, Refused
 from .kinds import Kind, ListKind
 from .kinds.stream import REMOVED
-from .link import Link, Refused
 from .list_audit import ListAudit, Lists
 from .notifications import KeyEvent, Notifications, are_enabled
 from .server_stats import EVICTION, INFO, Activity, ServerStats
@@ -20,11 +20,11 @@ class PurgeDetector(ABC):
         self._stats: ServerStats | None = None
 
     @abstractmethod
-    def annotate(self, link: Link, backlog: Backlog) -> Backlog:
+    def annotate(self, conn: Connection, backlog: Backlog) -> Backlog:
         """Adds to a reading what has happened to the queue since the previous one."""
 
     def close(self) -> None:  # noqa: B027
-        pass
+        """Closes its own connection, if it has one."""
 
     def _advance(self, info: bytes) -> tuple[Activity | None, str | None]:
         """What the server's clients have done since the last call, and how the server may have lost keys."""
@@ -41,16 +41,17 @@ class StreamPurges(PurgeDetector):
         super().__init__()
         self._previous = Backlog()
 
-    def annotate(self, link: Link, backlog: Backlog) -> Backlog:
-        server, loss_cause = self._advance(link.call(*INFO))
+    def annotate(self, conn: Connection, backlog: Backlog) -> Backlog:
+        server, loss_cause = self._advance(conn.call(*INFO))
         before, self._previous = self._previous, backlog
         fall, shown = max(0, (before.ready or 0) - (backlog.ready or 0)), backlog.loss_cause
         skipped = bool(fall and server and server.count("xgroup|setid", "xgroup|destroy"))
-        gone = (before.ready or 0) if shown == REMOVED != before.loss_cause else fall if skipped else 0
+        gone = fall if skipped else 0
+        if shown == REMOVED and before.loss_cause != REMOVED:
+            gone = before.ready or 0
         unread = loss_cause == EVICTION or (server is not None and not server.count("xreadgroup"))
-        return replace(
-            backlog, loss_cause=loss_cause or shown or (SKIPPING if skipped else None), vanished=gone * unread
-        )
+        loss_cause = loss_cause or shown or (SKIPPING if skipped else None)
+        return replace(backlog, loss_cause=loss_cause, vanished=gone if unread else 0)
 
 
 class ListPurges(PurgeDetector):
@@ -63,14 +64,14 @@ class ListPurges(PurgeDetector):
         # The harness's own workers report each job that they take.
         self._notified: bool | None = False if kind.spec.for_workers else None
 
-    def annotate(self, link: Link, backlog: Backlog) -> Backlog:
+    def annotate(self, conn: Connection, backlog: Backlog) -> Backlog:
         notifications, self._notifications = self._notifications, None  # a reading that fails leaves it closed
         unbroken = notifications is not None
-        notifications = notifications or self._subscribe(link)
+        notifications = notifications or self._subscribe(conn)
         try:
             marker = [notifications.marker] if notifications else []
             commands = self._kind.list_commands
-            info, *replies = link.all([INFO, *commands, *marker], refusals=True)
+            info, *replies = conn.all([INFO, *commands, *marker], refusals=True)
             if refusal := next((r for r in (info, *replies[: len(commands)]) if isinstance(r, Refused)), None):
                 raise refusal
             server, loss_cause = self._advance(info)
@@ -89,7 +90,7 @@ class ListPurges(PurgeDetector):
         if before:
             cause, vanished = self._audit.advance(before, self._previous, server, events if unbroken else None)
         if loss_cause == EVICTION:
-            vanished = self._kind.evicted(link, vanished)
+            vanished = self._kind.evicted(conn, vanished)
         return replace(
             backlog,
             loss_cause=loss_cause or cause or backlog.loss_cause,
@@ -104,11 +105,11 @@ class ListPurges(PurgeDetector):
             self._notifications.close()
             self._notifications = None
 
-    def _subscribe(self, link: Link) -> Notifications | None:
+    def _subscribe(self, conn: Connection) -> Notifications | None:
         if self._notified is None:
-            self._notified = are_enabled(link)
+            self._notified = are_enabled(conn)
         try:
-            return Notifications(self._url, self._timeout, link.database, self._kind.keys) if self._notified else None
+            return Notifications(self._url, self._timeout, conn.database, self._kind.keys) if self._notified else None
         except Refused:
             self._notified = False
             return None

@@ -9,13 +9,13 @@ from ... import arguments
 from ...errors import UsageError
 from ...recording.entries import Limits
 from ..batching import BatchPublisher
-from ..celery_events import CeleryReader
 from ..clients import JobReader, Outcomes, Receiver
 from ..node import BaseCluster
 from ..queue import Queue
 from ..topology import name_taken
+from .connection import Connection
 from .kinds import KINDS, Spec, Stream, kind_of
-from .link import Link
+from .options import OPTIONS
 from .outcomes import reader_of
 from .probe import RedisProbe
 from .sender import BATCHING, RedisSender
@@ -25,7 +25,7 @@ from .sender import BATCHING, RedisSender
 class RedisEndpoint:
     url: str = field(repr=False)
     spec: Spec
-    doubted: bool = False
+    maybe_missing: bool = False
 
     def publisher(self, run: str, outcomes: Outcomes) -> BatchPublisher:
         require_task(self.spec)
@@ -35,7 +35,7 @@ class RedisEndpoint:
         return kind_of(self.spec).receiver(self.url, prefetch)
 
     def probe(self) -> RedisProbe:
-        return RedisProbe(self.url, kind_of(self.spec), doubted=self.doubted)
+        return RedisProbe(self.url, kind_of(self.spec), maybe_missing=self.maybe_missing)
 
 
 def require_task(spec: Spec) -> None:
@@ -47,15 +47,14 @@ class RedisQueue(Queue):
     def __init__(self, cluster: BaseCluster, spec: Spec, *, ours: bool) -> None:
         super().__init__(cluster, spec.name, ours=ours)
         self.spec = spec
-        self.doubted = False  # whether Redis has no trace of it
-        self._reader: JobReader | None = None  # of the latest run
+        self.maybe_missing = False  # whether Redis has no trace of it
         self.kind = spec.kind
         self.group = spec.group or None
         self.staleness = KINDS[spec.kind].staleness
 
     @property
     def endpoint(self) -> RedisEndpoint:
-        return RedisEndpoint(self.url, self.spec, self.doubted)
+        return RedisEndpoint(self.url, self.spec, self.maybe_missing)
 
     def limits(self) -> Limits:
         return Limits(max_length=self.spec.max_length, drop_rules=kind_of(self.spec).drop_rules)
@@ -65,32 +64,27 @@ class RedisQueue(Queue):
 
     def begin_run(self, *, workers: bool) -> None:
         """Trusts readings of an empty queue from now on, since a run passes no check unless it sees messages arrive."""
-        self.spec, self.doubted = replace(self.spec, for_workers=workers), False
+        self.spec, self.maybe_missing = replace(self.spec, for_workers=workers), False
 
     def job_reader(self, run: str) -> JobReader | None:
-        self._reader = reader_of(self.url, self.spec, run, private_broker=not self.cluster.shape.url)
-        return self._reader
-
-    def jobs_in_progress(self) -> int:
-        return self._reader.unfinished_tasks() if isinstance(self._reader, CeleryReader) else 0
+        self._job_reader = reader_of(self.url, self.spec, run, private_broker=not self.cluster.shape.url)
+        return self._job_reader
 
     def listeners(self) -> int | None:
-        with closing(Link(self.url)) as link:
-            return kind_of(self.spec).listeners(link)
+        with closing(Connection(self.url)) as conn:
+            return kind_of(self.spec).listeners(conn)
 
     def environment(self, *, in_container: bool) -> dict[str, str]:
         """Adds the variables from which Celery and Sidekiq take their server, overriding those of the user's shell."""
         variables = super().environment(in_container=in_container)
-        options = {
-            name: getattr(self.spec, name) for name in ("kind", "group", "task", "prefix", "max_length", "job_options")
-        }
+        options = {name: getattr(self.spec, name) for name in OPTIONS}
         own = dict.fromkeys(KINDS[self.kind].url_variables, variables["QUEUELAG_URL"])
         return {**variables, "QUEUELAG_OPTIONS": json.dumps(options), **own, **KINDS[self.kind].environment}
 
     def discard_backlog(self) -> None:
         if self.ours:
-            with closing(Link(self.url)) as link:
-                kind_of(self.spec).purge(link)
+            with closing(Connection(self.url)) as conn:
+                kind_of(self.spec).purge(conn)
 
     def with_group(self, group: str | None = None) -> "RedisQueue":
         """The same stream with a new consumer group, which begins at its end and is removed after the test."""
@@ -109,13 +103,13 @@ def new_queue(cluster: BaseCluster, spec: Spec) -> RedisQueue:
     queue = RedisQueue(cluster, spec, ours=True)
 
     def remove() -> None:
-        queue.doubted = True
-        with closing(Link(cluster.url)) as link:
-            kind_of(queue.spec).remove(link)
+        queue.maybe_missing = True
+        with closing(Connection(cluster.url)) as conn:
+            kind_of(queue.spec).remove(conn)
 
     cluster.cleanup.callback(remove)
-    with closing(Link(cluster.url)) as link:
-        kind_of(spec).create(link)
+    with closing(Connection(cluster.url)) as conn:
+        kind_of(spec).create(conn)
     return queue
 
 
@@ -124,8 +118,8 @@ def new_group(cluster: BaseCluster, stream: Spec, group: str | None) -> RedisQue
     if stream.kind != "stream":
         raise UsageError(f"a queue of kind {stream.kind!r} has no groups")
     spec = replace(stream, group=group_name(stream.name, group), owned=False)
-    with closing(Link(cluster.url)) as link:
-        if spec.group in Stream(spec).groups(link):
+    with closing(Connection(cluster.url)) as conn:
+        if spec.group in Stream(spec).groups(conn):
             raise name_taken(spec.group, "group")
     return new_queue(cluster, spec)
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 
 from ..batching import Batching, Blocked
 from ..clients import Outgoing
+from .connection import Connection, OutOfMemory, Refused
 from .kinds import Kind
-from .link import Link, OutOfMemory, Refused
 
 BATCHING = Batching(messages=500, bytes=2**20)
 TIMEOUT = 60.0
@@ -23,19 +23,19 @@ return added"""
 
 class RedisSender:
     def __init__(self, url: str, kind: Kind, run: str) -> None:
-        self._link = Link(url, TIMEOUT)
+        self._conn = Connection(url, TIMEOUT)
         self._kind = kind
         self._run = run
         script, limit = _SCRIPT % (kind.READY, kind.PUSH), kind.spec.max_length
         self._start = ("EVAL", script, len(kind.keys), *kind.keys, kind.argument, "" if limit is None else limit)
 
     def connect(self) -> None:
-        self._link.call("PING")
+        self._conn.call("PING")
 
     def deliver(self, batch: Sequence[Outgoing]) -> Mapping[int, str]:
         jobs = [self._kind.encode(outgoing, self._run) for outgoing in batch]
         try:
-            added = self._link.call(*self._start, *(part for job in jobs for part in (len(job), *job)))
+            added = self._conn.call(*self._start, *(part for job in jobs for part in (len(job), *job)))
         except OutOfMemory:
             raise Blocked("maxmemory") from None
         except Refused as error:
@@ -43,4 +43,4 @@ class RedisSender:
         return {outgoing.id: "max_length" for outgoing in batch[added:]}
 
     def close(self) -> None:
-        self._link.close()
+        self._conn.close()

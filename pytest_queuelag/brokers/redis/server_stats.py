@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from .link import Command, fields_of
+from .connection import Command, fields_of
 
 INFO: Command = ("INFO", "server", "memory", "persistence", "stats", "commandstats")
 EVICTION, EXPIRY, RESTART = "eviction", "an expiry", "a restart without an append-only file"

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...errors import BrokerError
-from ..clients import KEY_HEADER, Delivery
-from .link import Command, Link, Refused, pairs
+from ..clients import KEY_HEADER, Delivery, Receiver
+from .connection import Command, Connection, Refused, pairs
 
 BODY = "body"  # the field
 LEASE_MS = 5000  # a pending entry that has not been renewed for this long has lost its consumer
@@ -30,11 +30,11 @@ redis.call('XTRIM', KEYS[1], 'MINID', '~', ARGV[2], 'LIMIT', 0)
 return first"""
 
 
-class StreamReceiver:
+class StreamReceiver(Receiver):
     def __init__(self, url: str, name: str, group: str, prefetch: int, *, owned: bool) -> None:
         self.attached = False
-        self._link = Link(url, TIMEOUT)
-        self._link.introduce()
+        self._conn = Connection(url, TIMEOUT)
+        self._conn.introduce()
         self._name, self._group, self._consumer = name, group, f"queuelag-{secrets.token_hex(4)}"
         self._prefetch = prefetch
         self._owned = owned
@@ -80,16 +80,13 @@ class StreamReceiver:
     def retry(self, delivery: Delivery) -> None:
         self._again.append(delivery)
 
-    def give_up(self, delivery: Delivery) -> None:
-        self.ack(delivery)
-
     def close(self) -> None:
         self.keep_alive()
         self._ask(self._claim_held("IDLE", LEASE_MS))  # for another member to take at once
-        self._link.close()
+        self._conn.close()
 
     def abandon(self) -> None:
-        self._link.close()
+        self._conn.close()
 
     def _claim_held(self, *options: str | int) -> list[Command]:
         command = ("XCLAIM", self._name, self._group, self._consumer, 0, *self._held, *options, "JUSTID")
@@ -123,7 +120,7 @@ class StreamReceiver:
 
     def _ask(self, commands: Sequence[Command]) -> list[Any] | None:
         try:
-            replies = self._link.all(commands, refusals=True)
+            replies = self._conn.all(commands, refusals=True)
         except BrokerError:
             replies = None
         self.attached = replies is not None

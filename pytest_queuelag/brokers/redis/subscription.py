@@ -3,29 +3,29 @@
 from collections.abc import Iterator, Sequence
 
 from ...errors import BrokerError
-from .link import Link
+from .connection import Connection
 
 
 class Subscription:
     def __init__(self, url: str, timeout: float, patterns: Sequence[str]) -> None:
-        self._link = Link(url, timeout)
+        self._conn = Connection(url, timeout)
         try:
-            self._link.all([("PSUBSCRIBE", pattern) for pattern in patterns])
+            self._conn.all([("PSUBSCRIBE", pattern) for pattern in patterns])
         except BrokerError:
             self.close()
             raise
 
     def next(self) -> tuple[bytes, bytes]:
         """Waits for the next message, and returns its channel and its text."""
-        _, _, channel, text = self._link.receive()
+        _, _, channel, text = self._conn.receive()
         return channel, text
 
     def arrived(self, most: int) -> Iterator[tuple[bytes, bytes]]:
         """The messages that are there already."""
         for _ in range(most):
-            if not self._link.has_input():
+            if not self._conn.has_input():
                 return
             yield self.next()
 
     def close(self) -> None:
-        self._link.close()
+        self._conn.close()

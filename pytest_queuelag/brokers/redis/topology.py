@@ -1,7 +1,7 @@
 """Makes and finds queues of every kind in Redis."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
 from typing import Any
@@ -11,9 +11,9 @@ from ...errors import UsageError
 from ..node import BaseCluster
 from ..queue import Queue
 from ..topology import Topology, name_taken, nothing_to_attach
+from .connection import Connection
 from .kinds import KINDS, Spec, Stream, kind_of
-from .link import Link
-from .options import spec_of
+from .options import OPTIONS, spec_of
 from .queue import RedisQueue, group_name, new_group, new_queue
 
 QUIET = 1.0  # for which an existing server's empty list is watched, before it is taken to be nobody's
@@ -24,19 +24,12 @@ class RedisTopology(Topology):
         self._cluster = cluster
         self._made: dict[str, RedisQueue] = {}  # by this test. An empty one may have no key
 
-    def create(
-        self,
-        name: str,
-        *,
-        kind: str = "stream",
-        group: str | None = None,
-        task: str | None = None,
-        prefix: str | None = None,
-        job_options: Mapping[str, Any] | None = None,
-        max_length: int | None = None,
-    ) -> RedisQueue:
-        spec = spec_of(name, kind, max_length, group=group, task=task, prefix=prefix, job_options=job_options)
-        spec = replace(spec, group=group_name(name, group) if kind == "stream" else "", owned=True)
+    def options_of(self, hook: object) -> Sequence[str]:
+        return OPTIONS
+
+    def create(self, name: str, *, kind: str = "stream", **options: Any) -> RedisQueue:
+        spec = spec_of(name, kind, **options)
+        spec = replace(spec, group=group_name(name, options.get("group")) if kind == "stream" else "", owned=True)
         if name in self._made or self._in_use(spec):
             raise name_taken(name)
         self._cluster.cleanup.callback(self._made.pop, name, None)
@@ -46,52 +39,41 @@ class RedisTopology(Topology):
     def _in_use(self, spec: Spec) -> bool:
         """Whether the name is in use. On our own server, keys of a worker that the test started early do not count."""
         kind = kind_of(spec)
-        with closing(Link(self._cluster.url)) as link:
-            if link.call("EXISTS", *kind.keys):
+        with closing(Connection(self._cluster.url)) as conn:
+            if conn.call("EXISTS", *kind.keys):
                 return True
             if not self._cluster.shape.url:
                 return False
-            link.call("WATCH", *kind.keys)
+            conn.call("WATCH", *kind.keys)
             time.sleep(QUIET)
-            written = link.all([("MULTI",), ("EXEC",)])[1] is None
-            return written or bool(kind.own_keys(link) or self._kinds_of(spec.name, None, spec.prefix))
+            written = conn.all([("MULTI",), ("EXEC",)])[1] is None
+            return written or bool(kind.own_keys(conn) or self._kinds_of(spec.name, None, spec.prefix))
 
-    def attach(
-        self,
-        name: str,
-        *,
-        kind: str | None = None,
-        group: str | None = None,
-        task: str | None = None,
-        prefix: str | None = None,
-        job_options: Mapping[str, Any] | None = None,
-        max_length: int | None = None,
-    ) -> RedisQueue:
-        found = self._kinds_of(name, kind, prefix)
+    def attach(self, name: str, *, kind: str | None = None, **options: Any) -> RedisQueue:
+        found = self._kinds_of(name, kind, options.get("prefix"))
         if not found and kind != "list":
             hint = "" if kind else ". Redis keeps no empty list: for one of those, give kind='list'."
             raise nothing_to_attach(name, f"{kind or 'Redis'} queue", hint)
         if len(found) > 1:
             raise UsageError(f"{name!r} is a queue of {' and of '.join(found)}: say which with kind=")
-        kind = kind or found[0]
-        spec = spec_of(name, kind, max_length, group=group, task=task, prefix=prefix, job_options=job_options)
-        if kind == "stream":
+        spec = spec_of(name, kind or found[0], **options)
+        if spec.kind == "stream":
             spec = replace(spec, group=self._group_of(spec))
         queue = RedisQueue(self._cluster, spec, ours=False)
-        queue.doubted = not found
+        queue.maybe_missing = not found
         return queue
 
     def _kinds_of(self, name: str, kind: str | None, prefix: str | None) -> list[str]:
         asked = list(KINDS) if kind is None else [arguments.choice("kind", kind, KINDS)]
         if name in self._made and self._made[name].kind in asked:
             return [self._made[name].kind]
-        with closing(Link(self._cluster.url)) as link:
-            found = [each for each in asked if kind_of(Spec(name, each, prefix=prefix)).exists(link)]
+        with closing(Connection(self._cluster.url)) as conn:
+            found = [each for each in asked if kind_of(Spec(name, each, prefix=prefix)).exists(conn)]
         return [each for each in found if each != "list" or "celery" not in found]  # Celery's is a list too
 
     def _group_of(self, spec: Spec) -> str:
-        with closing(Link(self._cluster.url)) as link:
-            groups = Stream(spec).groups(link)
+        with closing(Connection(self._cluster.url)) as conn:
+            groups = Stream(spec).groups(conn)
         if spec.group in groups or (not spec.group and len(groups) == 1):
             return spec.group or groups[0]
         wanted = f"no group {spec.group!r}" if spec.group else "no single group, so give group= or --group"

@@ -25,6 +25,10 @@ class Refused(BrokerError):
         self.code = code
 
 
+class NoSuchQueue(Refused):
+    CODES = ("QueueDoesNotExist", "AWS.SimpleQueueService.NonExistentQueue")
+
+
 class Api:
     """A client that any thread may call. It counts its calls in `requests`, which other clients may share."""
 
@@ -47,8 +51,8 @@ class Api:
             self._count(action)
             if error.response["ResponseMetadata"]["HTTPStatusCode"] >= 500:
                 raise BrokerError(str(error)) from None
-            said = error.response["Error"]
-            raise Refused(said.get("Code", ""), said.get("Message", "")) from None
+            code, message = (error.response["Error"].get(field, "") for field in ("Code", "Message"))
+            raise (NoSuchQueue if code in NoSuchQueue.CODES else Refused)(code, message) from None
         self._count(action, [*parameters.get("Entries", ()), *reply.get("Messages", ())])
         return reply
 

@@ -3,7 +3,7 @@
 import re
 
 from ...errors import BrokerError
-from ...recording.entries import OVERFLOW, Health
+from ...recording.entries import OVERFLOW
 from ...runtime.nodes.base import LOOPBACK, NodeSpec
 from ..cluster import Cluster
 from ..shape import Blueprint
@@ -15,16 +15,7 @@ from .service import Service
 from .topology import SqsTopology, checked_name
 
 
-class _NoNodes:
-    def read(self) -> Health:
-        return Health()
-
-    def close(self) -> None:
-        pass
-
-
 class SqsCluster(Cluster):
-    broker = "sqs"
     title = "SQS"
     clients = ("boto3",)
     kinds = {  # noqa: RUF012
@@ -56,9 +47,6 @@ class SqsCluster(Cluster):
     @property
     def topology(self) -> SqsTopology:
         return SqsTopology(self, self.service)
-
-    def monitor(self) -> _NoNodes:
-        return _NoNodes()
 
     def healthy(self) -> bool:
         return bool(ask(self.service, "ListQueues"))

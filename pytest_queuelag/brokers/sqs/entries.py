@@ -14,13 +14,11 @@ _FORBIDDEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
 def entry_of(outgoing: Outgoing, run: str, fifo_token: str | None) -> dict[str, Any]:
-    """`fifo_token` keeps SQS from taking a message for a repeat of another publisher's."""
-    message, headers = outgoing.message, outgoing.headers(run)
+    """An entry for SendMessageBatch. `fifo_token` keeps SQS from deduplicating across publishers."""
+    message, headers = outgoing.message, outgoing.headers(run, with_key=True)
     if (body := _text(message.body)) is None:
         body, headers[ENCODING_HEADER] = base64.b64encode(message.body).decode(), "base64"
     entry = {"Id": str(outgoing.id), "MessageBody": body}
-    if message.key is not None:
-        headers[KEY_HEADER] = message.key
     if fifo_token:
         entry |= {"MessageGroupId": _group(message.key), "MessageDeduplicationId": f"{fifo_token}-{outgoing.id}"}
     return {**entry, "MessageAttributes": {name: _attribute(value) for name, value in headers.items()}}

@@ -45,7 +45,7 @@ class SqsReceiver:
             at_once = self._behind and not self._fetch
             if not self._fetch and (at_once or timeout):
                 self._fetch = self._threads.submit(self._receive, 0 if at_once else LONG_POLL)
-            self._collect(max(timeout, FETCH_PATIENCE * at_once))
+            self._collect(max(timeout, FETCH_PATIENCE) if at_once else timeout)
         return self._inbox.popleft() if self._inbox else None
 
     def idle(self, timeout: float) -> None:
@@ -92,7 +92,7 @@ class SqsReceiver:
         self._api.close()
 
     def _settle(self, action: str, those: Sequence[Delivery], **more: int) -> None:
-        """Where this fails, the messages come back when their visibility timeout ends, as they would for anyone."""
+        """Deletes or releases messages. If that fails, they come back when their visibility timeout ends."""
         entries = [{"Id": str(n), "ReceiptHandle": d.receipt["ReceiptHandle"], **more} for n, d in enumerate(those)]
         with suppress(BrokerError):
             for first in range(0, len(entries), BATCH):

@@ -49,7 +49,7 @@ class Service:
         return f"{self.endpoint}/{self.account}/{name}"
 
     def client(self, timeout: float, connections: int) -> Any:
-        """It never repeats a request: a second send would be a duplicate of our own making."""
+        """A boto3 client that never repeats a request: a second send would be a duplicate of our own making."""
         config = botocore.config.Config(
             connect_timeout=min(timeout, 5),
             read_timeout=timeout,
@@ -59,11 +59,11 @@ class Service:
             proxies=None if self.aws_region else {},
         )
         with _building:
-            session = _users_session() if self.aws_region else _sealed_session()
+            session = _users_session() if self.aws_region else _default_session()
             return session.client("sqs", self.aws_region or LOCAL_REGION, endpoint_url=self.endpoint, config=config)
 
     def environment(self) -> dict[str, str]:
-        """With these, an AWS SDK goes to a local server, and looks for no credentials."""
+        """The variables that point an AWS SDK at this service. For a local server, it then looks for no credentials."""
         region = dict.fromkeys(("AWS_REGION", "AWS_DEFAULT_REGION"), self.aws_region or LOCAL_REGION)
         if self.aws_region:
             return region
@@ -77,8 +77,8 @@ def _users_session() -> boto3.Session:
 
 
 @cache
-def _sealed_session() -> boto3.Session:
-    """Every setting has its default, and is looked for in no variable and no file."""
+def _default_session() -> boto3.Session:
+    """A session in which every setting has its default, and is read from no variable and no file."""
     core = botocore.session.Session()
     store = core.get_component("config_store")
     defaults = {name: entry[2] for name, entry in botocore.configprovider.BOTOCORE_DEFAUT_SESSION_VARIABLES.items()}

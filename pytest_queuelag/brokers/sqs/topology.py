@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from ... import arguments
@@ -11,13 +12,12 @@ from ...waiting import wait_for
 from ..node import BaseCluster
 from ..shape import config_texts
 from ..topology import Topology, name_taken, nothing_to_attach
-from .api import Refused, ask
+from .api import NoSuchQueue, Refused, ask
 from .queue import SqsQueue
 from .service import Service
 
 MAX_RECEIVE_COUNT = 3
 NAME_FREE_AGAIN = 70.0  # AWS keeps the name of a deleted queue for a minute
-_MISSING = ("QueueDoesNotExist", "AWS.SimpleQueueService.NonExistentQueue")
 
 
 class SqsTopology(Topology):
@@ -40,9 +40,7 @@ class SqsTopology(Topology):
     ) -> SqsQueue:
         stem = checked_name(name).removesuffix(".fifo")
         if fifo not in (None, stem != name):
-            raise UsageError(
-                f"a queue is FIFO exactly if its name ends in .fifo, so fifo={fifo!r} does not fit {name!r}"
-            )
+            raise UsageError(f"fifo={fifo!r} does not fit {name!r}: a queue is FIFO exactly if its name ends in .fifo")
         if not isinstance(dead_letter, bool | str | SqsQueue):
             raise arguments.refuse("dead_letter", dead_letter, "True, a name for a new queue, or an SQS queue")
         if max_receive_count is not None and not dead_letter:
@@ -80,11 +78,8 @@ class SqsTopology(Topology):
         return wait_for(f"{name} to be readable", lambda: self._attributes(name), timeout=30)
 
     def _remove(self, url: str) -> None:
-        try:
+        with suppress(NoSuchQueue):
             ask(self._service, "DeleteQueue", QueueUrl=url)
-        except Refused as error:
-            if error.code not in _MISSING:
-                raise
 
     def attach(self, name: str) -> SqsQueue:
         if (attributes := self._attributes(name)) is None:
@@ -96,12 +91,9 @@ class SqsTopology(Topology):
 
     def _attributes(self, name: str) -> Mapping[str, str] | None:
         url = self._service.queue_url(checked_name(name))
-        try:
+        with suppress(NoSuchQueue):
             return dict(ask(self._service, "GetQueueAttributes", QueueUrl=url, AttributeNames=["All"])["Attributes"])
-        except Refused as error:
-            if error.code in _MISSING:
-                return None
-            raise
+        return None
 
 
 def checked_name(name: str) -> str:

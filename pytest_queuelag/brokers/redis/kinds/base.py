@@ -13,7 +13,7 @@ import msgspec
 from ....errors import UsageError
 from ...clients import Backlog, Outgoing, Receiver
 from ...traits import Traits
-from ..link import OURS, Command, Link
+from ..connection import OURS, Command, Connection
 from ..list_audit import Lists
 
 T = TypeVar("T")
@@ -37,7 +37,7 @@ class Spec:
 
 
 class Kind(ABC):
-    """An instance belongs to one client, and may remember what it has read."""
+    """One kind of queue. An instance belongs to one client, and may remember what it has read."""
 
     traits: ClassVar[Traits]
     options: ClassVar[tuple[str, ...]] = ()
@@ -59,7 +59,7 @@ class Kind(ABC):
     @property
     @abstractmethod
     def keys(self) -> list[str]:
-        """Any publish changes one of them."""
+        """The queue's keys. Any publish changes one of them."""
 
     @property
     def argument(self) -> str:
@@ -74,29 +74,29 @@ class Kind(ABC):
     def encode(self, outgoing: Outgoing, run: str) -> Command: ...
 
     @abstractmethod
-    def exists(self, link: Link) -> bool:
+    def exists(self, conn: Connection) -> bool:
         """Whether there is any trace of the queue."""
 
     @abstractmethod
-    def read(self, link: Link, exact: bool) -> Backlog: ...
+    def read(self, conn: Connection, exact: bool) -> Backlog: ...
 
     @abstractmethod
-    def purge(self, link: Link) -> None:
+    def purge(self, conn: Connection) -> None:
         """Remove the unfinished jobs."""
 
-    def create(self, link: Link) -> None:  # noqa: B027
-        pass
+    def create(self, conn: Connection) -> None:  # noqa: B027
+        """Makes the queue's keys, if it has any while it is empty."""
 
-    def own_keys(self, link: Link) -> list[bytes]:
-        """Those that `remove` would take, other than `keys`."""
+    def own_keys(self, conn: Connection) -> list[bytes]:
+        """The keys that `remove` would delete, other than `keys`."""
         return []
 
-    def remove(self, link: Link) -> None:
-        self.purge(link)
+    def remove(self, conn: Connection) -> None:
+        self.purge(conn)
 
-    def listeners(self, link: Link) -> int | None:
-        """Redis shows what each client did last, but not to which key."""
-        clients = link.clients()
+    def listeners(self, conn: Connection) -> int | None:
+        """How many clients look like consumers. Redis shows what each did last, but not to which key."""
+        clients = conn.clients()
         if clients is None:
             return None
         commands = (*self.taken_by, *self.also_consuming)
@@ -126,29 +126,29 @@ class ListKind(Kind):
         left, right, *lengths = replies
         return Lists(tuple(lengths), left, right)
 
-    def evicted(self, link: Link, missing: int) -> int:
+    def evicted(self, conn: Connection, missing: int) -> int:
         """The fewest jobs that an eviction has taken, when `missing` have gone from the lists."""
         return missing
 
 
-class Dear(Generic[T]):
-    """A reading that takes a scan. It is repeated when its signs change, and then for a tenth of the time at most."""
+class CachedScan(Generic[T]):
+    """A slow scan. It is repeated only when the fingerprint changes, and takes a tenth of the time at most."""
 
-    def __init__(self, scan: Callable[[Link], T]) -> None:
+    def __init__(self, scan: Callable[[Connection], T]) -> None:
         self._scan = scan
-        self._signs: object = None
+        self._fingerprint: object = None
         self._next = 0.0
 
-    def __call__(self, link: Link, signs: Sequence[object], exact: bool) -> T:
-        if signs != self._signs and (exact or time.monotonic() >= self._next):
+    def __call__(self, conn: Connection, fingerprint: Sequence[object], exact: bool) -> T:
+        if fingerprint != self._fingerprint and (exact or time.monotonic() >= self._next):
             began = time.monotonic()
-            self._value, self._signs = self._scan(link), signs
+            self._value, self._fingerprint = self._scan(conn), fingerprint
             self._next = began + 10 * (time.monotonic() - began)
         return self._value
 
 
-def signs_of(key: str) -> list[Command]:
-    """Replies that differ when a sorted set has changed."""
+def fingerprint_of(key: str) -> list[Command]:
+    """Commands whose replies differ when a sorted set has changed."""
     return [("ZCARD", key), ("ZRANGE", key, 0, 0), ("ZRANGE", key, -1, -1)]
 
 
@@ -164,7 +164,7 @@ def content(body: bytes) -> Any:
 
 
 def decoded(text: bytes | None, shape: type[T]) -> T | None:
-    """None for what a framework did not write."""
+    """The JSON text as this type, or None if it is something else."""
     try:
         return msgspec.json.decode(text or b"", type=shape)
     except (msgspec.DecodeError, UnicodeDecodeError):

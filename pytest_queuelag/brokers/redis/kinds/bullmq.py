@@ -12,9 +12,9 @@ import msgspec
 from ....recording.entries import DISK_ALARMS
 from ...clients import Backlog, Outgoing
 from ...traits import Traits
-from ..link import Command, Link, literal
+from ..connection import Command, Connection, literal
 from ..list_audit import Lists
-from .base import UNCOUNTED, Dear, ListKind, Spec, content, signs_of
+from .base import UNCOUNTED, CachedScan, ListKind, Spec, content, fingerprint_of
 
 MOST_READ = 10_000  # of the delayed or waiting jobs, the first are looked into
 CLIENTS_INTERVAL = 0.5
@@ -45,9 +45,9 @@ class BullMQ(ListKind):
     def __init__(self, spec: Spec) -> None:
         super().__init__(spec)
         self._prefix = "bull" if spec.prefix is None else spec.prefix
-        self._retries = Dear(self._find_retries)
+        self._retries = CachedScan(self._find_retries)
         self._delayed = math.inf
-        self._hollow: set[bytes] = set()
+        self._without_hash: set[bytes] = set()
         self._workers: tuple[float, int | None] = (0.0, None)  # until when it serves, and their number
 
     @property
@@ -79,23 +79,23 @@ class BullMQ(ListKind):
         }
         return [priority, *chain.from_iterable(fields.items())]
 
-    def exists(self, link: Link) -> bool:
-        return bool(link.call("EXISTS", *self._keys("meta", "id", "wait", "prioritized", "stalled-check")))
+    def exists(self, conn: Connection) -> bool:
+        return bool(conn.call("EXISTS", *self._keys("meta", "id", "wait", "prioritized", "stalled-check")))
 
-    def read(self, link: Link, exact: bool) -> Backlog:
+    def read(self, conn: Connection, exact: bool) -> Backlog:
         wait, paused, prioritized, active, delayed, failed, id = self._keys(
             "wait", "paused", "prioritized", "active", "delayed", "failed", "id"
         )
         counts: list[Command] = [("LLEN", wait), ("LLEN", paused), ("ZCARD", prioritized), ("LLEN", active)]
-        replies = link.all([*counts, ("ZCARD", failed), ("GET", id), ("LINDEX", wait, -1), *signs_of(delayed)])
+        replies = conn.all([*counts, ("ZCARD", failed), ("GET", id), ("LINDEX", wait, -1), *fingerprint_of(delayed)])
         *waiting, working, dead, added, last = replies[:7]
         ready = sum(waiting) - bool(last and last.startswith(b"0:"))  # older versions keep a marker there
-        retries, earlier, self._delayed = self._retries(link, replies[7:], exact), self._delayed, replies[7]
+        retries, earlier, self._delayed = self._retries(conn, replies[7:], exact), self._delayed, replies[7]
         return Backlog(
             total=ready + working,
             ready=ready,
             in_flight=working,
-            consumers=self._count_workers(link, exact),
+            consumers=self._count_workers(conn, exact),
             retries=len(retries),
             new_retries=self.new_among(retries),
             loss_cause=UNCOUNTED if replies[7] > max(earlier, MOST_READ) else None,
@@ -104,43 +104,43 @@ class BullMQ(ListKind):
             finished=int(added or 0) - ready - working - replies[7] - dead,
         )
 
-    def evicted(self, link: Link, missing: int) -> int:
+    def evicted(self, conn: Connection, missing: int) -> int:
         """A job's hash can go while its id stays in the queue. A worker then runs it without its data."""
-        ids = list(self._next_ids(link) - self._hollow)
-        kept = link.all([("EXISTS", self.argument.encode() + id) for id in ids])
+        ids = list(self._next_ids(conn) - self._without_hash)
+        kept = conn.all([("EXISTS", self.argument.encode() + id) for id in ids])
         # One that has been finished and removed meanwhile has no hash either.
-        gone = {id for id, there in zip(ids, kept, strict=True) if not there} & self._next_ids(link)
-        self._hollow |= gone
-        return len(gone) + max(0, missing - len(self._hollow))
+        gone = {id for id, there in zip(ids, kept, strict=True) if not there} & self._next_ids(conn)
+        self._without_hash |= gone
+        return len(gone) + max(0, missing - len(self._without_hash))
 
-    def purge(self, link: Link) -> None:
+    def purge(self, conn: Connection) -> None:
         for key in self._keys("wait", "paused", "prioritized", "delayed"):
-            ids = link.call("LRANGE" if key.endswith(("wait", "paused")) else "ZRANGE", key, 0, -1)
-            link.all([("UNLINK", key), *(("UNLINK", self.argument.encode() + id) for id in ids)])
-        link.call("UNLINK", *self._keys("active"))
+            ids = conn.call("LRANGE" if key.endswith(("wait", "paused")) else "ZRANGE", key, 0, -1)
+            conn.all([("UNLINK", key), *(("UNLINK", self.argument.encode() + id) for id in ids)])
+        conn.call("UNLINK", *self._keys("active"))
 
-    def own_keys(self, link: Link) -> list[bytes]:
-        return list(link.scan(["SCAN"], f"{literal(self.argument)}*"))
+    def own_keys(self, conn: Connection) -> list[bytes]:
+        return list(conn.scan(["SCAN"], f"{literal(self.argument)}*"))
 
-    def remove(self, link: Link) -> None:
-        link.all([("UNLINK", key) for key in self.own_keys(link)])
+    def remove(self, conn: Connection) -> None:
+        conn.all([("UNLINK", key) for key in self.own_keys(conn)])
 
     def _keys(self, *endings: str) -> list[str]:
         return [self.argument + ending for ending in endings]
 
-    def _next_ids(self, link: Link) -> set[bytes]:
+    def _next_ids(self, conn: Connection) -> set[bytes]:
         wait, prioritized = self._keys("wait", "prioritized")
-        return set(chain(*link.all([("LRANGE", wait, -MOST_READ, -1), ("ZRANGE", prioritized, 0, MOST_READ - 1)])))
+        return set(chain(*conn.all([("LRANGE", wait, -MOST_READ, -1), ("ZRANGE", prioritized, 0, MOST_READ - 1)])))
 
-    def _find_retries(self, link: Link) -> set[bytes]:
-        ids = link.call("ZRANGE", *self._keys("delayed"), 0, MOST_READ - 1)
-        made = link.all([("HMGET", self.argument.encode() + id, "atm", "attemptsMade") for id in ids])
+    def _find_retries(self, conn: Connection) -> set[bytes]:
+        ids = conn.call("ZRANGE", *self._keys("delayed"), 0, MOST_READ - 1)
+        made = conn.all([("HMGET", self.argument.encode() + id, "atm", "attemptsMade") for id in ids])
         return {id for id, counts in zip(ids, made, strict=True) if any(n not in (None, b"0") for n in counts)}
 
-    def _count_workers(self, link: Link, exact: bool) -> int | None:
-        """Each names one of its connections after the queue."""
+    def _count_workers(self, conn: Connection, exact: bool) -> int | None:
+        """Counts the workers, each of which names one of its connections after the queue."""
         if exact or time.monotonic() >= self._workers[0]:
-            name, clients = f"{self._prefix}:{base64.b64encode(self.spec.name.encode()).decode()}", link.clients()
+            name, clients = f"{self._prefix}:{base64.b64encode(self.spec.name.encode()).decode()}", conn.clients()
             count = None if clients is None else sum(client["name"].partition(":w:")[0] == name for client in clients)
             self._workers = (time.monotonic() + CLIENTS_INTERVAL, count)
         return self._workers[1]

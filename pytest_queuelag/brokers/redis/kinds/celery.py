@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 import msgspec
 
 from ....recording.entries import DEAD_LETTERS, DISK_ALARMS
-from ...celery_events import WORKER_ENVIRONMENT, task_id_prefix
+from ...celery_events.reader import WORKER_ENVIRONMENT
+from ...celery_events.tally import task_id_prefix
 from ...clients import Backlog, Outgoing
 from ...traits import Traits
-from ..link import Command, Link, literal
+from ..connection import Command, Connection, literal
 from .base import ListKind, Spec, content, decoded
 
 SEPARATOR = "\x06\x16"
@@ -82,59 +83,59 @@ class Celery(ListKind):
         body = msgspec.json.encode([args, kwargs, {}])
         return [bisect(STEPS, priority), envelope(body, headers, id, routing_key=self.spec.name, priority=priority)]
 
-    def exists(self, link: Link) -> bool:
+    def exists(self, conn: Connection) -> bool:
         """An empty queue has no list. Producers and workers leave a binding when they declare it."""
-        heads = link.all([("LINDEX", key, -1) for key in self.keys], refusals=True)
+        heads = conn.all([("LINDEX", key, -1) for key in self.keys], refusals=True)
         queued = any(isinstance(head, bytes) and b'"delivery_tag"' in head for head in heads)
-        return queued or bool(self._bindings(link)) or bool(self._reserved(link, link.call("HKEYS", self._unacked)))
+        return queued or bool(self._bindings(conn)) or bool(self._reserved(conn, conn.call("HKEYS", self._unacked)))
 
-    def read(self, link: Link, exact: bool) -> Backlog:
-        *lengths, tags = link.all([*(("LLEN", key) for key in self.keys), ("HKEYS", self._unacked)])
-        ready, reserved = sum(lengths), len(self._reserved(link, tags))
+    def read(self, conn: Connection, exact: bool) -> Backlog:
+        *lengths, tags = conn.all([*(("LLEN", key) for key in self.keys), ("HKEYS", self._unacked)])
+        ready, reserved = sum(lengths), len(self._reserved(conn, tags))
         return Backlog(ready + reserved, ready, reserved)
 
-    def listeners(self, link: Link) -> int | None:
-        return super().listeners(link) if self._bindings(link) else 0
+    def listeners(self, conn: Connection) -> int | None:
+        return super().listeners(conn) if self._bindings(conn) else 0
 
-    def purge(self, link: Link) -> None:
-        link.call("UNLINK", *self.keys)
-        if tags := self._reserved(link, link.call("HKEYS", self._unacked)):
-            link.all([("HDEL", self._unacked, *tags), ("ZREM", f"{self._unacked}_index", *tags)])
+    def purge(self, conn: Connection) -> None:
+        conn.call("UNLINK", *self.keys)
+        if tags := self._reserved(conn, conn.call("HKEYS", self._unacked)):
+            conn.all([("HDEL", self._unacked, *tags), ("ZREM", f"{self._unacked}_index", *tags)])
 
-    def remove(self, link: Link) -> None:
-        self.purge(link)
-        link.all([("SREM", key, binding) for key, binding in self._bindings(link)])
+    def remove(self, conn: Connection) -> None:
+        self.purge(conn)
+        conn.all([("SREM", key, binding) for key, binding in self._bindings(conn)])
 
-    def _reserved(self, link: Link, tags: list[bytes]) -> list[bytes]:
-        """Those of this queue. The hash is shared by all, and each entry is read once."""
+    def _reserved(self, conn: Connection, tags: list[bytes]) -> list[bytes]:
+        """The tags that belong to this queue. All queues share the hash, and each entry is read once."""
         self._ours = {tag: self._ours[tag] for tag in tags if tag in self._ours}
         new = [tag for tag in tags if tag not in self._ours]
         routes: dict[Any, bool] = {}
         for first in range(0, len(new), 1000):
             page = new[first : first + 1000]
-            for tag, text in zip(page, link.call("HMGET", self._unacked, *page), strict=True):
+            for tag, text in zip(page, conn.call("HMGET", self._unacked, *page), strict=True):
                 if entry := decoded(text, _Reserved):
                     if (route := entry[1:]) not in routes:
-                        routes[route] = self._leads_here(link, *route)
+                        routes[route] = self._leads_here(conn, *route)
                     self._ours[tag] = routes[route]
         return [tag for tag, ours in self._ours.items() if ours]
 
-    def _leads_here(self, link: Link, exchange: str | None, routing_key: str | None) -> bool:
+    def _leads_here(self, conn: Connection, exchange: str | None, routing_key: str | None) -> bool:
         if not exchange:
             return routing_key == self.spec.name
-        for binding in link.call("SMEMBERS", f"{self._prefix}_kombu.binding.{exchange}"):
+        for binding in conn.call("SMEMBERS", f"{self._prefix}_kombu.binding.{exchange}"):
             key, pattern, queue = [*binding.decode(errors="replace").split(SEPARATOR), "", ""][:3]
             if queue == self.spec.name and (re.match(pattern, routing_key or "") if pattern else key == routing_key):
                 return True
         return False
 
-    def _bindings(self, link: Link) -> list[tuple[bytes, bytes]]:
-        """By default, the queue's exchange has its name."""
+    def _bindings(self, conn: Connection) -> list[tuple[bytes, bytes]]:
+        """The queue's bindings, each with its key. The exchange of the same name is tried first."""
         start, ending = f"{self._prefix}_kombu.binding.", f"{SEPARATOR}{self.spec.name}".encode()
 
         def among(keys: list[bytes]) -> list[tuple[bytes, bytes]]:
-            tables = zip(keys, link.all([("SMEMBERS", key) for key in keys], refusals=True), strict=True)
+            tables = zip(keys, conn.all([("SMEMBERS", key) for key in keys], refusals=True), strict=True)
             return [(key, b) for key, table in tables if isinstance(table, list) for b in table if b.endswith(ending)]
 
         usual = among([f"{start}{self.spec.name}".encode()])
-        return usual or among(list(link.scan(["SCAN"], f"{literal(start)}*", MOST_PAGES)))
+        return usual or among(list(conn.scan(["SCAN"], f"{literal(start)}*", MOST_PAGES)))

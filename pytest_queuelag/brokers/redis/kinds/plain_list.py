@@ -3,7 +3,7 @@
 from ....recording.entries import DEAD_LETTERS, DISK_ALARMS
 from ...clients import Backlog, Outgoing
 from ...traits import Traits
-from ..link import Command, Link
+from ..connection import Command, Connection
 from ..list_audit import POPS
 from ..list_receiver import ListReceiver, wrapped
 from .base import ListKind
@@ -27,15 +27,15 @@ class PlainList(ListKind):
         """An element has no headers, and only the harness's own consumers would know to unwrap them."""
         return [wrapped(outgoing, run) if self.spec.for_workers else outgoing.message.body]
 
-    def exists(self, link: Link) -> bool:
-        return bool(link.call("TYPE", self.spec.name) == b"list")
+    def exists(self, conn: Connection) -> bool:
+        return bool(conn.call("TYPE", self.spec.name) == b"list")
 
-    def read(self, link: Link, exact: bool) -> Backlog:
-        length = link.call("LLEN", self.spec.name)
+    def read(self, conn: Connection, exact: bool) -> Backlog:
+        length = conn.call("LLEN", self.spec.name)
         return Backlog(total=length, ready=length)
 
-    def purge(self, link: Link) -> None:
-        link.call("UNLINK", self.spec.name)
+    def purge(self, conn: Connection) -> None:
+        conn.call("UNLINK", self.spec.name)
 
     def receiver(self, url: str, prefetch: int) -> ListReceiver:
         return ListReceiver(url, self.spec.name)

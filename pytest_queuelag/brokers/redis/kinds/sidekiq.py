@@ -12,8 +12,8 @@ import msgspec
 from ....recording.entries import DISK_ALARMS
 from ...clients import Backlog, Outgoing
 from ...traits import Traits
-from ..link import Command, Link
-from .base import UNCOUNTED, Dear, ListKind, Spec, content, decoded, signs_of
+from ..connection import Command, Connection
+from .base import UNCOUNTED, CachedScan, ListKind, Spec, content, decoded, fingerprint_of
 
 HEARTBEAT = 10.0
 OVERDUE = HEARTBEAT + 2
@@ -24,7 +24,7 @@ MOST_SCANNED = 100_000
 
 
 class _Job(msgspec.Struct):
-    """Also the record of a running one."""
+    """A job, or the record of a running job."""
 
     queue: str
     jid: str = ""
@@ -66,7 +66,7 @@ class Sidekiq(ListKind):
 
     def __init__(self, spec: Spec) -> None:
         super().__init__(spec)
-        self._apart = [Dear(partial(self._ids_in, key)) for key in SETS]
+        self._set_scans = [CachedScan(partial(self._ids_in, key)) for key in SETS]
         self._live: set[bytes] = set()
         self._overdue: dict[bytes, bytes] = {}  # processes, with the heartbeat after which they fell silent
 
@@ -79,7 +79,7 @@ class Sidekiq(ListKind):
         return tuple(f"{name}: false" for name in ("retry", "dead") if self.spec.job_options.get(name, True) is False)
 
     def encode(self, outgoing: Outgoing, run: str) -> Command:
-        """Times are in seconds, which every version reads."""
+        """A job as JSON. Its times are in seconds, which every version of Sidekiq reads."""
         data, now = content(outgoing.message.body), time.time()
         job = {
             "retry": True,
@@ -94,21 +94,21 @@ class Sidekiq(ListKind):
         }
         return [msgspec.json.encode(job)]
 
-    def exists(self, link: Link) -> bool:
-        return any(link.all([("SISMEMBER", "queues", self.spec.name), ("EXISTS", *self.keys)])) or bool(
-            self._processes(link)
-        )
+    def exists(self, conn: Connection) -> bool:
+        traces = conn.all([("SISMEMBER", "queues", self.spec.name), ("EXISTS", *self.keys)])
+        return any(traces) or bool(self._processes(conn))
 
-    def read(self, link: Link, exact: bool) -> Backlog:
-        self._overdue |= self._await_heartbeats(link) if exact else {}
-        listed = self._processes(link)
+    def read(self, conn: Connection, exact: bool) -> Backlog:
+        self._overdue |= self._await_heartbeats(conn) if exact else {}
+        listed = self._processes(conn)
         live = {name: p for name, p in listed.items() if p.silent < SILENCE and self._overdue.get(name) != p.beat}
         died, self._live = self._live.intersection(listed) - set(live), set(live)
         (key,) = self.keys
-        ready, first, clock, *signs = link.all(
-            [("LLEN", key), ("LINDEX", key, -1), ("TIME",), *(command for name in SETS for command in signs_of(name))]
+        fingerprints = [command for name in SETS for command in fingerprint_of(name)]
+        ready, first, clock, *sets = conn.all([("LLEN", key), ("LINDEX", key, -1), ("TIME",), *fingerprints])
+        retries, scheduled, dead = (
+            scan(conn, sets[3 * n : 3 * n + 3], exact) for n, scan in enumerate(self._set_scans)
         )
-        retries, scheduled, dead = (count(link, signs[3 * n : 3 * n + 3], exact) for n, count in enumerate(self._apart))
         busy = sum(len(process.busy) for process in live.values())
         return Backlog(
             total=ready + busy,
@@ -123,61 +123,61 @@ class Sidekiq(ListKind):
             loss_cause="the death of a Sidekiq process" if died else UNCOUNTED if retries is None else None,
         )
 
-    def purge(self, link: Link) -> None:
-        link.call("UNLINK", *self.keys)
-        self._remove_from(link, "retry")
+    def purge(self, conn: Connection) -> None:
+        conn.call("UNLINK", *self.keys)
+        self._remove_from(conn, "retry")
 
-    def remove(self, link: Link) -> None:
-        link.all([("UNLINK", *self.keys), ("SREM", "queues", self.spec.name)])
-        link.all([("HDEL", *job) for process in self._processes(link).values() for job in process.busy])
+    def remove(self, conn: Connection) -> None:
+        conn.all([("UNLINK", *self.keys), ("SREM", "queues", self.spec.name)])
+        conn.all([("HDEL", *job) for process in self._processes(conn).values() for job in process.busy])
         for key in SETS:
-            self._remove_from(link, key)
+            self._remove_from(conn, key)
 
-    def _processes(self, link: Link) -> dict[bytes, Process]:
-        """Those that serve this queue. Before Sidekiq 7, the key of their jobs ended in :workers."""
-        serving = {name: process for name, process in processes(link).items() if self.spec.name in process.queues}
+    def _processes(self, conn: Connection) -> dict[bytes, Process]:
+        """The processes that serve this queue. Before Sidekiq 7, the key of their jobs ended in :workers."""
+        serving = {name: process for name, process in processes(conn).items() if self.spec.name in process.queues}
         places = [(name, name + ending) for name in serving for ending in (b":work", b":workers")]
-        for (name, key), jobs in zip(places, link.all([("HGETALL", key) for _, key in places]), strict=True):
+        for (name, key), jobs in zip(places, conn.all([("HGETALL", key) for _, key in places]), strict=True):
             busy = [(key, field) for field, job in zip(jobs[::2], jobs[1::2], strict=True) if self._is_ours(job)]
             serving[name] = serving[name]._replace(busy=(*serving[name].busy, *busy))
         return serving
 
-    def _await_heartbeats(self, link: Link) -> dict[bytes, bytes]:
+    def _await_heartbeats(self, conn: Connection) -> dict[bytes, bytes]:
         """Returns the processes whose heartbeat is overdue."""
-        first, deadline = self._processes(link), time.monotonic() + OVERDUE
+        first, deadline = self._processes(conn), time.monotonic() + OVERDUE
         while True:
             waiting = {
-                name: p for name, p in self._processes(link).items() if name in first and first[name].beat == p.beat
+                name: p for name, p in self._processes(conn).items() if name in first and first[name].beat == p.beat
             }
             if time.monotonic() >= deadline or all(process.silent > OVERDUE for process in waiting.values()):
                 return {name: process.beat for name, process in waiting.items()}
             time.sleep(0.1)
 
-    def _ids_in(self, key: str, link: Link) -> set[bytes] | None:
-        """A job keeps its id from one retry to the next."""
-        if link.call("ZCARD", key) > MOST_SCANNED:
+    def _ids_in(self, key: str, conn: Connection) -> set[bytes] | None:
+        """The ids of this queue's jobs in a sorted set. A job keeps its id from one retry to the next."""
+        if conn.call("ZCARD", key) > MOST_SCANNED:
             return None
-        return {msgspec.json.decode(text, type=_Job).jid.encode() or text for text in self._jobs_in(link, key)}
+        return {msgspec.json.decode(text, type=_Job).jid.encode() or text for text in self._jobs_in(conn, key)}
 
-    def _remove_from(self, link: Link, key: str) -> None:
-        link.all([("ZREM", key, job) for job in self._jobs_in(link, key)])
+    def _remove_from(self, conn: Connection, key: str) -> None:
+        conn.all([("ZREM", key, job) for job in self._jobs_in(conn, key)])
 
-    def _jobs_in(self, link: Link, key: str) -> Iterator[bytes]:
-        """The server picks by a piece of the name that JSON cannot have escaped."""
+    def _jobs_in(self, conn: Connection, key: str) -> Iterator[bytes]:
+        """This queue's jobs in a sorted set. The server filters by a part of the name that JSON never escapes."""
         piece = max(re.findall(r"[\w.-]*", self.spec.name, re.ASCII), key=len)
-        return filter(self._is_ours, link.scan(["ZSCAN", key], f"*{piece}*"))
+        return filter(self._is_ours, conn.scan(["ZSCAN", key], f"*{piece}*"))
 
     def _is_ours(self, text: bytes) -> bool:
         return (job := decoded(text, _Job)) is not None and job.queue == self.spec.name
 
 
-def processes(link: Link) -> dict[bytes, Process]:
+def processes(conn: Connection) -> dict[bytes, Process]:
     """All processes that have a heartbeat on record, by name."""
-    names, found = link.call("SMEMBERS", "processes"), {}
+    names, found = conn.call("SMEMBERS", "processes"), {}
     commands: list[Command] = []
     for name in names:
         commands += [("HMGET", name, "info", "beat"), ("PTTL", name)]
-    replies = link.all(commands)
+    replies = conn.all(commands)
     for name, (text, beat), left in zip(names, replies[::2], replies[1::2], strict=True):
         if info := decoded(text, _Info):
             queues = {*info.queues, *(queue for capsule in info.capsules.values() for queue in capsule.weights)}

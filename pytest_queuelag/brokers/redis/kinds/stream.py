@@ -4,10 +4,10 @@ from dataclasses import replace
 
 from ....errors import BrokerError, UsageError
 from ....recording.entries import DEAD_LETTERS, DISK_ALARMS
-from ...clients import KEY_HEADER, Backlog, Outgoing
+from ...clients import Backlog, Outgoing
 from ...traits import Traits
+from ..connection import Command, Connection, Refused, pairs
 from ..group_lag import GroupLag
-from ..link import Command, Link, Refused, pairs
 from ..stream_receiver import BODY, StreamReceiver
 from .base import Kind, Spec
 
@@ -45,27 +45,24 @@ class Stream(Kind):
     def encode(self, outgoing: Outgoing, run: str) -> Command:
         if BODY in outgoing.message.headers:
             raise UsageError(f"on a stream, {BODY!r} is the field of the body, and so cannot be a header")
-        fields = {BODY: outgoing.message.body, **outgoing.headers(run)}
-        if outgoing.message.key is not None:
-            fields[KEY_HEADER] = outgoing.message.key
+        fields = {BODY: outgoing.message.body, **outgoing.headers(run, with_key=True)}
         return [part if isinstance(part, bytes) else str(part) for pair in fields.items() for part in pair]
 
-    def exists(self, link: Link) -> bool:
-        return bool(link.call("TYPE", self.spec.name) == b"stream")
+    def exists(self, conn: Connection) -> bool:
+        return bool(conn.call("TYPE", self.spec.name) == b"stream")
 
-    def groups(self, link: Link) -> list[str]:
-        return [pairs(group)["name"].decode(errors="replace") for group in link.call("XINFO", "GROUPS", self.spec.name)]
+    def groups(self, conn: Connection) -> list[str]:
+        return [pairs(group)["name"].decode(errors="replace") for group in conn.call("XINFO", "GROUPS", self.spec.name)]
 
-    def create(self, link: Link) -> None:
-        """The group, at the stream's end."""
-        link.call("XGROUP", "CREATE", self.spec.name, self.spec.group, "$", "MKSTREAM")
-        self._skip_to_end(link)
+    def create(self, conn: Connection) -> None:
+        """Creates the group, at the stream's end."""
+        conn.call("XGROUP", "CREATE", self.spec.name, self.spec.group, "$", "MKSTREAM")
+        self._skip_to_end(conn)
 
-    def read(self, link: Link, exact: bool) -> Backlog:
+    def read(self, conn: Connection, exact: bool) -> Backlog:
         name = self.spec.name
-        kind, info, groups = link.all(
-            [("TYPE", name), ("XINFO", "STREAM", name), ("XINFO", "GROUPS", name)], refusals=True
-        )
+        commands = [("TYPE", name), ("XINFO", "STREAM", name), ("XINFO", "GROUPS", name)]
+        kind, info, groups = conn.all(commands, refusals=True)
         stream = None if isinstance(info, Refused) else pairs(info)
         found = [] if isinstance(groups, Refused) else [pairs(group) for group in groups]
         group = next((group for group in found if group["name"] == self.spec.group.encode()), None)
@@ -74,7 +71,7 @@ class Stream(Kind):
         if stream and group:
             if replaced:
                 self._lag.forget()
-            backlog = self._lag.read(link, stream, group)
+            backlog = self._lag.read(conn, stream, group)
             self._seen = True
             return self._with_arrivals(replace(backlog, loss_cause=REMOVED) if replaced else backlog, added)
         if not self._seen or not (stream or kind == b"none"):
@@ -85,32 +82,32 @@ class Stream(Kind):
         backlog = Backlog(total=length, ready=length, in_flight=0, lost=self._lag.lost, finished=0, loss_cause=REMOVED)
         return self._with_arrivals(backlog, added)
 
-    def purge(self, link: Link) -> None:
+    def purge(self, conn: Connection) -> None:
         name, group = self.spec.name, self.spec.group
-        self._skip_to_end(link)
-        while pending := link.call("XPENDING", name, group, "-", "+", 5000):
-            link.call("XACK", name, group, *(entry[0] for entry in pending))
-        if self.spec.owned and len(self.groups(link)) == 1:
-            link.call("XTRIM", name, "MAXLEN", 0)
+        self._skip_to_end(conn)
+        while pending := conn.call("XPENDING", name, group, "-", "+", 5000):
+            conn.call("XACK", name, group, *(entry[0] for entry in pending))
+        if self.spec.owned and len(self.groups(conn)) == 1:
+            conn.call("XTRIM", name, "MAXLEN", 0)
 
-    def remove(self, link: Link) -> None:
+    def remove(self, conn: Connection) -> None:
         if self.spec.owned:
-            link.call("UNLINK", self.spec.name)
-        elif self.exists(link):
-            link.call("XGROUP", "DESTROY", self.spec.name, self.spec.group)
+            conn.call("UNLINK", self.spec.name)
+        elif self.exists(conn):
+            conn.call("XGROUP", "DESTROY", self.spec.name, self.spec.group)
 
     def receiver(self, url: str, prefetch: int) -> StreamReceiver:
         return StreamReceiver(url, self.spec.name, self.spec.group, prefetch, owned=self.spec.owned)
 
     def _with_arrivals(self, backlog: Backlog, added: int) -> Backlog:
-        """A stream's count of its entries goes when the stream does."""
+        """Adds the arrivals so far. They are unknown once the stream has been removed, since its count goes too."""
         if self._arrived is not None and self._added is not None:
             self._arrived = None if backlog.loss_cause == REMOVED else self._arrived + added - self._added
         self._added = added
         return replace(backlog, arrived=self._arrived, takes_counted=True)
 
-    def _skip_to_end(self, link: Link) -> None:
-        """Without ENTRIESREAD, Redis would not know the lag until the group has caught up once."""
-        stream = pairs(link.call("XINFO", "STREAM", self.spec.name))
+    def _skip_to_end(self, conn: Connection) -> None:
+        """Moves the group to the stream's end. Without ENTRIESREAD, Redis would not know its lag."""
+        stream = pairs(conn.call("XINFO", "STREAM", self.spec.name))
         end = (stream["last-generated-id"], "ENTRIESREAD", stream["entries-added"])
-        link.call("XGROUP", "SETID", self.spec.name, self.spec.group, *end)
+        conn.call("XGROUP", "SETID", self.spec.name, self.spec.group, *end)

@@ -1,6 +1,9 @@
 """Readers of the outcomes that each job framework reports in Redis."""
 
-from ...celery_events import CeleryReader, TaskTally
+from functools import partial
+
+from ...celery_events.reader import CeleryReader
+from ...celery_events.tally import TaskTally
 from ...clients import JobReader
 from ..kinds import BullMQ, Sidekiq, Spec
 from .bullmq import BullMQReader
@@ -11,9 +14,8 @@ from .sidekiq import SidekiqReader
 def reader_of(url: str, spec: Spec, run: str, *, private_broker: bool) -> JobReader | None:
     if spec.kind == "celery":
         tally = TaskTally(run, spec.name, ours=spec.owned, dead_letters=False)
-        return CeleryReader(
-            lambda: RedisTransport(url, spec.prefix or ""), spec.name, tally, private_broker=private_broker
-        )
+        connect = partial(RedisTransport, url, spec.prefix or "")
+        return CeleryReader(connect, spec.name, tally, private_broker=private_broker)
     if spec.kind == "bullmq":
         return BullMQReader(url, BullMQ(spec))
     return SidekiqReader(url, Sidekiq(spec)) if spec.kind == "sidekiq" else None

@@ -6,10 +6,10 @@ from contextlib import suppress
 import msgspec
 
 from ....errors import BrokerError
-from ...clients import JobCounts
+from ...clients import JobCounts, JobReader
 from ...job_errors import JobErrors
+from ..connection import Connection
 from ..kinds import BullMQ
-from ..link import Link
 
 TIMEOUT = 1.0
 PAGE, MOST_PAGES = 2000, 50
@@ -61,22 +61,19 @@ class EventTally:
         return handed_back
 
 
-class BullMQReader:
+class BullMQReader(JobReader):
     def __init__(self, url: str, kind: BullMQ) -> None:
-        self._link = Link(url, TIMEOUT)
+        self._conn = Connection(url, TIMEOUT)
         self._kind = kind
         self._tally = EventTally()
         self._handed_back: list[str] = []
         self._retried = self._kept = 0
         self._position: bytes | None = None  # None for good once an event may have been missed
         with suppress(BrokerError):
-            earlier = kind.read(self._link, exact=False)
+            earlier = kind.read(self._conn, exact=False)
             self._earlier_jobs = bool(earlier.total or earlier.delayed)
             self._passed, _, self._fewest_failed, self._first_id, self._position, _, _ = self._page(b"$")
             self._last_id = self._first_id
-
-    def consumers_attached(self) -> None:
-        pass
 
     def read(self, *, final: bool = False) -> JobCounts | None:
         try:
@@ -98,11 +95,11 @@ class BullMQReader:
         )
 
     def close(self) -> None:
-        self._link.close()
+        self._conn.close()
 
     def _page(self, after: bytes) -> tuple[int, int, int, int, bytes, int, bytes]:
         keys = [self._kind.argument + ending for ending in ("events", "failed", "id")]
-        return tuple(self._link.call("EVAL", _READ, len(keys), *keys, after, PAGE))
+        return tuple(self._conn.call("EVAL", _READ, len(keys), *keys, after, PAGE))
 
     def _read_page(self) -> bool:
         """Returns whether there is no more to read."""
@@ -123,7 +120,7 @@ class BullMQReader:
         if not self._handed_back:
             return
         keys = [self._kind.argument + id for id in self._handed_back]
-        for timestamp, reason in self._link.all([("HMGET", key, "timestamp", "failedReason") for key in keys]):
+        for timestamp, reason in self._conn.all([("HMGET", key, "timestamp", "failedReason") for key in keys]):
             self._retried += timestamp is None or reason is not None
             self._tally.errors.add((reason or b"").decode(errors="replace"))
         self._handed_back = []

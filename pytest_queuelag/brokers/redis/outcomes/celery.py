@@ -9,9 +9,9 @@ from typing import Any
 import msgspec
 
 from ....errors import BrokerError
-from ...celery_events import CONTROL_EXCHANGE, EVENT_EXCHANGE, Received
+from ...celery_events.reader import CONTROL_EXCHANGE, EVENT_EXCHANGE, Received
+from ..connection import Connection, literal
 from ..kinds.celery import envelope
-from ..link import Link, literal
 from ..subscription import Subscription
 
 TIMEOUT = 2.0
@@ -29,8 +29,8 @@ class RedisTransport:
     def __init__(self, url: str, prefix: str) -> None:
         self.reply_queue = f"queuelag-celery-{secrets.token_hex(8)}"
         self._replies = prefix + self.reply_queue
-        self._link = Link(url, TIMEOUT)
-        self._channels = f"{prefix}/{self._link.database}."
+        self._conn = Connection(url, TIMEOUT)
+        self._channels = f"{prefix}/{self._conn.database}."
         self._events = Subscription(url, TIMEOUT, [f"{literal(self._channels + EVENT_EXCHANGE)}/*"])
         self._asked = False
 
@@ -39,12 +39,12 @@ class RedisTransport:
 
     def broadcast(self, command: bytes) -> int:
         message = envelope(command, {}, secrets.token_hex(16), exchange=CONTROL_EXCHANGE)
-        listening = int(self._link.call("PUBLISH", self._channels + CONTROL_EXCHANGE, message))
+        listening = int(self._conn.call("PUBLISH", self._channels + CONTROL_EXCHANGE, message))
         self._asked |= listening > 0
         return listening
 
     def receive(self, *, replies: bool) -> Sequence[Received]:
-        answers = (self._link.call("RPOP", self._replies, 1000) or []) if replies else []
+        answers = (self._conn.call("RPOP", self._replies, 1000) or []) if replies else []
         events = [text for _, text in self._events.arrived(MOST_MESSAGES)]
         return [*map(_opened, answers), *map(_opened, events)]
 
@@ -52,8 +52,8 @@ class RedisTransport:
         self._events.close()
         if self._asked:
             with suppress(BrokerError):
-                self._link.call("UNLINK", self._replies)
-        self._link.close()
+                self._conn.call("UNLINK", self._replies)
+        self._conn.close()
 
 
 def _opened(text: bytes) -> Received:

@@ -8,12 +8,12 @@ from contextlib import suppress
 import msgspec
 
 from ....errors import BrokerError
-from ...clients import JobCounts
+from ...clients import JobCounts, JobReader
 from ...job_errors import JobErrors
+from ..connection import Connection
 from ..kinds import Sidekiq
 from ..kinds.base import decoded
 from ..kinds.sidekiq import OVERDUE, SILENCE, processes
-from ..link import Link
 from ..server_stats import INFO, ServerStats
 
 TIMEOUT = 1.0
@@ -25,9 +25,9 @@ class _FailedJob(msgspec.Struct):
     error_message: str = ""
 
 
-class SidekiqReader:
+class SidekiqReader(JobReader):
     def __init__(self, url: str, kind: Sidekiq) -> None:
-        self._link = Link(url, TIMEOUT)
+        self._conn = Connection(url, TIMEOUT)
         self._name = kind.spec.name
         self._errors = JobErrors()
         self._workers: set[bytes] = set()  # the processes of this queue that were seen alive
@@ -35,15 +35,12 @@ class SidekiqReader:
         self._discarded = 0
         self._missed = True
         with suppress(BrokerError):
-            earlier = kind.read(self._link, exact=False)
+            earlier = kind.read(self._conn, exact=False)
             # A process that runs already may have counted jobs that it has yet to report.
             self._earlier_jobs = any((earlier.total, earlier.consumers, earlier.retries, earlier.scheduled))
             self._earlier_jobs |= not kind.spec.owned
             self._first, self._first_stats = self._counters()
             self._latest, self._missed = self._first, False
-
-    def consumers_attached(self) -> None:
-        pass
 
     def read(self, *, final: bool = False) -> JobCounts | None:
         """The run's last reading of the backlog has waited for a heartbeat of each process that is left."""
@@ -70,14 +67,14 @@ class SidekiqReader:
         return JobCounts(max(0, attempts - failures), failures, self._discarded, shared, self._errors.reasons)
 
     def close(self) -> None:
-        self._link.close()
+        self._conn.close()
 
     def _counters(self) -> tuple[tuple[int, int], ServerStats]:
-        (processed, failed), info = self._link.all([("MGET", "stat:processed", "stat:failed"), INFO])
+        (processed, failed), info = self._conn.all([("MGET", "stat:processed", "stat:failed"), INFO])
         return (int(processed or 0), int(failed or 0)), ServerStats(info)
 
     def _follow_processes(self, longest_silence: float) -> None:
-        for name, process in processes(self._link).items():
+        for name, process in processes(self._conn).items():
             if process.silent >= longest_silence:
                 self._missed |= name in self._workers
                 continue
@@ -86,7 +83,7 @@ class SidekiqReader:
                 self._workers.add(name)
 
     def _read_errors(self) -> None:
-        for newest in self._link.all([("ZRANGE", key, -5, -1) for key in ("retry", "dead")]):
+        for newest in self._conn.all([("ZRANGE", key, -5, -1) for key in ("retry", "dead")]):
             for job in (decoded(text, _FailedJob) for text in newest):
                 if job and job.queue == self._name and job.error_class:
                     self._errors.add(f"{job.error_class}: {job.error_message}")

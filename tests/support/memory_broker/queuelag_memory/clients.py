@@ -4,7 +4,17 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from pytest_queuelag.broker_api import Alarm, Backlog, Batching, BatchPublisher, Blocked, BrokerError, Delivery, Health
+from pytest_queuelag.broker_api import (
+    Alarm,
+    Backlog,
+    Batching,
+    BatchPublisher,
+    Blocked,
+    BrokerError,
+    Delivery,
+    Health,
+    HealthProbe,
+)
 
 from .connection import Connection
 
@@ -130,7 +140,7 @@ class MemoryProbe:
         self._connection.close()
 
 
-class MemoryHealthProbe:
+class MemoryHealthProbe(HealthProbe):
     def __init__(self, url):
         self._connection = Connection(url)
 

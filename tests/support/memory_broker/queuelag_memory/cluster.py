@@ -11,7 +11,6 @@ from .topology import MemoryTopology
 
 
 class MemoryCluster(Cluster):
-    broker = "memory"
     title = "Memory"
     kinds = {"": Traits("ready + unacknowledged", lacks=(DISK_ALARMS,), prefetches=False)}  # noqa: RUF012
     fault_kinds = ("memory_alarm", "killed", "stopped", "frozen", "rolling_restart")

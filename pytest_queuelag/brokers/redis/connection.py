@@ -37,7 +37,7 @@ def checked_url(url: str) -> str:
     return url
 
 
-class Link:
+class Connection:
     def __init__(self, url: str, timeout: float = 10.0) -> None:
         pool: Any = redis.ConnectionPool.from_url(
             url,
@@ -53,7 +53,7 @@ class Link:
         return self.all([command])[0]
 
     def all(self, commands: Sequence[Command], *, refusals: bool = False) -> list[Any]:
-        """In one write, which the server takes in one go. With `refusals`, an error is a reply like any other."""
+        """Sends the commands in one write, and returns their replies. With `refusals`, an error is a reply too."""
         if not commands:
             return []
         try:
@@ -80,7 +80,7 @@ class Link:
             return self._connection.read_response()
 
     def introduce(self) -> None:
-        """So that a consumer of the harness is not taken for one of the user's."""
+        """Names the connection, so that a consumer of the harness is not taken for one of the user's."""
         with suppress(BrokerError):
             self.call("CLIENT", "SETNAME", OURS)
 
@@ -92,7 +92,7 @@ class Link:
             yield from found
 
     def clients(self) -> list[dict[str, str]] | None:
-        """Those of this database. None where the server does not let them be listed."""
+        """The clients of this database. None where the server does not let them be listed."""
         (listing,) = self.all([("CLIENT", "LIST")], refusals=True)
         if isinstance(listing, Refused):
             return None
@@ -121,7 +121,7 @@ class Link:
 
 
 def fields_of(info: bytes) -> dict[str, str]:
-    """From a reply to INFO."""
+    """The fields of a reply to INFO."""
     return dict(line.partition(":")[::2] for line in info.decode(errors="replace").splitlines())
 
 

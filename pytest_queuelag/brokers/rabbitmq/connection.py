@@ -13,7 +13,7 @@ from ..urls import masked
 from .address import connection_parameters
 
 
-class Link:
+class Connection:
     """One connection with one channel. Opening begins here and goes on while it is pumped."""
 
     def __init__(self, url: str, purpose: str, heartbeat: int = 0) -> None:
@@ -26,7 +26,7 @@ class Link:
         parameters = connection_parameters(url)
         parameters.heartbeat = heartbeat
         parameters.client_properties = {"connection_name": f"queuelag {purpose}"}
-        self.connection = pika.SelectConnection(
+        self.pika = pika.SelectConnection(
             parameters,
             on_open_callback=lambda connection: connection.channel(on_open_callback=self._opened),
             on_open_error_callback=self._ended,
@@ -45,8 +45,8 @@ class Link:
         self._loop.process_timeouts()
 
     def write(self, frames: bytes) -> None:
-        """pika has no public way to send frames that are already encoded."""
-        self.connection._output_marshaled_frames([frames])
+        """Sends frames that are already encoded, for which pika has no public method."""
+        self.pika._output_marshaled_frames([frames])
 
     def call(self, method: str, timeout: float, **arguments: Any) -> Any:
         """Call a method of the channel, and return the broker's reply."""
@@ -59,18 +59,18 @@ class Link:
 
     def close(self, grace: float = 1.0) -> None:
         """A blocked or frozen peer never answers a close, so after `grace` seconds the socket is dropped."""
-        if grace and self.connection.is_open:
-            self.connection.close()
+        if grace and self.pika.is_open:
+            self.pika.close()
             self._pump_while_alive(grace)
-        if not self.connection.is_closed:
+        if not self.pika.is_closed:
             # pika has no public way to drop a connection.
-            self.connection._terminate_stream(pika.exceptions.ConnectionClosedByClient(200, "dropped"))
+            self.pika._terminate_stream(pika.exceptions.ConnectionClosedByClient(200, "dropped"))
             self._pump_while_alive(1.0)
         self._loop.close()
 
     def _pump_while_alive(self, seconds: float) -> None:
         deadline = time.monotonic() + seconds
-        while not self.connection.is_closed and time.monotonic() < deadline:
+        while not self.pika.is_closed and time.monotonic() < deadline:
             self.pump(0.01)
 
     def _pump_until(self, done: Callable[[], bool], deadline: float) -> None:
@@ -98,7 +98,7 @@ def _cause(error: BaseException) -> str:
 
 
 class FailoverConnection:
-    """Keeps a link to some node. One that closes or falls silent is replaced by one to the next node."""
+    """Keeps a connection to some node. One that closes or falls silent is replaced by one to the next node."""
 
     HEARTBEAT = 2  # the broker is then never silent for more than 2 s
     SILENCE = 4.0
@@ -108,7 +108,7 @@ class FailoverConnection:
         self,
         urls: Sequence[str],
         purpose: str,
-        on_open: Callable[[Link], None],
+        on_open: Callable[[Connection], None],
         on_lost: Callable[[str], None],
     ) -> None:
         self.problem = ""
@@ -116,29 +116,29 @@ class FailoverConnection:
         self._purpose = purpose
         self._on_open = on_open
         self._on_lost = on_lost
-        self._link: Link | None = None
+        self._conn: Connection | None = None
         self._announced = False
         self._received = 0
         self._heard = 0.0
 
     def pump(self, timeout: float) -> None:
-        if self._link is None:
+        if self._conn is None:
             if (pause := self._heard + self.PAUSE - time.monotonic()) > 0:
                 time.sleep(min(max(timeout, 0), pause))
                 return
-            self._link = Link(self._urls[0], self._purpose, self.HEARTBEAT)
+            self._conn = Connection(self._urls[0], self._purpose, self.HEARTBEAT)
             self._received, self._heard = 0, time.monotonic()
-        link = self._link
-        link.pump(timeout)
-        if link.connection.bytes_received != self._received:
-            self._received, self._heard = link.connection.bytes_received, time.monotonic()
-        if link.error:
-            self.move_on(link.error)
+        conn = self._conn
+        conn.pump(timeout)
+        if conn.pika.bytes_received != self._received:
+            self._received, self._heard = conn.pika.bytes_received, time.monotonic()
+        if conn.error:
+            self.move_on(conn.error)
         elif time.monotonic() - self._heard > self.SILENCE:
             self.move_on(f"{masked(self._urls[0])} was silent for {self.SILENCE:g} s")
-        elif link.open and not self._announced:
+        elif conn.open and not self._announced:
             self._announced = True
-            self._on_open(link)
+            self._on_open(conn)
 
     def move_on(self, reason: str) -> None:
         self.close(grace=0)
@@ -150,6 +150,6 @@ class FailoverConnection:
             self._on_lost(reason)
 
     def close(self, grace: float = 1.0) -> None:
-        if self._link:
-            self._link.close(grace)
-            self._link = None
+        if self._conn:
+            self._conn.close(grace)
+            self._conn = None
