@@ -1,5 +1,7 @@
 """A broker that the user's own fixture has started, handed over with `cluster_at`."""
 
+import secrets
+
 import pytest
 
 from pytest_queuelag import BrokerError, UsageError, Workers, checks, cluster_at, preload
@@ -42,7 +44,8 @@ def test_its_nodes_get_no_faults(their_url, allow_faults, reason):
 
 
 def test_a_failure_to_connect_shows_no_password(their_url):
-    wrong = their_url.replace("@", "hunter2@")
+    password = secrets.token_hex(8)
+    wrong = their_url.replace("@", f"{password}@")
     with pytest.raises(BrokerError, match=r"cannot use Memory at .*wrong password") as failure, cluster_at(wrong):
         pass
-    assert "hunter2" not in str(failure.getrepr(funcargs=True))
+    assert password not in str(failure.getrepr(funcargs=True))
