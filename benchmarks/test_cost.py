@@ -22,7 +22,7 @@ MANY_MESSAGES = """
 import os, sys
 from benchmarks.measuring import quiet_queuelag
 from pytest_queuelag import Workers, checks, steady
-from pytest_queuelag.harness.standalone import cluster_at
+from pytest_queuelag.run.existing_queue import cluster_at
 
 count = int(sys.argv[1])
 with cluster_at(os.environ["QUEUELAG_URL"]) as cluster:

@@ -3,6 +3,7 @@ from .analysis.arithmetic import Plan as Plan
 from .analysis.arithmetic import plan as plan
 from .analysis.capacity.result import Capacity as Capacity
 from .analysis.capacity.scaling import Scaling as Scaling
+from .analysis.checks.custom import check as check
 from .analysis.diagnosis.finding import Finding as Finding
 from .analysis.verdict import Check as Check
 from .analysis.verdict import Verdict as Verdict

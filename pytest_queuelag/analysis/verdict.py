@@ -8,7 +8,7 @@ from .. import arguments
 from ..errors import UsageError
 from ..recording.entries import ALARMS, DISK_ALARMS, OVERFLOW, Budget, PhaseSpan, Setup
 from .evidence.known import Level
-from .evidence.needs import LAG, Need
+from .evidence.needs import EVERYTHING_ON_LAG, Need
 from .measures.curves import Curves
 from .windows import Window, require_known, whole_run
 
@@ -43,7 +43,7 @@ class Check:
     name: str
     judge: Callable[[Curves], Verdict]
     _: KW_ONLY
-    needs: Need = LAG | Need.EVERY_READING  # in order to pass
+    needs: Need = EVERYTHING_ON_LAG  # in order to pass
     needs_to_fail: Need = Need.LOAD
     question: str = ""  # what an inconclusive verdict cannot tell
     window: Callable[[Curves], Window] = lambda curves: whole_run(curves.history)  # where the evidence is needed

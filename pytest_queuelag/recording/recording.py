@@ -18,6 +18,7 @@ from ..analysis.measures.drain import drain_time
 from ..analysis.measures.durations import Durations, durations
 from ..analysis.measures.flow import AlarmSpan, Blockage, alarm_spans, blockages
 from ..analysis.measures.time_lag import time_lag, time_lag_by_partition
+from ..analysis.measures.witnessed import reading_interval
 from ..analysis.verdict import Check, Verdict, as_checks, worst_first
 from ..analysis.verdict_list import Verdicts
 from ..analysis.windows import Stretch, faults, name_of, named, under_load
@@ -36,7 +37,7 @@ def aligned(rows: Sequence[Sequence[str]]) -> str:
 
 
 class Recording:
-    """Immutable. Times are in seconds, rates per second, and None is unknown.
+    """All that a run recorded, which never changes. Times are in seconds, rates per second, and None is unknown.
 
     With several queues, checks and findings cover each on its own, and measures are asked of one: `run[queue]`.
     """
@@ -63,7 +64,7 @@ class Recording:
         return loaded
 
     def save(self, path: str | os.PathLike[str], verdicts: Iterable[Verdict] | None = None) -> None:
-        """With these verdicts, by default its own."""
+        """Writes the recording to a file with these verdicts, by default those that `expect` has given."""
         self._note_read()
         judgements = [
             Judgement(status=v.status, message=v.message, check=v.check, budgets=v.budgets, evidence=v.evidence)
@@ -120,7 +121,7 @@ class Recording:
             *((verdict.status.upper(), verdict.message) for verdict in worst_first(verdicts)),
             *(("why", f"{f.code}{f' ({f.queue})' if several else ''}: {f.message}") for f in findings),
             *(
-                ("load", f"{c.setup.queue}: " * several + summary(c))
+                ("load", f"{c.setup.queue}: {summary(c)}" if several else summary(c))
                 for c in self._all_curves
                 if c.evidence.arrivals_known or not several
             ),
@@ -134,7 +135,7 @@ class Recording:
 
     @property
     def verdicts(self) -> Verdicts:
-        """Those that `expect` has given, also before it was saved."""
+        """The verdicts that `expect` has given, including those that were saved with the run."""
         return Verdicts(self._verdicts)
 
     @property
@@ -147,7 +148,7 @@ class Recording:
 
     @property
     def faults(self) -> dict[str, FaultSpan]:
-        """By the names that `during=` and `after=` take."""
+        """The run's faults, by the names that `during=` and `after=` take."""
         self._note_read()
         return faults(self._histories[0])
 
@@ -198,7 +199,7 @@ class Recording:
 
     @property
     def time_lag_by_partition(self) -> dict[int, Durations]:
-        """Always inferred from the broker's progress."""
+        """Each partition's time lag, which is always inferred from the broker's progress."""
         return time_lag_by_partition(self._curves)
 
     @property
@@ -211,9 +212,10 @@ class Recording:
 
     @property
     def end_to_end(self) -> Durations:
-        """From a message's due time until the witness found its result in the output queue."""
+        """From a message's due time until the witness had its result."""
         self._note_read()
-        return Durations(part for history in self._histories for part in durations(history, "end_to_end").parts)
+        parts = [part for history in self._histories for part in durations(history, "end_to_end").parts]
+        return Durations(parts, max(reading_interval(curves, share=1.0) for curves in self._all_curves))
 
     def drain_time(self, after: Stretch | None = None) -> float | None:
         """From the end of a phase or a fault, by default of the load. None if the backlog was not seen to drain."""
@@ -228,7 +230,7 @@ class Recording:
         )
 
     def _keep(self, judged: "Recording", verdicts: list[Verdict]) -> str:
-        """Gives the place of the report that will show them."""
+        """Keeps verdicts with the run, and gives the place of the report that will show them."""
         self._verdicts += [verdict for verdict in verdicts if verdict not in self._verdicts]
         return self._on_judged(judged, verdicts) if self._on_judged else ""
 

@@ -3,11 +3,15 @@
 import math
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from ..analysis.verdict import Check
 from ..recording.entries import Sample, Sent
+from .queue_recorder import QueueRecorder
 
 PATIENCE = 30.0  # by default we give up once the backlog has not fallen for this long,
 LONGEST = 300.0  # and after this long in any case
+WITNESS_PATIENCE = 5.0  # a consumer may acknowledge first and do its work afterwards
 
 
 class DrainDeadline:
@@ -47,3 +51,36 @@ class DrainDeadline:
         if self._empty_since is None:
             self._empty_since = sample.at
         return sample.at - self._empty_since >= self._staleness
+
+
+class WitnessDeadline:
+    """Once its queue is empty, a witness gets time for the results that are still to come."""
+
+    def __init__(self, recorder: QueueRecorder) -> None:
+        self._recorder = recorder
+        self._missing, self._since = -1, 0.0  # the messages that it has not seen, and since when that has been so
+
+    def over(self, now: float) -> bool:
+        witness, journal, sample = self._recorder.witness, self._recorder.journal, outstanding(self._recorder)
+        if witness is None or (sample and sample.unfinished):
+            return True
+        if (missing := journal.unwitnessed()) != self._missing:
+            self._missing, self._since = missing, now
+        # The backlog by the witness is known only at a sample, so one must follow its last result.
+        sampled = sample is not None and sample.at >= self._since + journal.interval
+        return (not missing and sampled) or now - self._since >= WITNESS_PATIENCE + witness.pause
+
+
+def outstanding(recorder: QueueRecorder) -> Sample | None:
+    """The latest sample, corrected by what the broker does not show.
+
+    That is what our workers have in hand, or that a consumer which never commits has had every message witnessed.
+    """
+    journal, queue = recorder.journal, recorder.queue
+    sample, sent = journal.sample, journal.sent
+    if sample is None or sample.total is None:
+        return sample
+    never_commits = queue.group and sent and sample.total >= sent.confirmed
+    if recorder.witness and never_commits and not journal.unwitnessed():
+        return replace(sample, total=0)
+    return sample if queue.traits.shows_taken else replace(sample, total=sample.total + journal.workers.at_work)

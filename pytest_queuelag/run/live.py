@@ -25,9 +25,11 @@ from ..recording.entries import Sample, Sent
 from ..recording.feed import Feed
 from ..recording.history import History, spool
 from ..recording.recording import Recording
-from .drain import LONGEST, DrainDeadline
+from .drain import LONGEST, DrainDeadline, WitnessDeadline, outstanding
 from .early_stop import EarlyStop
+from .journal import Journal
 from .plan import Plan
+from .queue_consumers import QueueConsumers
 from .queue_recorder import QueueRecorder
 from .sampler import Sampler
 from .witness import FunctionWitness, OutputWitness, start_witness
@@ -83,7 +85,7 @@ class LiveRun:
     @property
     def unread(self) -> bool | None:
         """Whether the test has neither judged nor read this run. None unless the run went on to its end."""
-        return False if self._read else True if self._complete else None
+        return not self._read if self._read or self._complete else None
 
     @property
     def ended(self) -> bool:
@@ -172,7 +174,7 @@ class LiveRun:
         try:
             if error is None:
                 self._faults.require_all_used()
-                self._run_out()
+                self._wait_for_load_and_drain()
                 complete = True
         finally:
             self._running = False
@@ -184,53 +186,62 @@ class LiveRun:
     def _now(self) -> float:
         return self._recorders[0].journal.now
 
+    @property
+    def _handles(self) -> dict[QueueRecorder, ConsumerHandle]:
+        return {r: r.consumers.handle for r in self._recorders if r.consumers.handle}
+
     def _start(self) -> None:
-        plan, run, recorders = self._plan, secrets.token_hex(4), self._recorders
+        plan, run, parts, recorders = self._plan, secrets.token_hex(4), self._parts, self._recorders
         self._stem = self._observer.next_stem()
-        for index in range(len(plan.queues)):
-            on_sample = self._on_sample if index == 0 else lambda: None
-            recorders.append(QueueRecorder(plan, index, run, self._stem, self._parts, on_sample))
+        journals = [Journal(plan.schedule, n, plan.interval, q.queue.cluster.redact) for n, q in enumerate(plan.queues)]
+        # Workers and the generator take a while to start, and do so while the queues are first read.
+        consumers = [QueueConsumers(plan, n, run, self._stem, journal, parts) for n, journal in enumerate(journals)]
         self._generator = Generator(plan.job(run), self._on_progress, plan.target.cluster.redact, self._launch)
-        self._parts.callback(self._generator.stop)
-        readers = [
-            self._monitor(cluster) for cluster in dict.fromkeys(recorder.queue.cluster for recorder in recorders)
-        ]
-        for recorder in recorders:
-            recorder.prepare()
+        parts.callback(self._generator.stop)
+        recorders += [QueueRecorder(plan, n, run, journal, consumers[n], parts) for n, journal in enumerate(journals)]
+        recorders[0].sampler.on_sample = self._on_sample
+        health_readers = [self._read_health(cluster) for cluster in dict.fromkeys(r.queue.cluster for r in recorders)]
         self._start_witnesses(run)
         if self._metrics:
             from ..prometheus.exporter import serve  # few runs need its library
 
-            self._parts.enter_context(serve(self._metrics, recorders))
+            parts.enter_context(serve(self._metrics, recorders))
         self._generator.prepare()
-        for step in (QueueRecorder.launch, QueueRecorder.await_consumers):
-            for recorder in recorders:
-                step(recorder)
-        for witness in self._witnesses:
-            witness.start()
-        for read in (*readers, *(recorder.first_sample for recorder in recorders), self._on_sample):
-            read()
+        for queue_consumers in consumers:
+            queue_consumers.launch()
+        for recorder in recorders:
+            recorder.sampler.await_consumers()
+        for start in (*(witness.start for witness in self._witnesses), *health_readers):
+            start()
+        for recorder in recorders:  # any other consumer than our workers is at work already, and the clock must start
+            filled = bool(plan.schedule.preloaded or recorder.setup.initial_backlog)
+            recorder.sampler.sample(exact=filled and recorder.plan.has_workers)
         origin = time.monotonic()
         for recorder in recorders:
-            recorder.start(origin)
+            recorder.journal.origin = origin
+            if recorder.consumers.handle:
+                recorder.consumers.handle.release()
+            recorder.sampler.thread.start()
         self._generator.start(origin)
         on_disk = spool(self._stem.with_suffix(".jsonl.gz"), recorders)
         self._monitors.append(Sampler(SPOOL_INTERVAL, on_disk.write, lambda _: None))
-        self._parts.callback(self._monitors[-1].stop)
+        parts.callback(self._monitors[-1].stop)
         for monitor in self._monitors:
             monitor.start()
 
     def _start_witnesses(self, run: str) -> None:
         """Queues that were given the same witness share it, since an output queue can be consumed only once."""
-        for plan, first in zip(self._plan.queues, self._recorders, strict=True):
-            if plan.witness is None or first.witness:
-                continue
-            sharing = [w for w, p in zip(self._recorders, self._plan.queues, strict=True) if p.witness == plan.witness]
-            self._witnesses.append(start_witness(plan.witness, run, [w.journal for w in sharing], self._parts))
-            for recorder in sharing:
-                recorder.witness = self._witnesses[-1]
+        for first in self._recorders:
+            if first.plan.witness is not None and not first.witness:
+                sharing = [recorder for recorder in self._recorders if recorder.plan.witness == first.plan.witness]
+                self._witnesses.append(
+                    start_witness(first.plan.witness, run, [r.journal for r in sharing], self._parts)
+                )
+                for recorder in sharing:
+                    recorder.witness = self._witnesses[-1]
 
-    def _monitor(self, cluster: Cluster) -> Callable[[], None]:
+    def _read_health(self, cluster: Cluster) -> Callable[[], None]:
+        """Sets up the reading of a cluster's alarms, and gives the function that takes one reading."""
         monitor = cluster.monitor()
         self._parts.callback(monitor.close)
         journals = [recorder.journal for recorder in self._recorders if recorder.queue.cluster is cluster]
@@ -246,7 +257,7 @@ class LiveRun:
         self._parts.callback(self._monitors[-1].stop)
         return read
 
-    def _run_out(self) -> None:
+    def _wait_for_load_and_drain(self) -> None:
         plan = self._plan
         early_stop = EarlyStop(plan, self._recorders) if plan.stop_early else None
         failure = None
@@ -267,18 +278,19 @@ class LiveRun:
         in_transit = IN_TRANSIT if len(plan.queues) > 1 or out_of_sight else 0
         if plan.producer != "harness":
             in_transit = PRODUCER_DELAY
-        drains = {w: DrainDeadline(end, drain, plan.checks, w.queue.staleness + in_transit) for w in self._recorders}
+        drains = {r: DrainDeadline(end, drain, plan.checks, r.queue.staleness + in_transit) for r in self._recorders}
 
-        def over() -> bool:
+        def drained() -> bool:
             now, finished = self._now, self._generator.finished
             if self._broken or not (finished or now >= end + CONFIRM_GRACE):
                 return bool(self._broken)
-            # All at one moment: a queue that was empty may be filled again by the stage before it.
-            return all([drain.over(now, w.outstanding, w.journal.sent, finished) for w, drain in drains.items()])  # noqa: C419
+            # Each is asked every time: a queue that was empty may be filled again by the stage before it.
+            answers = [drain.over(now, outstanding(r), r.journal.sent, finished) for r, drain in drains.items()]
+            return all(answers)
 
-        self._wait_until(over)
-        deadline = self._now + LONGEST
-        self._wait_until(lambda: all([w.witness_is_done() for w in self._recorders]) or self._now >= deadline)  # noqa: C419
+        self._wait_until(drained)
+        latest, witnesses = self._now + LONGEST, [WitnessDeadline(recorder) for recorder in self._recorders]
+        self._wait_until(lambda: False not in [witness.over(self._now) for witness in witnesses] or self._now >= latest)
 
     def _stop(self, complete: bool) -> None:
         recorders = self._recorders
@@ -287,7 +299,7 @@ class LiveRun:
             if not complete:
                 self._tell_all(EventKind.INTERRUPTED)
             for recorder in recorders:
-                recorder.stop_sampling()
+                recorder.sampler.thread.stop()
             end = self._now
             self._generator.stop()
             for monitor in self._monitors:
@@ -295,10 +307,14 @@ class LiveRun:
             for recorder in recorders:
                 for fault in (*recorder.queue.cluster.faults.faults, *self._faults.faults):
                     recorder.journal.fault(fault, end)
-                recorder.stop_consumers(complete)
-            busy = any(recorder.holds_up_witnesses for recorder in recorders)
+                if complete:
+                    recorder.count_acknowledgements()
+                if recorder.consumers.handle:
+                    recorder.consumers.handle.stop()
+            later_stages = [recorder.journal.sample for recorder in recorders if recorder.plan.route is None]
+            busy = any(sample is None or sample.total != 0 for sample in later_stages)
             histories = [recorder.close(end, complete, busy) for recorder in recorders]
-        for consumers in filter(None, (recorder.consumers for recorder in recorders)):
+        for consumers in self._handles.values():
             for path, reason in consumers.unsaved_logs().items():
                 self._observer.not_saved(path, reason)
         self._record(histories, complete)
@@ -333,7 +349,7 @@ class LiveRun:
                 witness.poll()
 
     def _notice_deaths(self) -> None:
-        handles = {recorder: recorder.consumers for recorder in self._recorders if recorder.consumers}
+        handles = self._handles
         parts: list[tuple[str, Generator | ConsumerHandle]] = [(EventKind.GENERATOR_DIED, self._generator)]
         for kind, part in (*parts, *((EventKind.WORKERS_DIED, consumers) for consumers in handles.values())):
             if kind not in self._broken and (failure := part.failure()):
@@ -362,11 +378,7 @@ class LiveRun:
 
     def _consumers(self, method: str, queue: Queue | None) -> tuple[QueueRecorder, ConsumerHandle]:
         self._require_running(method)
-        found = [
-            (recorder, recorder.consumers)
-            for recorder in self._recorders
-            if recorder.consumers and queue in (None, recorder.queue)
-        ]
+        found = [pair for pair in self._handles.items() if queue in (None, pair[0].queue)]
         if not found:
             raise UsageError(f"{method}() needs consumers=; Workers(0, ...) starts with none")
         if len(found) > 1:
@@ -376,7 +388,7 @@ class LiveRun:
 
 def _scale(recorder: QueueRecorder, consumers: ConsumerHandle, count: int) -> None:
     consumers.scale(count)
-    recorder.await_consumers()
+    recorder.sampler.await_consumers()
 
 
 def _some(consumers: ConsumerHandle, count: int | None) -> int:

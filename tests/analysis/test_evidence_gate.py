@@ -4,7 +4,7 @@ from functools import cache
 
 import pytest
 
-from pytest_queuelag import Check, Verdict, checks
+from pytest_queuelag import check, checks
 from pytest_queuelag.recording.entries import Event, Health, Ledger, Sample, Sent, Timings, Worked
 from tests.support.histories import (
     changed,
@@ -76,7 +76,7 @@ TABLE = {
     "throttled": ("? P P ? P P P P", lambda _: (checks.throttled(20), watched(fluid(LOAD), flow=1))),
     "throughput_at_least": ("? P ? P P P P ?", lambda _: (checks.throughput_at_least(200), CALM)),
     "time_lag_below": ("? P ? P P P P ?", lambda _: (checks.time_lag_below(1), TIMED)),
-    "a user's own": ("? ? ? P P P P ?", lambda _: (Check("mine", lambda _: Verdict("pass", "fine")), CALM)),
+    "a user's own": ("? ? ? P P P P ?", lambda _: (check(lambda run: (True, "fine"))(), CALM)),
 }
 
 
@@ -89,7 +89,7 @@ def case(tmp_path_factory):
 @pytest.mark.parametrize("flaw", ["none", *FLAWS])
 @pytest.mark.parametrize("name", [*checks.__all__, "a user's own"])
 def test_status(case, name, flaw):
-    check, run = case(name)
+    made, run = case(name)
     expected = dict(zip(["none", *FLAWS], ["P", *TABLE[name][0].split()], strict=True))[flaw]
-    result = verdict(run if flaw == "none" else FLAWS[flaw](run), check)
+    result = verdict(run if flaw == "none" else FLAWS[flaw](run), made)
     assert result.status == {"P": "pass", "?": "inconclusive"}[expected], result.message

@@ -21,6 +21,8 @@ def certain_failure(so_far: Curves, checks: Sequence[Check], planned: Sequence[P
     """`so_far` has the phases up to now, and `planned` those of the whole load."""
     for check in checks:
         with suppress(UsageError):  # it names a phase that has not begun
+            if check.name not in (*FOR_GOOD, "lag_bounded") and not check.budgets(so_far):
+                continue
             verdict = judge_all(check, [so_far])
             if verdict.status == "fail" and _is_final(so_far, check, verdict, planned):
                 return verdict

@@ -75,6 +75,12 @@ def at_its_limit(curves: Curves, window: Window) -> Flaw | None:
     return _weak(f"the queue reached its length limit of {limit:,}, and what it refused then cannot be seen")
 
 
+def only_depth(curves: Curves, _: Window) -> Flaw | None:
+    if curves.evidence.progress_level > Level.DEPTH:
+        return None
+    return _weak("only the queue's depth is known, and not what consumers took; give the run witness=")
+
+
 def may_have_been_purged(curves: Curves, window: Window) -> Flaw | None:
     """Where only the queue's length is known, messages must have left the way that consumers take them."""
     if curves.evidence.progress_level > Level.DEPTH:

@@ -21,15 +21,17 @@ class Need(Flag):
     CONSUMPTION = auto()  # consumers took the messages that left the queue
     DROP_TIMES = auto()  # and it is known when they did, and when the rest were dropped
     ARRIVAL_COUNT = auto()  # something other than the user's producer counts the messages
+    COUNTERS = auto()  # more than the queue's depth shows what consumers took
     OUTCOMES = auto()  # failures would have been seen
     ACCOUNTS = auto()  # every confirmed message is accounted for
     IDS = auto()  # it is known which messages were processed
-    DELIVERIES = auto()  # and in which order
+    DELIVERIES = auto()  # each delivery was seen, and so their order
     DEAD_LETTERS = auto()  # the dead letters were read
     WORKERS_PACE = auto()  # simulated workers were as fast as the test asked for
 
 
 LAG = Need.LOAD | Need.BACKLOG | Need.PROGRESS | Need.ARRIVALS | Need.DELIVERABLE | Need.CONSUMPTION
+EVERYTHING_ON_LAG = LAG | Need.EVERY_READING  # for a check of which nothing more is known
 
 FLAWS: dict[Need, tuple[Callable[[Curves, Window], Flaw | None], ...]] = {
     Need.LOAD: (load.broken_load,),
@@ -57,6 +59,7 @@ FLAWS: dict[Need, tuple[Callable[[Curves, Window], Flaw | None], ...]] = {
     ),
     Need.DROP_TIMES: (consumption.untimed_drops,),
     Need.ARRIVAL_COUNT: (load.arrivals_uncounted,),
+    Need.COUNTERS: (consumption.only_depth,),
     Need.OUTCOMES: (outcomes.failures_unseen,),
     Need.ACCOUNTS: (outcomes.unaccounted, load.mostly_refused),
     Need.IDS: (outcomes.ids_unseen,),

@@ -17,7 +17,7 @@ def failures_unseen(curves: Curves, window: Window) -> Flaw | None:
         why = "the outcomes that the job framework reported do not add up to the jobs that left this queue"
     else:
         why = "nothing shows which messages the consumers failed on"
-    return _weak(f'{why}; {GIVE_A_WITNESS}, or judge the producer alone with of="publishes"')
+    return _weak(f'{why}; {GIVE_A_WITNESS}. error_rate_below(of="publishes") judges the producer alone')
 
 
 def unaccounted(curves: Curves, _: Window) -> Flaw | None:
@@ -33,7 +33,11 @@ def ids_unseen(curves: Curves, _: Window) -> Flaw | None:
 
 
 def deliveries_unseen(curves: Curves, _: Window) -> Flaw | None:
-    return None if curves.evidence.workers else _weak("only Workers show in which order messages were processed")
+    return (
+        None
+        if curves.evidence.workers
+        else _weak("only Workers show each delivery, and in which order messages were processed")
+    )
 
 
 def dead_letters_unread(curves: Curves, _: Window) -> Flaw | None:
