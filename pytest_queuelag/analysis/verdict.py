@@ -25,7 +25,7 @@ class Verdict:
     evidence: str = field(default="", repr=False)  # what it rests on: outcomes, counters, depth, or nothing of these
 
     def __bool__(self) -> bool:
-        """So that `assert verdict` cannot pass on a failure."""
+        """True only for a pass, so that `assert verdict` cannot pass on a failure."""
         return self.status == "pass"
 
 

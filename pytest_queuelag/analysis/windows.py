@@ -50,7 +50,7 @@ class Window:
 
 
 def name_of(argument: str, stretch: Stretch | None) -> str | None:
-    """A phase or a fault may be given by name or as itself."""
+    """The name of a phase or a fault, which may be given by name or as itself."""
     if stretch is None or isinstance(stretch, str):
         return stretch
     if not isinstance(kind := getattr(stretch, "kind", None), str):
@@ -60,13 +60,13 @@ def name_of(argument: str, stretch: Stretch | None) -> str | None:
 
 
 def require_known(argument: str, name: str, phases: Sequence[PhaseSpan]) -> None:
-    """Before a run, all that is known of its faults is what they can be called."""
+    """Refuses a name that no phase has and no fault can get. It works before the run, when no fault is known."""
     if re.split(r"#|-\d+$", name)[0] not in FAULT_KINDS:
         arguments.choice(argument, name, [*(phase.name for phase in phases), *FAULT_KINDS])
 
 
 def faults(history: History) -> dict[str, FaultSpan]:
-    """By name: their kind, numbered if there are several."""
+    """A run's faults by name. The name is their kind, numbered if there are several of it."""
     spans = sorted(history.all(FaultSpan), key=lambda span: span.start)
     found = {}
     for span in spans:
@@ -93,6 +93,6 @@ def whole_run(history: History) -> Window:
 
 
 def under_load(history: History) -> Window:
-    """Up to the last phase that sends anything. Where that is a preload at the start, all there is to see."""
+    """The run up to the end of the last phase that sends anything; the whole run if that is a first preload."""
     end = max((phase.end for phase in history.setup.phases if phase.messages), default=0.0)
     return Window(0.0, end) if end else whole_run(history)

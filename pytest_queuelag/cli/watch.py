@@ -20,7 +20,8 @@ from ..errors import EXIT_CODES, UsageError
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
-    from ..watch.monitor import Monitor, QueueStatus
+    from ..watch.monitor import Monitor
+    from ..watch.window import QueueStatus
 
 WINDOW = 900.0
 LINES_EVERY = 5.0

@@ -7,7 +7,7 @@ from .entries import Entry, Setup
 
 
 class Feed(Protocol):
-    """It may be read from any thread."""
+    """One queue's set-up and entries so far. Any thread may read it."""
 
     @property
     def setup(self) -> Setup: ...

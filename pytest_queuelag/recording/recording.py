@@ -212,13 +212,13 @@ class Recording:
 
     @property
     def end_to_end(self) -> Durations:
-        """From a message's due time until the witness had its result."""
+        """The times from each message's due time until the witness had its result."""
         self._note_read()
         parts = [part for history in self._histories for part in durations(history, "end_to_end").parts]
         return Durations(parts, max(reading_interval(curves, share=1.0) for curves in self._all_curves))
 
     def drain_time(self, after: Stretch | None = None) -> float | None:
-        """From the end of a phase or a fault, by default of the load. None if the backlog was not seen to drain."""
+        """Seconds from the end of a phase, a fault or the load until the backlog was back down. None if not seen."""
         name = name_of("after", after)
         return drain_time(self._curves, None if name is None else named(self.history, "after", name))
 

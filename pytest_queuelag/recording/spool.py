@@ -14,7 +14,7 @@ from .feed import Feed
 
 
 class Spool:
-    """Each line is a queue's index and an entry. Each write is a gzip member of its own."""
+    """Appends a run's new entries to its file. A line is a queue's index and an entry, and a write a gzip member."""
 
     def __init__(self, path: Path, signature: object, feeds: Sequence[Feed]) -> None:
         self._path = path
@@ -24,7 +24,7 @@ class Spool:
         self._failed = False
 
     def write(self) -> None:
-        """After a failure it writes no more. The run goes on, and saving it at the end will say what is wrong."""
+        """Appends what is new. After a failure it writes no more, and saving the run at its end says what is wrong."""
         lines: list[object] = []
         if first := not self._written:
             lines = [self._signature, *enumerate(feed.setup for feed in self._feeds)]
@@ -51,7 +51,7 @@ def salvage(lines: Iterable[bytes]) -> list[list[Entry]]:
 
 
 def _ending(entries: Sequence[Entry]) -> list[Entry]:
-    """Only the running totals were written, and so the fate of no single message is known."""
+    """The last entries of an unfinished run. Only running totals were written, so no message's fate is known."""
     latest = {type(entry): entry for entry in entries}
     sent, worked = latest.get(Sent), latest.get(Worked)
     sent = sent if isinstance(sent, Sent) else Sent(at=0, due=0, sent=0, confirmed=0)

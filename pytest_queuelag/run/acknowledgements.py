@@ -11,7 +11,7 @@ from ..waiting import wait_for
 
 
 class Acknowledgements:
-    """Made before the consumers start. A broker that keeps no such count gives None throughout."""
+    """The broker's count since this was made, before the consumers started. None if it keeps no such count."""
 
     def __init__(self, queue: Queue) -> None:
         self._queue = queue
@@ -35,7 +35,7 @@ class Acknowledgements:
         return replace(tally, finished=tally.finished + left - left_then)
 
     def _count(self, left: int) -> Tally | None:
-        """The broker's counts trail, so they get time to reach the number of messages that have left the queue."""
+        """The count so far. The broker's figures trail, so it waits for them to reach the number that have `left`."""
         before, tally = self._before, None
         if before is None:
             return None

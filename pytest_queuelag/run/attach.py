@@ -18,7 +18,7 @@ Reader = Callable[[], Backlog | Sample | None]
 
 
 def await_attached(queue: Queue, consumers: ConsumerHandle, read: Reader, *, workers: bool) -> None:
-    """`read` gives the latest reading of the queue, and `workers` is whether the consumers are the harness's own."""
+    """Waits for the consumers. `read` gives the queue's latest reading, and `workers` is whether they are ours."""
     membership = consumers.membership
     counted = None if membership else _counted_by_broker(queue, consumers, read, workers)
 

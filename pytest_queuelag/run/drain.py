@@ -28,7 +28,7 @@ class DrainDeadline:
             self._earliest = self._latest = load_end + drain
 
     def over(self, now: float, sample: Sample | None, sent: Sent | None, finished: bool) -> bool:
-        """`finished` is whether the generator has had an answer to its last message."""
+        """Whether to stop watching. `finished` is whether the generator has had an answer to its last message."""
         if finished and self._finished_at is None:
             self._finished_at = now
         if sample is None:
@@ -44,7 +44,7 @@ class DrainDeadline:
         return sample.at >= deadline or now >= deadline + 5
 
     def _empty(self, sample: Sample) -> bool:
-        """Empty for longer than a reading can be stale, and only since the last confirm."""
+        """Whether the queue has been empty, since the last confirm, for longer than a reading can be stale."""
         if sample.unfinished != 0 or self._finished_at is None or sample.at < self._finished_at:
             self._empty_since = None
             return False

@@ -146,7 +146,7 @@ class Journal:
         counted_dead: int = 0,
         **balance: Any,
     ) -> History:
-        """`balance` holds the fields of the Ledger that come from the broker."""
+        """Ends the journal, and gives the queue's history. `balance` has the Ledger's fields that the broker gives."""
         with self._lock:
             ledger = self._ledger.close(
                 end, setup, dead_letters_seen=dead_letters_seen, witnessed=witnessed, counted_dead=counted_dead

@@ -90,7 +90,7 @@ class MessageLedger:
             self._state[id] |= DEAD
 
     def witnessed(self, id: int, at: float) -> None:
-        """One message has come out at the other end."""
+        """Notes that the witness has seen one message's result."""
         if 0 <= id < len(self._state):
             if self._state[id] & WITNESSED:
                 self._witnessed_again += 1
@@ -100,7 +100,7 @@ class MessageLedger:
             self._state[id] |= WITNESSED
 
     def witnessed_all(self, ids: Ids, at: float) -> None:
-        """All that have been processed so far, each as often as it was."""
+        """Notes a function witness's answer: each id that has been processed so far, as often as it was."""
         known = ids[(ids >= 0) & (ids < len(self._state))]
         distinct = np.unique(known)
         new = distinct[self._state[distinct] & WITNESSED == 0]

@@ -40,10 +40,10 @@ CONFIRM_GRACE = 5.0  # how long after the load its last confirms may take, howev
 
 
 class Observer(Protocol):
-    """Whoever started the run, and shows or keeps what comes of it."""
+    """The front that started a run. It shows the run's progress, and keeps its results."""
 
     def next_stem(self) -> Path:
-        """What the files of a new run are named after."""
+        """The path, without a suffix, after which the files of a new run are named."""
 
     def progress(self, duration: float, sample: Sample, sent: Sent | None) -> None: ...
     def not_saved(self, path: Path, reason: str) -> None: ...
@@ -341,7 +341,7 @@ class LiveRun:
             self._observer.progress(self._plan.schedule.duration, sample, journal.sent)
 
     def _wait_until(self, done: Callable[[], bool]) -> None:
-        """Every `done` given here comes true by a time on the clock."""
+        """Waits, while polling witnesses and noticing deaths. Each `done` has a deadline of its own."""
         while not done():
             time.sleep(0.01)
             self._notice_deaths()

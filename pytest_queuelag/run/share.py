@@ -68,7 +68,7 @@ class Share:
         )
 
     def _adopt_refused_strays(self, progress: Progress) -> set[int]:
-        """A message that reaches no queue is refused. It counts for the first queue, or it would count for none."""
+        """Gives the first queue the refused messages that reach no queue, which would otherwise count for none."""
         self._strays.update(id for id, kind in progress.kinds if kind.stray)
         adopted = self._strays.intersection(progress.rejected)
         self._strays.difference_update(*(getattr(progress, name) for name in OUTCOMES))

@@ -28,7 +28,7 @@ class Tap:
         return False
 
     def await_attached(self) -> None:
-        """Otherwise the first messages would seem to come late. One that never attaches will not catch up either."""
+        """Waits briefly for the reader to attach, so that the first messages do not seem to come late."""
         with suppress(BrokerError):
             wait_for("the tap to attach", lambda: self.attached, timeout=CATCH_UP_TIMEOUT, interval=0.01)
 

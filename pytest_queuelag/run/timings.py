@@ -26,7 +26,7 @@ class TimingBook:
         self._pending: defaultdict[tuple[TimingKind, bool], list[tuple[Ids, Ids]]] = defaultdict(list)
 
     def priorities(self, messages: int) -> tuple[int, ...]:
-        """Of the first `messages`. No priority counts as 0."""
+        """The priorities that the first `messages` had. A message without one counts as 0."""
         labels = list(self._labels)
         used = np.unique(self._label_of[:messages]) if len(labels) > 1 else ()
         return tuple(sorted({labels[label][1] or 0 for label in used}))

@@ -58,6 +58,11 @@ def test_each_side_can_be_judged_alone():
         checks.error_rate_below("1%", of="publish")
 
 
+def test_publishes_are_judged_where_arrivals_are_known_for_no_queue():
+    refusing = changed(fluid(("load", 500, 20), limit=100), Setup, arrivals_known=False)
+    assert "publishes were not confirmed" in verdict(refusing, checks.error_rate_below("1%")).message
+
+
 def test_a_window_counts_what_was_due_in_it_and_never_answered():
     run = fluid(("first", 200, 10), ("second", 200, 10), blocked=(15, 99), watch=1)
     first, second = run.judge(*(checks.error_rate_below("1%", of="publishes", during=p) for p in ("first", "second")))

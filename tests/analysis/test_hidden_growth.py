@@ -52,6 +52,19 @@ def test_acknowledgements_in_batches_are_progress():
     assert statuses(not_in_hand, PROGRESS) == ["fail"]
 
 
+@pytest.mark.parametrize(("apart", "throughput"), [(0.6, "pass"), (1.2, "pass"), (2.5, "inconclusive")])
+def test_so_are_the_batches_of_two_consumers(apart, throughput):
+    run = finishing(lambda at: sum(50 * np.clip((at + 0.01 - late) // 5 * 5, 0, 30) for late in (0, apart)), 30)
+    assert statuses(run, BOUNDED, PROGRESS, checks.throughput_at_least(99)) == ["pass", "pass", throughput]
+    assert not verdict(run, checks.throughput_at_least(102))
+
+
+def test_slow_messages_add_to_the_simulated_work():
+    run = changed(fluid(("load", 100, 10)), Setup, consumers=ConsumerSetup(count=4, observed=True, work=0.01))
+    run = edited(run, Worked, lambda report: {"busy": report.processed * 0.05})
+    assert statuses(plus(run, timings("handling", {0.01: 250, 0.09: 250}, due=7)), BOUNDED) == ["fail"]
+
+
 def test_a_batch_that_never_fills_is_not_a_hang():
     assert statuses(finishing(lambda at: min(2000, 100 * at) // 150 * 150), BOUNDED) == ["pass"]
 

@@ -181,7 +181,7 @@ def test_the_command(tmp_path, monkeypatch):
     assert run("then.json empty.json").exit_code == run("empty.json now.json").exit_code == 3
     baseline_file.save("it", Path("renamed.json"), {"u": entry(overload())})
     renamed = run("then.json renamed.json")
-    assert (renamed.exit_code, "New: u. Only in the baseline: t" in renamed.stdout) == (1, True)
+    assert (renamed.exit_code, "New: u. Only in the baseline: t" in " ".join(renamed.stdout.split())) == (1, True)
     with pytest.raises(UsageError, match="not one of each"):
         run("then.json now.jsonl.gz")
     with pytest.raises(UsageError, match="less than 100%"):

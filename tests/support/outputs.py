@@ -31,7 +31,7 @@ class Replayed(LiveRun):
     def _start(self):
         self._stem = self._observer.next_stem()
 
-    def _run_out(self):
+    def _wait_for_load_and_drain(self):
         pass
 
     def _stop(self, complete):

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from pytest_queuelag.cli import main
 from pytest_queuelag.recording.entries import Limits, Sample, Setup, Tally
-from pytest_queuelag.watch.monitor import MOST_READINGS, QueueWindow
+from pytest_queuelag.watch.window import MOST_READINGS, QueueWindow
 
 SETUP = Setup(broker="rabbitmq", queue="orders", phases=(), arrivals_known=False, sample_interval=1)
 

@@ -73,7 +73,7 @@ def no_alarms(*, during: Stretch | None = None) -> Check:
 
 
 def publishers_blocked(within: Duration | None = None, *, during: Stretch | None = None) -> Check:
-    """Each alarm blocks publishers, `within` this long. Without alarms: each fault; without faults: anything."""
+    """Each alarm blocks publishers `within` this long. If there is no alarm, each fault does, or else anything."""
     budget = None if within is None else arguments.seconds("within", within)
     question = "whether publishers were blocked"
 

@@ -98,7 +98,7 @@ def dead_lettered(count: int | None = None, *, reason: str | None = None) -> Che
 
 
 def _by_message(name: str, question: str, judge: Callable[[Curves], Verdict], needs: Need) -> Check:
-    """One message that is seen to be lost, repeated or out of order fails such a check, whatever else went wrong."""
+    """Makes a check that one lost, repeated or late message fails, whatever else went wrong with the run."""
     return Check(name, judge, needs=needs, needs_to_fail=Need.NOTHING, question=question)
 
 

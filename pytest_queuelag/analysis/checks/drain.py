@@ -31,7 +31,7 @@ def recovers_within(budget: Duration, *, after: Stretch | None = None) -> Check:
 def _drain_check(
     check: str, verb: str, budget: Duration, after: Stretch | None, default: Callable[[Curves], Sequence[Window | None]]
 ) -> Check:
-    """`default` gives the stretches to drain after, where None is the load."""
+    """Makes a check on drain time. `default` gives the stretches to drain after, where None is the load."""
     seconds, name = arguments.seconds("budget", budget), name_of("after", after)
     question = f"whether the backlog {verb}s within {say.span(seconds)}"
 
@@ -105,7 +105,7 @@ def _watched(curves: Curves, drain: Drain, budget: float) -> Window:
 
 
 def _overdue(curves: Curves, drain: Drain, budget: float) -> bool:
-    """A reading shows the budget missed, or the first low one came late with none missing before it."""
+    """Whether a reading shows the budget missed, or the first low one came late with none missing before it."""
     if drain.above >= budget:
         return True
     return drain.back is not None and drain.back - drain.above <= 3 * curves.setup.sample_interval

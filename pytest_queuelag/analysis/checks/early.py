@@ -18,7 +18,7 @@ GROWTH_LASTS = {True: 20.0, False: 120.0}
 
 
 def certain_failure(so_far: Curves, checks: Sequence[Check], planned: Sequence[PhaseSpan]) -> Verdict | None:
-    """`so_far` has the phases up to now, and `planned` those of the whole load."""
+    """The first failure that is final. `so_far` has the phases up to now, and `planned` those of the whole load."""
     for check in checks:
         with suppress(UsageError):  # it names a phase that has not begun
             if check.name not in (*FOR_GOOD, "lag_bounded") and not check.budgets(so_far):
@@ -54,7 +54,7 @@ def _spent(so_far: Curves, budget: Budget, planned: int | None) -> bool:
 
 
 def _will_keep_growing(so_far: Curves, planned: Sequence[PhaseSpan]) -> bool:
-    """The same consumers have fallen behind for long, and no lighter load is to come."""
+    """Whether the same consumers have fallen behind for long, and no lighter load is to come."""
     now = so_far.history.end
     lately = Window(0, now).later_half
     finish = so_far.finish_rate(lately)

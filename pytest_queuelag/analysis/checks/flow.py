@@ -137,6 +137,6 @@ def _limit_in_messages(curves: Curves) -> int | None:
 
 
 def _overshoot(curves: Curves) -> int:
-    """A quorum queue refuses only once it is over its limit, and still takes what is on its way or handed back."""
+    """How far a queue may exceed its limit: it refuses only once over it, and still takes what is on its way."""
     on_its_way = curves.column(Sent, "most_in_flight").max(initial=0)
     return int(1 + on_its_way + np.nan_to_num(curves.sampled("in_flight")).max(initial=0))

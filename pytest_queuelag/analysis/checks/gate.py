@@ -33,7 +33,7 @@ def judge_all(check: Check, queues: Sequence[Curves]) -> Verdict:
         verdicts.append(verdict)
     # Whatever the check, a run in which the user's consumer crashed must not pass.
     for curves in queues:
-        for event in curves.events(EventKind.CONSUMER_EXITED)[:1]:
+        if event := curves.first_event(EventKind.CONSUMER_EXITED):
             how, _, log = event.detail.partition("\n")
             verdicts.insert(0, failed(curves, how, f"at {say.span(event.at)}, before the run was over", log))
     return replace(worst_of(verdicts), check=check.name, budgets=tuple(budgets))
@@ -50,7 +50,7 @@ def _gated(check: Check, curves: Curves) -> Verdict:
         return failed(curves, f"the broker let nothing in{window.during}", flaw.text)
     if flaw:
         return inconclusive(curves, check.asks, flaw.text)
-    for event in curves.events(EventKind.STOPPED_EARLY)[:1] if verdict else ():
+    if verdict and (event := curves.first_event(EventKind.STOPPED_EARLY)):
         why = f"the run was stopped at {say.span(event.at)}, when {event.detail} had failed"
         return Verdict("inconclusive", f"{check.name} held so far, but {why}")
     return verdict

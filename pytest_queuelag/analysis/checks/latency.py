@@ -103,7 +103,9 @@ def _judge(curves: Curves, window: Window, budget: Budget, known: Range, cause: 
         return inconclusive(curves, question, f"no message was timed{window.during}")
     if low - least.resolution > limit:
         figures = f"{say.span(low)}, {say.span(limit)} allowed"
-        return failed(curves, f"{label} is too high", figures, cause, note and f"{note}, and count with their age.")
+        return failed(
+            curves, f"{label} is too high", figures, cause, f"{note}, and count with their age." if note else ""
+        )
     if (most := known.most) is None or (high := most.percentile(p)) is None:
         return inconclusive(curves, question, known.reason)
     if high + most.resolution > limit and most is least:
@@ -114,4 +116,4 @@ def _judge(curves: Curves, window: Window, budget: Budget, known: Range, cause: 
     if not most.surely_within(limit, p):
         return inconclusive(curves, question, f"{most.open:,} {open_ones}, and might have taken any time at all")
     figure = say.span(high) if most is least else f"at most {say.span(high)}"
-    return passed(f"{label} is {figure}, {say.span(limit)} allowed{note and f'; {note}'}")
+    return passed(f"{label} is {figure}, {say.span(limit)} allowed" + (f"; {note}" if note else ""))

@@ -11,7 +11,7 @@ from ..evidence import old_counts
 from ..evidence.needs import Need
 from ..measures.curves import Curves
 from ..measures.standstill import longest_standstill, longest_unseen, stalled_partition, standstill_allowed
-from ..measures.timeline import gaps
+from ..measures.timeline import gaps, rate_of
 from ..verdict import Check, Verdict, failed, inconclusive, passed
 from ..windows import Stretch, Window, under_load, whole_run
 from .windowed import OWN_PACE, windowed
@@ -42,6 +42,11 @@ def throughput_at_least(rate: float, *, during: Stretch | None = None) -> Check:
         on_offer = curves.arrival_rate(window) + (backlog[0] if len(backlog) else 0) / window.duration
         if on_offer < enough:
             return inconclusive(curves, question, f"the load offered only {say.rate(on_offer)}")
+        if finish + _uncommitted(curves, window, finish) / window.duration >= enough:
+            apart = f"progress shows only every {say.span(curves.commit_interval)}"
+            return inconclusive(
+                curves, question, f"{say.rate(finish)} were seen, but {apart}; a longer load would tell"
+            )
         figures = f"{say.rate(finish)}, {say.rate(wanted)} needed"
         return failed(curves, f"throughput is too low{window.during}", figures, why(curves, window))
 
@@ -106,8 +111,16 @@ def _idle(window: Window) -> str:
     return f"nothing was finished for {say.span(window.duration)} from {say.span(window.start)} on"
 
 
+def _uncommitted(curves: Curves, window: Window, finish: float) -> float:
+    """The messages that may be done and not yet committed, where the window has too few commits to allow for them."""
+    _, backlog = curves.known(curves.backlog, window)
+    if not len(backlog) or finish != rate_of(curves.times, curves.finished, window):
+        return 0.0
+    return min(float(backlog[-1]), 2 * curves.commit_interval * finish)
+
+
 def _unread_edge(curves: Curves, window: Window) -> str | None:
-    """A rate is the difference of two counts, so it needs a reading near each end of its window."""
+    """Why no rate is known: it is the difference of two counts, and needs a reading near each end of its window."""
     times, _ = curves.known(curves.finished, Window(0, np.inf))
     for gap in [] if curves.evidence.workers else gaps(times, whole_run(curves.history), curves.history.end):
         for edge in (window.start, window.end):

@@ -6,6 +6,7 @@ from msgspec import structs
 
 from ...recording.entries import Budget
 from ...recording.history import History
+from ..evidence.known import Evidence
 from ..evidence.needs import Need
 from ..measures.curves import Curves
 from ..verdict import Check, Verdict, every_queue
@@ -51,5 +52,5 @@ def windowed(
 
 
 def published_to(curves: Curves) -> bool:
-    """Whether the load is published to this queue. A check on the publishers means nothing for a later stage."""
-    return curves.evidence.arrivals_known
+    """Whether the publishers are judged on this queue: not on a later stage, unless the run has only such queues."""
+    return curves.evidence.arrivals_known or not any(Evidence.planned(h.setup).arrivals_known for h in curves.run)

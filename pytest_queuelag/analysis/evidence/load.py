@@ -71,7 +71,8 @@ def vanished_load(curves: Curves, window: Window) -> Flaw | None:
     due = curves.gain(Sent, "due", window)
     if count <= max(1, MOST_UNKNOWN * due):
         return None
-    why = "".join(f" ({event.detail})" for event in curves.events(EventKind.UNKNOWN)[:1])
+    first = curves.first_event(EventKind.UNKNOWN)
+    why = f" ({first.detail})" if first else ""
     text = f"{round(count):,} of {round(due):,} publishes got no confirm{why}, and may not have arrived"
     return Flaw(FlawKind.LOAD_MISSING, text)
 
@@ -185,5 +186,5 @@ def _arrivals_shown(curves: Curves) -> tuple[Series, Series]:
 
 
 def _first_problems(curves: Curves) -> list[str]:
-    raised = [f"The producer raised {event.detail}" for event in curves.events(EventKind.PUBLISH_RAISED)[:1]]
-    return raised + [f"The first refusal: {event.detail}" for event in curves.events(EventKind.REFUSED)[:1]]
+    labels = {EventKind.PUBLISH_RAISED: "The producer raised", EventKind.REFUSED: "The first refusal:"}
+    return [f"{label} {event.detail}" for kind, label in labels.items() if (event := curves.first_event(kind))]

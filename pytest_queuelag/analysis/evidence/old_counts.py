@@ -3,6 +3,8 @@
 A reading then shows the backlog of some moment in the `count_age` before it, and nothing says which.
 """
 
+import numpy as np
+
 from ...recording.entries import Sent
 from .. import wording as say
 from ..measures.curves import Curves
@@ -20,7 +22,7 @@ def too_short(curves: Curves, window: Window) -> str | None:
 
 
 def hide_a_rise(curves: Curves, window: Window) -> str | None:
-    """The readings after the window may still be those of its end."""
+    """Whether the backlog may have risen unseen: the readings after the window may still be those of its end."""
     if not curves.count_age:
         return None
     if flaw := _ended_early(curves, window.end):
@@ -33,20 +35,20 @@ def hide_a_rise(curves: Curves, window: Window) -> str | None:
 
 
 def hide_a_peak(curves: Curves, window: Window, limit: int) -> str | None:
-    """The backlog is at most a reading, and all that has arrived since that may have been taken."""
+    """Whether the limit may have been reached unseen: the backlog can be a reading plus all that arrived since."""
     if not curves.count_age:
         return None
     if not curves.setup.arrivals_known:
         return f"{_old(curves)}, and the harness cannot tell what has arrived since"
     times, waiting = curves.known(curves.waiting, window)
     arrived = curves.total(Sent, "confirmed", times)
-    earlier = curves.total(Sent, "confirmed", times - curves.count_age) * (times >= curves.count_age)
+    earlier = np.where(times >= curves.count_age, curves.total(Sent, "confirmed", times - curves.count_age), 0)
     most = round((waiting + arrived - earlier).max(initial=0))
     return None if most < limit else f"{_old(curves)}, and with what arrived since, up to {most:,} may have waited"
 
 
 def hide_a_backlog(curves: Curves, drain: Drain, budget: float) -> str | None:
-    """A low reading soon after a phase may date from before it."""
+    """Whether a drain may be false: a low reading soon after a phase may date from before it."""
     if not curves.count_age:
         return None
     if budget < curves.count_age:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..windows import Window
-from .timeline import Series, Timeline, lowest_from_then_on
+from .timeline import Marks, Series, Timeline, lowest_from_then_on
 
 USUAL_COMMIT_INTERVAL = 5.0  # Kafka clients' default
 SMALLEST_BATCH = 5
@@ -46,11 +46,12 @@ def batch_interval(times: Series, finished: Series, in_hand: Series | None = Non
     large = steps >= max(SMALLEST_BATCH, 3 * steps[: np.flatnonzero(steps)[-1] + 1].mean())
     if in_hand is not None:
         large &= in_hand[good][:-1] >= steps / 2
-    moments = times[1:][large & ~np.roll(large, 1)]
+    moments = times[1:][large]
     if len(moments) < 2 or steps[large].sum() < IN_BATCHES * steps.sum():
         return 0.0
-    typical = float(np.median(np.diff(moments)))
-    return typical if np.diff(moments).max() <= 2.5 * typical else 0.0
+    pauses = np.diff(moments[_last_of_each_round(moments, _longer_pause(np.diff(moments)))])
+    typical = _longer_pause(pauses) if len(pauses) else 0.0
+    return typical if pauses.max(initial=0) <= 2.5 * typical else 0.0
 
 
 def rate_between_commits(times: Series, positions: Series, window: Window, interval: float) -> float | None:
@@ -60,13 +61,25 @@ def rate_between_commits(times: Series, positions: Series, window: Window, inter
     """
     steps = np.diff(positions, axis=0)
     # Readings of a count that stands still can jitter by a fraction of a batch.
-    moved = (steps > 0.1 * steps.max(axis=0, initial=0)) & ((times >= window.start) & (times <= window.end))[1:, None]
+    moved = steps > 0.1 * steps.max(axis=0, initial=0)
     rate, slack = 0.0, 1.5 * interval
     for number, column in enumerate(moved.T):
-        if len(commits := np.flatnonzero(column) + 1):
+        commits = np.flatnonzero(column) + 1
+        commits = commits[_last_of_each_round(times[commits], interval)]
+        if len(commits := commits[(times[commits] >= window.start) & (times[commits] <= window.end)]):
             first, last = commits[0], commits[-1]
             spanned = times[last] - times[first]
             if spanned < interval / 2 or times[first] - window.start > slack or window.end - times[last] > slack:
                 return None
             rate += float((positions[last, number] - positions[first, number]) / spanned)
     return rate or None
+
+
+def _last_of_each_round(moments: Series, interval: float) -> Marks:
+    """Which steps end a round, in which several consumers commit one soon after the other."""
+    return np.diff(moments, append=np.inf) > interval / 4
+
+
+def _longer_pause(pauses: Series) -> float:
+    """The upper quartile. Several consumers leave short and long pauses in turn, and one standstill must not count."""
+    return float(np.quantile(pauses, 0.75, method="lower"))

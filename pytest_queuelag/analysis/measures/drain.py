@@ -31,7 +31,7 @@ def drain_of(curves: Curves, after: Window | None) -> Drain:
     since = load_end if after is None else after.end
     level = 0.0 if after is None else _earlier_level(curves, after)
     # Once the load has stopped, the queue is not empty while some of that is still to appear in it.
-    to_come = curves.sampled("delayed") * (curves.times >= load_end)
+    to_come = np.where(curves.times >= load_end, curves.sampled("delayed"), 0)
     times, waiting = curves.known(curves.waiting + to_come, Window(since, np.inf))
     # Nothing counts until the phase's own messages are in: a sudden one is not in the first readings after it.
     phases = curves.setup.phases
@@ -63,7 +63,7 @@ def drain_of(curves: Curves, after: Window | None) -> Drain:
 
 
 def drain_time(curves: Curves, after: Window | None) -> float | None:
-    """The best estimate. Checks go by `Drain.back`, which is when the drain was seen and so never too early."""
+    """The best estimate of the drain time. Checks go by `Drain.back`, when it was seen, which is never too early."""
     drain = drain_of(curves, after)
     if drain.seconds is None or curves.evidence.workers or not drain.above:
         return drain.seconds
@@ -74,7 +74,7 @@ def drain_time(curves: Curves, after: Window | None) -> float | None:
 
 
 def _idle_before_last_commit(curves: Curves, seen: float) -> float:
-    """A consumer that commits half as much as the time before was at work for half of that interval."""
+    """How long the consumer was idle before its last commit: half an interval if it covered half as much as usual."""
     times, _, positions = curves.partition_offsets
     interval, near = curves.commit_interval, 1.5 * curves.setup.sample_interval
     moments, steps = times[1:], np.diff(positions.sum(axis=1))
@@ -92,7 +92,7 @@ def _idle_before_last_commit(curves: Curves, seen: float) -> float:
 
 
 def _earlier_level(curves: Curves, after: Window) -> float:
-    """Its low points count, because commits and batches lift the readings between them."""
+    """The backlog before a phase, by its low points: commits and batches lift the readings between those."""
     look_back = max(LOOK_BACK, 3 * curves.commit_interval)
     _, before = curves.known(curves.waiting, Window(after.start - look_back, after.start - 1e-6))
     if not after.start or not len(before):

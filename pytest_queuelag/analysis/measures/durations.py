@@ -74,7 +74,7 @@ class Range:
 
 
 def durations(history: History, kind: TimingKind, window: Window | None = None) -> Durations:
-    """Over the messages that were due in the window."""
+    """The durations of one kind, over the messages that were due in the window."""
     return Durations(part for part in history.all(Timings) if part.kind == kind and due_in(part, window))
 
 

@@ -82,12 +82,12 @@ def job_counts(curves: Curves, window: Window) -> tuple[float, float] | None:
     left = _rise(curves, curves.accepted - curves.depth - curves.sampled("delayed"), span)
     # Jobs that were still running when the window ended have left the queue, and have no outcome yet.
     too_few = succeeded + failed < 0.9 * left - 1
-    others_jobs = curves.history.all(Jobs)[-1].shared and succeeded > 1.1 * left + 5 and _alone(curves)
+    others_jobs = curves.history.all(Jobs)[-1].shared and succeeded > 1.1 * left + 5 and _others_matter(curves)
     return None if too_few or others_jobs else (succeeded, failed)
 
 
-def _alone(curves: Curves) -> bool:
-    """Otherwise counters that are shared between queues may hold the jobs of the run's other queues."""
+def _others_matter(curves: Curves) -> bool:
+    """Whether surplus jobs spoil shared counts. They do not if none failed, and the run has other queues."""
     return len(curves.run) < 2 or bool(curves.gain(Jobs, "failed", Window(0, np.inf)))
 
 

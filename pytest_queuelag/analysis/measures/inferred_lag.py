@@ -27,7 +27,7 @@ class Bound(Enum):
 
 
 def resolution(curves: Curves) -> float:
-    """Without a buffer, what has left the ready messages is taken, and their count is fresh."""
+    """How far off inferred time lag may be. A stale in-flight count matters only if consumers buffer messages."""
     setup = curves.setup
     return max(setup.sample_interval, setup.staleness if setup.prefetches else 0) + curves.broker_commit_interval
 
@@ -46,7 +46,7 @@ def oldest_age(curves: Curves) -> float | None:
 
 
 def inferred_timings(curves: Curves, bound: Bound = Bound.MOST) -> dict[int, list[Timings]]:
-    """By partition. A queue without partitions is number 0."""
+    """Each partition's inferred time lags. A queue without partitions is number 0."""
     found = {}
     for number, lane in enumerate(_lanes(curves)):
         times, arrived, taken = _bounded(curves, bound, *lane)
@@ -68,14 +68,14 @@ def inferred_timings(curves: Curves, bound: Bound = Bound.MOST) -> dict[int, lis
 
 
 def _lanes(curves: Curves, until_finished: bool = False) -> Iterator[tuple[Series, Series, Series]]:
-    """Times, with how many messages had arrived and how many had been taken, or else finished."""
+    """For each partition or queue: the times, the messages arrived, and those taken (or else finished)."""
     if curves.setup.partitions:
         times, ends, positions = curves.partition_offsets
         for number in range(ends.shape[1]):
             yield times, ends[:, number], np.maximum.accumulate(positions[:, number])
     else:
         good = ~np.isnan(curves.depth + curves.accepted)
-        in_hand = curves.sampled("in_flight") * (not until_finished)
+        in_hand = np.zeros(len(good)) if until_finished else curves.sampled("in_flight")
         if curves.setup.prefetches:  # the rest of them sit in a consumer's buffer, and are still waiting
             in_hand = np.minimum(in_hand, curves.sampled("consumers"))
         taken = (curves.accepted - curves.depth - curves.sampled("delayed") + np.nan_to_num(in_hand))[good]
@@ -110,7 +110,7 @@ def _first_of_ours(curves: Curves, arrived: Series) -> float:
 
 
 def _smoothed(curves: Curves, times: Series, arrived: Series, taken: Series) -> tuple[Series, Series]:
-    """Commits are steps, but the work between two of them was spread over that time."""
+    """The count of taken messages, with the step of each commit spread over the interval before it."""
     interval = curves.broker_commit_interval
     if not interval:
         return times, taken
@@ -143,9 +143,8 @@ def _due_time(curves: Curves, places: Series) -> Series:
 def _publish_delay(curves: Curves, arrival: Series) -> Series:
     if not curves.evidence.arrivals_known or len(curves.column(Sent, "at")) < 2:
         return np.zeros_like(arrival)
-    return np.clip(arrival - _due_time(curves, curves.settled(arrival)), 0, arrival) * (
-        np.interp(arrival, curves.times, curves.held_back) > 0
-    )
+    delay = np.clip(arrival - _due_time(curves, curves.settled(arrival)), 0, arrival)
+    return np.where(np.interp(arrival, curves.times, curves.held_back) > 0, delay, 0)
 
 
 def _timings(

@@ -57,6 +57,9 @@ def arrived_at_a_later_stage(timeline: Timeline) -> int | None:
     if ledger.tally and ledger.final_backlog is not None:
         dead = sum((ledger.dead_lettered or {}).values())
         return ledger.tally.finished + dead + ledger.final_backlog - (timeline.setup.initial_backlog or 0)
+    written = [sample.arrived for sample in timeline.samples if sample.takes_counted and sample.arrived is not None]
+    if written and written[-1] <= ledger.confirmed:  # a higher count may include writes to other keys
+        return written[-1]
     all_seen = timeline.evidence.witness_complete and ledger.unfinished <= (ledger.final_backlog or 0)
     return ledger.confirmed if all_seen else None
 

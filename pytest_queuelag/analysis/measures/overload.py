@@ -60,7 +60,8 @@ def stopped_for_good(curves: Curves, window: Window) -> Trend | None:
     if still.duration > allowed:
         return HiddenGrowth("growing", arrival, what)
     if still.duration > max(SHORTEST_HANG + curves.reporting_delay, 1.5 * usual_step(curves)):
-        return Trend("inconclusive", None, f"{what}; a drain= of {say.span(allowed + 1)} would tell")
+        advice = f"; a drain= of {say.span(allowed + 1)} would tell" if curves.setup.phases else ""
+        return Trend("inconclusive", None, what + advice)
     return None
 
 
@@ -109,7 +110,7 @@ def more_work_than_workers(curves: Curves, window: Window) -> Trend | None:
         return HiddenGrowth("growing", arrival - count / seconds, f"{what}; {math.floor(arrival * seconds) + 1} could")
     if load * (1 + 1.5 * error) > FULL:
         needed = window.duration * (2 * error * load / max(abs(FULL - load), 0.01)) ** 2
-        return _too_short(f"{what}, give or take {say.percent(2 * error)}", max(needed, 2 * window.duration))
+        return _too_short(curves, f"{what}, give or take {say.percent(2 * error)}", max(needed, 2 * window.duration))
     return None
 
 
@@ -136,7 +137,7 @@ def falling_behind_slowly(curves: Curves, window: Window) -> Trend | None:
     what = (
         f"the backlog rose from about {say.amount(means[0])} to {say.amount(means[2])}, too little to tell from noise"
     )
-    return _too_short(what, max(2 * window.duration, max(CLEAR_GROWTH, 3 * arrival) / growth))
+    return _too_short(curves, what, max(2 * window.duration, max(CLEAR_GROWTH, 3 * arrival) / growth))
 
 
 def kept_level_otherwise(curves: Curves, window: Window) -> Trend | None:
@@ -175,10 +176,15 @@ def _lasting_arrival_rate(curves: Curves, window: Window) -> tuple[float, float]
 
 
 def _time_for_a_message(curves: Curves, window: Window) -> tuple[float, float] | None:
-    """The mean, and its relative standard error. None for batches, which grow with the load."""
-    if (nominal := curves.setup.consumers.work) is not None:
-        return (nominal, 0.0) if nominal else None
-    part = window.later_half
+    """The mean time, and its relative standard error. Simulated work is known exactly, unless options add to it."""
+    nominal, measured = curves.setup.consumers.work, _measured_time(curves, window.later_half)
+    if nominal is None or (measured and measured[0] * (1 - 3 * measured[1]) > 1.02 * nominal):
+        return measured
+    return (nominal, 0.0) if nominal else None
+
+
+def _measured_time(curves: Curves, part: Window) -> tuple[float, float] | None:
+    """The same from the workers' reports. None for batches, which grow with the load."""
     processed, busy = curves.gain(Worked, "processed", part), curves.gain(Worked, "busy", part)
     parts = durations(curves.history, "handling", part).parts
     if not parts:
@@ -192,5 +198,6 @@ def _time_for_a_message(curves: Curves, window: Window) -> tuple[float, float] |
     return min(mean / FULL, busy / processed), spread / mean
 
 
-def _too_short(what: str, needed: float) -> Trend:
-    return Trend("inconclusive", None, f"{what}; a load of about {say.span(float(f'{needed:.2g}'))} would tell")
+def _too_short(curves: Curves, what: str, needed: float) -> Trend:
+    longer = "a load" if curves.setup.phases else "a window"
+    return Trend("inconclusive", None, f"{what}; {longer} of about {say.span(float(f'{needed:.2g}'))} would tell")

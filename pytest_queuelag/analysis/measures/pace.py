@@ -31,7 +31,7 @@ class Pace:
 
     @property
     def needed(self) -> int | None:
-        """How many would have time to spare. None if these have, or if they finish nothing."""
+        """How many consumers would keep up. None if these do, or if they finish nothing."""
         if not self.serving or not 0 < self.finish <= self.arrival:
             return None
         return math.floor(self.arrival / (self.finish / self.serving) * 1.005) + 1
@@ -56,7 +56,7 @@ def pace_in(curves: Curves, window: Window) -> Pace | None:
 
 
 def growing_part(curves: Curves, window: Window) -> Window:
-    """The later half, or less of it where the load only then passes what the consumers can do."""
+    """The part of a window that explains growth: its later half, or its last quarter if the overload began late."""
     half = window.later_half
     pace = pace_in(curves, half)
     return half if pace is None or pace.arrival > pace.finish else half.later_half

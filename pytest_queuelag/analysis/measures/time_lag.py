@@ -18,7 +18,7 @@ def is_exact(curves: Curves) -> bool:
 
 
 def time_lag(curves: Curves, window: Window | None = None) -> Durations:
-    """The upper end of what is known, with a resolution that reaches the lower end."""
+    """The time lag of a window's messages: the upper end of its range, with a resolution that reaches the lower."""
     known = time_lag_range(curves, window)
     if known.most is None or known.most is known.least:
         return known.least
@@ -59,7 +59,7 @@ def time_lag_range(curves: Curves, window: Window | None = None) -> Range:
 
 
 def end_to_end_range(curves: Curves, window: Window | None = None) -> Range:
-    """A function witness shows a result only when it is next called, so its figures can only be too high."""
+    """The range of end-to-end lag. A function witness shows a result only at its next call, and so too late."""
     seen = durations(curves.history, "end_to_end", window)
     late = reading_interval(curves, window.start if window else 0.0, share=1.0)
     if not late:
@@ -68,7 +68,7 @@ def end_to_end_range(curves: Curves, window: Window | None = None) -> Range:
 
 
 def method(curves: Curves) -> str:
-    """What an inferred figure rests on."""
+    """A sentence on how time lag was inferred; empty if it is exact."""
     if curves.never_committed or curves.acknowledged_early.any():
         return "Taken from when the witness saw each result, since the broker's progress does not match it."
     if is_exact(curves):
@@ -84,7 +84,7 @@ def method(curves: Curves) -> str:
 
 
 def may_be_too_low(curves: Curves) -> str | None:
-    """Why nothing limits how long messages may have waited."""
+    """Why the time lag may be far too low, with no upper bound; None if there is one."""
     if is_exact(curves):
         untimed = not curves.evidence.arrivals_known and curves.ledger.final_backlog != 0
         return "messages may still wait in this queue, whose age the harness does not know" if untimed else None

@@ -60,6 +60,9 @@ class Timeline:
     def events(self, *kinds: EventKind) -> list[Event]:
         return [event for event in self.history.all(Event) if event.kind in kinds]
 
+    def first_event(self, kind: EventKind) -> Event | None:
+        return next(iter(self.events(kind)), None)
+
     def known(self, series: Series, window: Window) -> tuple[Series, Series]:
         """The times and values of a series' good readings in a window."""
         chosen = self.within(window) & ~np.isnan(series)

@@ -44,5 +44,5 @@ def reading_interval(timeline: Timeline, since: float = 0.0, share: float = 0.5)
     """The time between those readings of a polled witness that showed something new: by default, its median."""
     at, counts = timeline.column(Witnessed, "at"), timeline.column(Witnessed, "processed")
     pauses = np.diff(at)[(np.diff(counts) > 0) & (at[1:] >= since)]
-    polled = any(reading.polled for reading in timeline.history.all(Witnessed)[:1])
+    polled = any(reading.polled for reading in timeline.history.all(Witnessed))
     return float(np.quantile(pauses, share)) if polled and len(pauses) else 0.0
