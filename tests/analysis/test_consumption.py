@@ -4,7 +4,18 @@ import pytest
 
 from pytest_queuelag import Recording, checks
 from pytest_queuelag.recording.entries import Event, FaultSpan, Ledger, Limits, Sample, Sent, Setup, Tally
-from tests.support.histories import changed, counted, edited, fluid, plus, statuses, unobserved, verdict, witnessed
+from tests.support.histories import (
+    changed,
+    counted,
+    edited,
+    fluid,
+    plus,
+    statuses,
+    timings,
+    unobserved,
+    verdict,
+    witnessed,
+)
 
 HEALTHY = fluid(("load", 100, 20))
 LAG = (checks.lag_below(500), checks.drains_within(5), checks.throughput_at_least(90), checks.consumers_progress())
@@ -72,6 +83,13 @@ def later_stage(run, **setup):
 def test_a_later_stage_is_judged_too_and_named(stage, expected):
     for result in later_stage(stage).judge(checks.nothing_lost(), checks.error_rate_below("1%")):
         assert (result.status, "shipped" in result.message) == (expected, True), result.message
+
+
+def test_end_to_end_lag_needs_a_witness_on_one_stage_only():
+    shipped = plus(witnessed(HEALTHY), timings("end_to_end", {2: 2000}))
+    at_the_first = Recording(shipped.history, later_stage(counted(HEALTHY))["shipped"].history)
+    for run in (later_stage(shipped), at_the_first):
+        assert statuses(run, checks.end_to_end_below(1), checks.end_to_end_below(3)) == ["fail", "pass"]
 
 
 def test_checks_on_the_publishers_leave_later_stages_out():

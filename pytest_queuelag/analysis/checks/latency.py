@@ -7,6 +7,7 @@ from ...arguments import Duration
 from ...recording.entries import Budget, Sent
 from .. import wording as say
 from ..diagnosis.causes import why_it_rose
+from ..evidence.known import Evidence
 from ..evidence.needs import Need
 from ..measures.curves import Curves
 from ..measures.durations import Range, durations
@@ -50,8 +51,22 @@ def end_to_end_below(limit: Duration, *, percentile: float = 99, during: Stretch
             return inconclusive(curves, _question(budget), "no result was seen; give the run a witness= for this queue")
         return _judge(curves, window, budget, lags, "")
 
+    def ends_at_a_witness(curves: Curves) -> bool:
+        """A pipeline is timed where it has a witness, and needs none for its other stages."""
+        later_stages = (known for known in map(Evidence.of, curves.run) if not known.arrivals_known)
+        return curves.evidence.witness or (published_to(curves) and not any(known.witness for known in later_stages))
+
     needs = Need.LOAD | Need.ARRIVALS
-    return windowed("end_to_end_below", _question(budget), during, whole_run, judge, needs=needs, budget=budget)
+    return windowed(
+        "end_to_end_below",
+        _question(budget),
+        during,
+        whole_run,
+        judge,
+        needs=needs,
+        covers=ends_at_a_witness,
+        budget=budget,
+    )
 
 
 def publish_latency_below(limit: Duration, *, percentile: float = 99, during: Stretch | None = None) -> Check:

@@ -79,7 +79,7 @@ def test_priority_starvation(rabbitmq_cluster, queuelag):
     messages = mix(urgent=(1, Message("", priority=9)), bulk=(2, Message("", priority=1)))
     run = queuelag.run(orders, steady(120, "3s"), Workers(1, work="20ms", prefetch=2), messages, drain=0)
 
-    assert only(run, "priority_starvation").numbers["low_priority"] == 1
+    assert only(run, "priority_starvation", besides=["under_capacity"]).numbers["low_priority"] == 1
 
 
 def test_producer_slowdown(rabbitmq_cluster, queuelag):
