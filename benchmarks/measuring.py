@@ -5,14 +5,14 @@ from contextlib import suppress
 import psutil
 
 from pytest_queuelag import Queuelag
-from pytest_queuelag.runtime.processes.state_dir import own_estate
+from pytest_queuelag.runtime.processes.state_dir import own_state_dir
 
 REPEATS = 5
 
 
 class NoOutput:
     def next_stem(self):
-        return own_estate().plot("output") / "run"  # it goes with this process
+        return own_state_dir().resource_dir("output") / "run"  # it goes with this process
 
     def progress(self, *_):
         pass

@@ -60,7 +60,7 @@ def _docker(images: list[str]) -> list[Need]:
         return [Need("Docker engine", "", engine.REMEDY)]
     for image in images:
         try:
-            with engine.asking("find it"):
+            with engine.docker_errors("find it"):
                 here = engine.has_image(image)
                 where = (
                     "here" if here else engine.engine().images.get_registry_data(image) and "to be pulled on first use"

@@ -12,7 +12,7 @@ def command() -> None:
         with state_dir.locked():
             if state_dir.owned:
                 raise UsageError("a pytest run is using the kept clusters: let it end first")
-            state_dir.sweep()
+            state_dir.remove()
     except FileNotFoundError:
         print("no cluster is being kept")
     else:

@@ -10,7 +10,7 @@ from ..arguments import Duration
 from ..brokers.queue import Queue
 from ..recording.entries import ConsumerSetup
 from ..runtime.nodes.base import Program
-from ..runtime.processes.process_tree import ProcessTree
+from ..runtime.processes.program import ProcessProgram
 from .base import Assignment, Consumers
 from .membership import Membership
 from .supervisor import Supervisor
@@ -75,7 +75,7 @@ class Command(_Programs):
         self._cwd = cwd
 
     def _launch(self, queue: Queue) -> Program:
-        return ProcessTree(self._argv, self._environment(queue.environment(in_container=False)), self._cwd)
+        return ProcessProgram(self._argv, self._environment(queue.environment(in_container=False)), self._cwd)
 
 
 class Container(_Programs):

@@ -1,1 +1,1 @@
-"""What a user describes of a load: phases, messages and refusals. Nothing here imports locust."""
+"""How a user describes a load: phases, messages and the refusal policy. Nothing here imports locust."""

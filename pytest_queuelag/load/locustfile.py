@@ -52,7 +52,7 @@ def locustfile(
 
 
 class LearnedSchedule:
-    """A locustfile's requests are not planned, so each counts as due when it was sent."""
+    """The schedule of a locustfile, built as its requests are reported. Each counts as due when it was sent."""
 
     preloaded = 0
 
@@ -67,7 +67,8 @@ class LearnedSchedule:
         return (PhaseSpan(name="locustfile", start=0, end=self.duration, messages=self.total),)
 
     def learn(self, times: list[float]) -> None:
-        if (needed := self.total + len(times)) > len(self._times):
+        needed = self.total + len(times)
+        if needed > len(self._times):
             self._times = np.resize(self._times, 2 * needed)
         self._times[self.total : needed] = np.clip(times, 0, self.duration)
         self.total = needed

@@ -12,7 +12,7 @@ ENVELOPE = "$message"
 
 
 def read_messages(path: Path) -> tuple[Message, ...]:
-    """Each line is a body, sent as it is written, or {"$message": {...}} with the arguments of a Message."""
+    """Reads one message a line: a body that is sent as written, or {"$message": {...}} with a Message's arguments."""
     messages = []
     for number, line in enumerate(read_text("messages", path, MAX_FILE_SIZE).split("\n"), 1):
         if not (line := line.strip()):

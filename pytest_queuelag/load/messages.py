@@ -1,4 +1,4 @@
-"""What is published: `messages=` in its several forms, as a function from id to Message."""
+"""Turns each form of `messages=` into a Source: a function from a message's id to the Message."""
 
 import os
 from bisect import bisect_right
@@ -45,7 +45,7 @@ def source_of(messages: Messages | None) -> Source:
 
 
 def only_message(source: Source) -> Message | None:
-    """The message, if every id gets the same."""
+    """Returns the source's message if it is the same for every id, and otherwise None."""
     return source.messages[0] if isinstance(source, _Cycle) and len(source.messages) == 1 else None
 
 
@@ -57,7 +57,7 @@ def keyed(messages: Messages | None = None, *, keys: int | Sequence[str], skew: 
         raise arguments.refuse("keys", keys, "a number of keys, or a list of them")
     power = arguments.number("skew", skew, high=20)
     weights = [rank**-power for rank in range(1, len(keys) + 1)]
-    return _Keyed(source_of(messages), tuple(keys), _Spread.of(weights, step=2**0.5))
+    return _Keyed(source_of(messages), tuple(keys), _WeightedChoice.of(weights, step=2**0.5))
 
 
 def mix(types: Mapping[str, tuple[float, Messages]] | None = None, /, **more: tuple[float, Messages]) -> Source:
@@ -67,18 +67,18 @@ def mix(types: Mapping[str, tuple[float, Messages]] | None = None, /, **more: tu
         raise arguments.refuse("the types of mix()", list(given), f"1 to {MAX_TYPES} of name=(weight, messages)")
     weights = [arguments.number(f"the weight of {name}", weight, low=1e-9) for name, (weight, _) in given.items()]
     sources = tuple((arguments.text("a type", name), source_of(messages)) for name, (_, messages) in given.items())
-    return _Mix(sources, _Spread.of(weights, step=(5**0.5 - 1) / 2))
+    return _Mix(sources, _WeightedChoice.of(weights, step=(5**0.5 - 1) / 2))
 
 
 @dataclass(frozen=True)
-class _Spread:
-    """A weighted choice by id. Steps of an irrational size keep even a short run close to the weights."""
+class _WeightedChoice:
+    """Maps an id to an index, by weight. The step is irrational, which keeps even a short run close to the weights."""
 
     edges: tuple[float, ...]
     step: float
 
     @classmethod
-    def of(cls, weights: Sequence[float], step: float) -> "_Spread":
+    def of(cls, weights: Sequence[float], step: float) -> "_WeightedChoice":
         total = sum(weights)
         return cls(tuple(edge / total for edge in accumulate(weights[:-1])), step)
 
@@ -107,7 +107,7 @@ class _Computed:
 class _Keyed:
     source: Source
     keys: tuple[Any, ...]
-    choose: _Spread
+    choose: _WeightedChoice
 
     def __call__(self, id: int) -> Message:
         return replace(self.source(id), key=self.keys[self.choose(id)])
@@ -116,7 +116,7 @@ class _Keyed:
 @dataclass(frozen=True)
 class _Mix:
     sources: tuple[tuple[str, Source], ...]
-    choose: _Spread
+    choose: _WeightedChoice
 
     def __call__(self, id: int) -> Message:
         name, source = self.sources[self.choose(id)]

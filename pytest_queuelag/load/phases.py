@@ -12,7 +12,7 @@ MAX_MESSAGES = 1_000_000_000
 
 @dataclass(frozen=True, repr=False)
 class Phase:
-    """A rate that runs in straight lines between points, or, with no duration, a number of messages at once."""
+    """One part of a load: a rate that is linear between points in time, or `at_once` messages with no duration."""
 
     kind: str
     name: str | None
@@ -31,7 +31,7 @@ class Phase:
         return self.at_once + round(sum((t1 - t0) * (r0 + r1) / 2 for (t0, r0), (t1, r1) in points))
 
     def __hash__(self) -> int:
-        """Leaves out the points: a schedule looks its phase up for every batch, and a replay has very many."""
+        """Hashes without the points, for speed: a phase is a cache key for every batch, and a replay has many."""
         return hash((self.kind, self.name, len(self.times), self.duration))
 
     def __repr__(self) -> str:
@@ -41,17 +41,17 @@ class Phase:
 def steady(rate: float, duration: Duration, name: str | None = None, *, arrivals: str = "even") -> Phase:
     """`rate` messages a second. `arrivals` is "even" or "poisson"."""
     rate = _rate("rate", rate)
-    return _line("steady", name, rate, rate, duration, arrivals)
+    return _linear("steady", name, rate, rate, duration, arrivals)
 
 
 def ramp(start: float, end: float, duration: Duration, name: str | None = None, *, arrivals: str = "even") -> Phase:
     """A rate that goes in a straight line from `start` to `end` messages a second."""
-    return _line("ramp", name, _rate("start", start), _rate("end", end), duration, arrivals)
+    return _linear("ramp", name, _rate("start", start), _rate("end", end), duration, arrivals)
 
 
 def idle(duration: Duration, name: str | None = None) -> Phase:
     """No messages."""
-    return _line("idle", name, 0, 0, duration, "even")
+    return _linear("idle", name, 0, 0, duration, "even")
 
 
 def preload(count: int, name: str | None = None) -> Phase:
@@ -72,6 +72,6 @@ def _rate(name: str, value: float) -> float:
     return arguments.number(name, value, high=MAX_RATE)
 
 
-def _line(kind: str, name: str | None, start: float, end: float, duration: Duration, arrivals: str) -> Phase:
+def _linear(kind: str, name: str | None, start: float, end: float, duration: Duration, arrivals: str) -> Phase:
     seconds = arguments.seconds("duration", duration)
     return Phase(kind, checked_name(name), (0.0, seconds), (start, end), is_poisson(arrivals))

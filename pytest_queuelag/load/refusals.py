@@ -1,4 +1,4 @@
-"""How the producer answers a broker that refuses, or a backlog that grows: the `on_refusal=` of a run."""
+"""The `on_refusal=` of a run: what the producer does when the broker refuses a message or the backlog grows."""
 
 from dataclasses import dataclass
 
@@ -17,10 +17,10 @@ class RefusalPolicy:
 
     @property
     def needs_backlog(self) -> bool:
-        return (self.throttle_above, self.shed_above) != (None, None)
+        return self.throttle_above is not None or self.shed_above is not None
 
     def pause(self, attempt: int) -> float:
-        """Before the try that follows this one, the first being 1."""
+        """Returns the seconds to wait after the given attempt has failed. Attempts count from 1."""
         return min(self.max_backoff, self.backoff * 2.0 ** min(attempt - 1, 64))
 
 
@@ -39,7 +39,7 @@ def retry(attempts: int = 10, *, backoff: Duration = "100ms", max_backoff: Durat
 
 
 def throttle(above: int) -> RefusalPolicy:
-    """Nothing is sent that would take the backlog above this many messages. It waits in the producer."""
+    """Messages wait in the producer while sending them would take the backlog over `above` messages."""
     return RefusalPolicy(throttle_above=arguments.whole("above", above, low=1))
 
 

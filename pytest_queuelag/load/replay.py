@@ -12,7 +12,7 @@ from ..errors import UsageError
 from ..importers.model import Array, Hints, Series, listed
 from .phases import MAX_RATE, Phase, checked_name, is_poisson
 
-LONGEST_BRIDGE = 5  # usual steps between rows; traffic is not made up for any longer without being asked
+MAX_INTERPOLATED_STEPS = 5  # a gap of more than this many usual steps between rows needs gaps=
 
 
 def replay(
@@ -46,7 +46,7 @@ def replay(
     columns = () if column is None else (arguments.text("column", column),)
     found = importers.read("path", Path(path), Hints(columns, time_column, time_unit, dates, decimal, timezone))
     try:
-        traffic = _only(found)
+        traffic = _only_series(found)
         times, values = _points(traffic, gaps)
     except UsageError as error:
         raise UsageError(f"{path}: {error}") from None
@@ -58,7 +58,7 @@ def replay(
         )
     phase = Phase("replay", name, tuple((times / speed).tolist()), tuple(rates.tolist()), poisson)
     if not phase.messages:
-        raise UsageError(f"{path} comes to no messages in {phase.duration:g} s: check its rates, speed= and scale=")
+        raise UsageError(f"{path} gives no messages in {phase.duration:g} s: check its rates, speed= and scale=")
     return phase
 
 
@@ -66,20 +66,22 @@ def _factor(name: str, value: float) -> float:
     return arguments.number(name, value, low=1e-6, high=1_000_000)
 
 
-def _only(found: list[Series]) -> Series:
+def _only_series(found: list[Series]) -> Series:
     if len(found) > 1:
         raise UsageError(f"there are {len(found)} series: choose with column= from {listed([s.name for s in found])}")
     return found[0]
 
 
 def _points(traffic: Series, gaps: str | None) -> tuple[Array, Array]:
+    """Returns the times and values to interpolate between, with missing readings treated as `gaps` says."""
     known = np.flatnonzero(~np.isnan(traffic.values))
     if len(known) < 2:
         raise UsageError(
             f"a replay needs rates at two times or more, and {traffic.name!r} has {len(known)}. "
             "For a single rate, use steady(rate, duration)"
         )
-    if len(negative := np.flatnonzero(traffic.values < 0)):
+    negative = np.flatnonzero(traffic.values < 0)
+    if len(negative):
         raise UsageError(
             f"the rate {traffic.values[negative[0]]:g} ({traffic.place(negative[0])}) is negative: "
             "correct it, or leave it empty if it stands for no reading"
@@ -88,12 +90,12 @@ def _points(traffic: Series, gaps: str | None) -> tuple[Array, Array]:
         raise UsageError(f"{traffic.name!r} is a counter and not a rate: export rate(...[5m]) of it")
     steps = np.diff(traffic.times)
     usual = float(np.median(steps))
-    # In a table of a few chosen points a long step is meant. Among regular readings it is rows that are missing.
+    # A long step between regular readings means missing rows. In a table of a few chosen points it is deliberate.
     regular = len(steps) >= 10 and np.mean(np.abs(steps - usual) < usual / 4) >= 0.8
     if gaps == "zero":
         return _zero_filled(traffic, np.flatnonzero(regular & (steps > 1.5 * usual)), usual)
     times = traffic.times[known]
-    missing = (np.diff(times) > LONGEST_BRIDGE * usual) & (regular | (np.diff(known) > 1))
+    missing = (np.diff(times) > MAX_INTERPOLATED_STEPS * usual) & (regular | (np.diff(known) > 1))
     if gaps is None and missing.any():
         at = int(np.argmax(missing))
         raise UsageError(
@@ -104,7 +106,7 @@ def _points(traffic: Series, gaps: str | None) -> tuple[Array, Array]:
 
 
 def _zero_filled(traffic: Series, holes: NDArray[np.intp], usual: float) -> tuple[Array, Array]:
-    """A rate of 0 in empty cells, and at the first and the last row that is missing after each of `holes`."""
+    """Returns the points with a rate of 0 in empty cells and across the missing rows after each of `holes`."""
     before, after = traffic.times[holes], traffic.times[holes + 1]
     step = np.minimum(usual, (after - before) / 2)
     times = np.concatenate((traffic.times, before + step, after - step))

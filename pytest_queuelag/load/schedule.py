@@ -23,7 +23,7 @@ Times = NDArray[np.float64]
 
 
 class AnySchedule(Protocol):
-    """What the harness needs to know of a load, planned or not."""
+    """What a run needs to know of its load: a planned Schedule, or the LearnedSchedule of a locustfile."""
 
     total: int
     duration: float
@@ -59,7 +59,7 @@ class Schedule:
         self.preloaded = sum(span.messages for span in self.spans if span.end == 0)
 
     def cut(self, time: float) -> None:
-        """Drop all that is due after `time`. What is left stays due when it was."""
+        """Drops the messages that are due after `time`. The others keep their due times."""
         self.total, self.duration = self.due_by(time), min(time, self.duration)
         self.spans = tuple(
             replace(span, end=min(span.end, time), messages=min(span.messages, self.total - first))
@@ -75,14 +75,14 @@ class Schedule:
         owners = self.phase_of(ids)
         for index in np.unique(owners).tolist():
             chosen = owners == index
-            times[chosen] = self._starts[index] + self._within(index, ids[chosen] - self._first_ids[index])
+            times[chosen] = self._starts[index] + self._due_in_phase(index, ids[chosen] - self._first_ids[index])
         return times
 
     def due_by(self, time: float) -> int:
         """How many messages are due at or before `time`."""
         return bisect_right(range(self.total), time, key=lambda id: self.due(np.array([id]))[0])
 
-    def _within(self, index: int, numbers: Ids) -> Times:
+    def _due_in_phase(self, index: int, numbers: Ids) -> Times:
         phase = self.phases[index]
         if phase.at_once:
             return np.zeros(len(numbers))
@@ -101,13 +101,15 @@ class Schedule:
 
 
 def _names(phases: Sequence[Phase]) -> list[str]:
-    """Unnamed phases go by their kind, numbered if there are several."""
+    """Returns each phase's name. An unnamed phase is called by its kind, numbered if there are several."""
     unnamed = Counter(phase.kind for phase in phases if phase.name is None)
     seen: Counter[str] = Counter()
     names = []
     for phase in phases:
-        seen[phase.kind] += phase.name is None
-        names.append(phase.name or (phase.kind if unnamed[phase.kind] == 1 else f"{phase.kind}-{seen[phase.kind]}"))
+        if phase.name is None:
+            seen[phase.kind] += 1
+        default = phase.kind if unnamed[phase.kind] == 1 else f"{phase.kind}-{seen[phase.kind]}"
+        names.append(phase.name or default)
     name, times = Counter(names).most_common(1)[0]
     if times > 1:
         raise UsageError(f"each phase of load needs a name of its own, and {times} are called {name!r}")
@@ -116,14 +118,15 @@ def _names(phases: Sequence[Phase]) -> list[str]:
 
 @lru_cache(maxsize=8)
 def _curve(phase: Phase) -> tuple[Times, Times, Times]:
+    """Returns a phase's times, its rates, and the number of messages expected by each of those times."""
     times, rates = np.array(phase.times, dtype=float), np.array(phase.rates, dtype=float)
     return times, rates, np.concatenate([[0], np.cumsum(np.diff(times) * (rates[1:] + rates[:-1]) / 2)])
 
 
 def _poisson_marks(seed: int, phase: int, count: int, numbers: Ids) -> Times:
-    """Places from 0 to 1 of a Poisson process that has exactly `count` arrivals.
+    """Returns where the given arrivals fall, from 0 to 1, in a Poisson process with exactly `count` arrivals.
 
-    Those are normalised sums of count + 1 exponential gaps. The sum over each chunk is drawn first, so that any
+    The positions are normalised sums of count + 1 exponential gaps. The sum over each chunk is drawn first, so that any
     message can be looked up without drawing all before it.
     """
     marks = np.empty(len(numbers))

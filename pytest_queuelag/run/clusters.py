@@ -13,7 +13,7 @@ from ..brokers.shape import Blueprint, Shape
 from ..brokers.urls import Url, with_absolute_files
 from ..errors import BrokerError, UsageError
 from ..runtime.nodes.choice import chosen
-from ..runtime.processes.state_dir import StateDir, clear, own_estate
+from ..runtime.processes.state_dir import StateDir, clear, own_state_dir
 from ..settings import Settings
 
 Slot = tuple[str, bool]  # a broker, and whether the shape is its default
@@ -53,7 +53,7 @@ class Clusters:
         if slot not in self._running:
             cluster = cluster_class(broker)(shape)
             try:
-                cluster.connect() if shape.url else cluster.start(self._shared or own_estate())
+                cluster.connect() if shape.url else cluster.start(self._shared or own_state_dir())
             except BrokerError as error:
                 self._failures[broker, shape] = str(error)
                 raise

@@ -9,7 +9,7 @@ from pytest_queuelag import checks
 from pytest_queuelag.consumers import log
 from pytest_queuelag.consumers.supervisor import Supervisor
 from pytest_queuelag.reporting.output import RunOutput
-from pytest_queuelag.runtime.processes.process_tree import ProcessTree
+from pytest_queuelag.runtime.processes.program import ProcessProgram
 from pytest_queuelag.waiting import wait_for
 from tests.support.histories import fluid
 from tests.support.outputs import record
@@ -18,7 +18,7 @@ CHATTY = [sys.executable, "-c", "import time\nfor n in range(20_000): print(n, '
 
 
 def run_until_ready(stem):
-    consumers = Supervisor(lambda: ProcessTree(CHATTY, {}, None), 1, stem, str, "up", 0)
+    consumers = Supervisor(lambda: ProcessProgram(CHATTY, {}, None), 1, stem, str, "up", 0)
     try:
         wait_for("its last line", lambda: consumers.attached(lambda: False), timeout=30)
         assert consumers.exits() == []

@@ -12,7 +12,7 @@ from pytest_queuelag.consumers.membership import Membership
 from pytest_queuelag.consumers.supervisor import Supervisor
 from pytest_queuelag.recording.entries import Sample
 from pytest_queuelag.run import attach
-from pytest_queuelag.runtime.processes.process_tree import ProcessTree
+from pytest_queuelag.runtime.processes.program import ProcessProgram
 
 QUEUE = SimpleNamespace(name="orders", group="billing", partitions=4, commit_start=lambda: True, traits=Traits(""))
 
@@ -74,7 +74,7 @@ def test_a_member_that_stays_ends_the_wait_with_its_name_and_what_to_do(ready, t
     monkeypatch.setattr(attach, "SESSION_WAIT", 0)
     argv = [sys.executable, "-c", "import time; print('up'); time.sleep(60)"]
     membership = Membership(QUEUE, Reader(other=[0, 1, 2, 3]))
-    consumers = Supervisor(lambda: ProcessTree(argv, {}, None), 1, tmp_path / "log", str, ready, 0, membership)
+    consumers = Supervisor(lambda: ProcessProgram(argv, {}, None), 1, tmp_path / "log", str, ready, 0, membership)
     try:
         attach.wait_for("its first line", lambda: consumers.attached(lambda: True), timeout=30)
         with pytest.raises(HarnessError, match=r"from before this run \(other\).*session\.timeout\.ms") as error:

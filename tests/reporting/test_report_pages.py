@@ -57,19 +57,15 @@ def chart(page, title):
 
 def extent(figure, selector):
     """Left, right and top of a part of a chart, in the units of its axes."""
-    resource_dir, box = figure.locator(".plot").bounding_box(), figure.locator(selector).bounding_box()
+    plot, box = figure.locator(".plot").bounding_box(), figure.locator(selector).bounding_box()
     across, up = (float(figure.get_attribute(name)) for name in ("data-end", "data-top"))
-    left, right = (
-        (x - resource_dir["x"]) / resource_dir["width"] * across for x in (box["x"], box["x"] + box["width"])
-    )
-    return left, right, (1 - (box["y"] - resource_dir["y"]) / resource_dir["height"]) * up
+    left, right = ((x - plot["x"]) / plot["width"] * across for x in (box["x"], box["x"] + box["width"]))
+    return left, right, (1 - (box["y"] - plot["y"]) / plot["height"]) * up
 
 
 def readout(page, figure, at):
-    resource_dir = figure.locator(".plot")
-    resource_dir.hover(
-        position={"x": resource_dir.bounding_box()["width"] * at / float(figure.get_attribute("data-end")), "y": 40}
-    )
+    plot = figure.locator(".plot")
+    plot.hover(position={"x": plot.bounding_box()["width"] * at / float(figure.get_attribute("data-end")), "y": 40})
     return page.locator("#readout").inner_text()
 
 

@@ -79,7 +79,7 @@ class Session:
         return found
 
     def remains(self):
-        ours = [fact["plot"].rpartition("-")[2] for fact in self.told if "plot" in fact]
+        ours = [fact["resource_dir"].rpartition("-")[2] for fact in self.told if "resource_dir" in fact]
         with closing(docker.from_env()) as client:
             names = [name for container in client.api.containers(all=True) for name in container["Names"]]
             names += [network["Name"] for network in client.api.networks()]

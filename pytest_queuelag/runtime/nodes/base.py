@@ -1,4 +1,4 @@
-"""What a broker needs from the place where its nodes run."""
+"""The interfaces through which a broker runs its nodes, whether in containers or as local processes."""
 
 import random
 import socket
@@ -14,15 +14,15 @@ LOOPBACK = "127.0.0.1"
 
 
 class PortTaken(BrokerError):
-    """Someone else bound a port between its choice and its use."""
+    """Another process bound a port after we chose it and before the node could."""
 
 
 @dataclass(frozen=True)
 class Need:
-    """Something that must be on this machine."""
+    """A prerequisite for running a broker on this machine, and how to install it."""
 
     name: str
-    found: str  # where, or which version; empty if it is missing
+    found: str  # its path or version; empty if it is missing
     remedy: str
 
 
@@ -31,10 +31,10 @@ class NodeSpec:
     name: str  # in a container, also the host name by which its peers reach it
     image: str = ""
     ports: Mapping[int, int] = field(default_factory=dict)  # the node's port -> the port on loopback
-    user: str = ""  # for exec
+    user: str = ""  # the user that Host.exec() runs as
     command: Sequence[str] | None = None
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
-    files: Mapping[str, str] = field(default_factory=dict, repr=False)  # a process has them in plot/name
+    files: Mapping[str, str] = field(default_factory=dict, repr=False)  # content by path; see ProcessHost.install()
 
 
 class Host(Protocol):
@@ -53,7 +53,7 @@ class Host(Protocol):
 
 @runtime_checkable
 class Isolable(Protocol):
-    """A host whose way to its peers is not the one to its clients."""
+    """A host that can be cut off from its peers while its clients still reach it."""
 
     def reaches(self, peer: str, port: int) -> bool: ...
     def isolate(self) -> None: ...
@@ -64,38 +64,38 @@ class Program(Protocol):
     """A user's consumer, as a process tree or a container."""
 
     def output(self) -> Iterator[bytes]:
-        """All that it writes, until it ends."""
+        """Yields the program's stdout and stderr until it exits."""
 
     def exit_code(self) -> int | None: ...
     def freeze(self) -> None: ...
     def thaw(self) -> None: ...
 
     def terminate(self) -> None:
-        """Ask it to end."""
+        """Sends SIGTERM, and does not wait."""
 
     def remove(self) -> None:
-        """Kill all that is left of it."""
+        """Kills whatever is left of the program."""
 
 
 class Runtime(Protocol):
-    """The hosts of one cluster."""
+    """Starts or finds the hosts of one cluster."""
 
-    resource_dir: Path  # of an estate. Clearing it removes them
+    resource_dir: Path  # in a StateDir; clear() on it removes the hosts
 
     def launch(self, specs: Sequence[NodeSpec]) -> Sequence[Host]: ...
     def adopt(self, specs: Sequence[NodeSpec]) -> Sequence[Host]:
-        """Those that any process has launched on this plot."""
+        """Returns the hosts that were launched in `resource_dir` earlier, perhaps by another process."""
 
     def companion(
         self, image: str, command: Sequence[str] | None, env: Mapping[str, str], files: Sequence[str]
     ) -> Program:
-        """Start a program beside the nodes. It finds this machine's `files` under the same paths."""
+        """Starts a container that can reach the nodes, with this machine's `files` copied to the same paths."""
 
 
 def free_ports(count: int, also: Sequence[int] = ()) -> list[int]:
-    """Loopback ports below the ephemeral range, so that no outgoing connection takes one during a restart.
+    """Returns free loopback ports. For each offset in `also`, the port that much higher is free too.
 
-    The ports that are `also` this much higher are free too.
+    They are below the ephemeral range, so that no outgoing connection takes one while a node restarts.
     """
     ports: list[int] = []
     with ExitStack() as bound:

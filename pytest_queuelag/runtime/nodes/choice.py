@@ -1,4 +1,4 @@
-"""Which runtime a cluster gets."""
+"""Chooses between Docker and local processes for a cluster."""
 
 from contextlib import suppress
 from functools import cache
@@ -11,6 +11,7 @@ from .base import Runtime
 
 @cache
 def chosen(setting: str) -> str:
+    """Resolves the setting "auto" to "docker" if an engine answers, and otherwise to "process"."""
     if setting != "auto":
         return setting
     from .engine import engine_version
@@ -25,11 +26,12 @@ def new_runtime(kind: str, state_dir: StateDir) -> Runtime:
     if kind == "docker":
         from .engine import engine
 
-        engine()  # without one, the plot could never be cleared
+        engine()  # fail first: without an engine, a "docker" resource directory could never be cleared
     return runtime_on(state_dir.resource_dir(kind))
 
 
 def runtime_on(resource_dir: Path) -> Runtime:
+    """Returns the runtime of a resource directory, whose name says which kind it is."""
     if resource_dir.name.startswith("docker-"):
         from .containers import ContainerRuntime
 

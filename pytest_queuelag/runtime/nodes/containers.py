@@ -17,9 +17,9 @@ import docker.types
 from testcontainers.core.container import DockerContainer
 
 from ...errors import BrokerError
-from ..processes.state_dir import clear, own_estate
+from ..processes.state_dir import clear, own_state_dir
 from .base import LOOPBACK, NodeSpec
-from .engine import ERRORS, LABEL, asking, engine, fetch, run
+from .engine import ERRORS, LABEL, docker_errors, engine, ensure_image, start_container
 
 
 class ContainerHost:
@@ -40,12 +40,12 @@ class ContainerHost:
         return self.exec(["bash", "-c", attempt], 10) == "reached"
 
     def logs(self, lines: int) -> str:
-        with asking(f"read the log of {self._spec.name}"):
+        with docker_errors(f"read the log of {self._spec.name}"):
             output: bytes = self._container.logs(tail=lines)
         return output.decode(errors="replace")
 
     def exec(self, argv: Sequence[str], timeout: float) -> str:
-        with asking(f"run {argv[0]} on {self._spec.name}"):
+        with docker_errors(f"run {argv[0]} on {self._spec.name}"):
             code, raw = self._container.exec_run(["timeout", f"{timeout:g}", *argv], user=self._spec.user)
         output: str = raw.decode(errors="replace").strip()
         if code:
@@ -53,42 +53,45 @@ class ContainerHost:
         return output
 
     def start(self) -> None:
-        with asking(f"start {self._spec.name}"):
+        with docker_errors(f"start {self._spec.name}"):
             self._container.start()
 
     def stop(self, timeout: float) -> None:
-        with asking(f"stop {self._spec.name}"):
+        with docker_errors(f"stop {self._spec.name}"):
             self._container.stop(timeout=int(timeout))
 
     def kill(self) -> None:
-        with asking(f"kill {self._spec.name}"):
+        with docker_errors(f"kill {self._spec.name}"):
             self._container.kill()
             self._container.wait(timeout=30)
 
     def freeze(self) -> None:
-        with asking(f"pause {self._spec.name}"):
+        with docker_errors(f"pause {self._spec.name}"):
             self._container.pause()
 
     def thaw(self) -> None:
-        with asking(f"unpause {self._spec.name}"):
+        with docker_errors(f"unpause {self._spec.name}"):
             self._container.unpause()
 
     def isolate(self) -> None:
-        with asking(f"disconnect {self._spec.name}"):
+        with docker_errors(f"disconnect {self._spec.name}"):
             self._peers.disconnect(self._container)
 
     def rejoin(self) -> None:
-        with asking(f"reconnect {self._spec.name}"):
+        with docker_errors(f"reconnect {self._spec.name}"):
             self._peers.connect(self._container, ipv4_address=self._address)
 
     def _status(self) -> str:
-        with asking(f"inspect {self._spec.name}"):
+        with docker_errors(f"inspect {self._spec.name}"):
             self._container.reload()
         return str(self._container.status)
 
 
 class ContainerProgram:
-    """Beside our nodes. Without any, on the host's network, from which the cluster's own URL works."""
+    """A user's container, on the same networks as our nodes.
+
+    If the nodes are not containers (`peers` is None), it uses the host's network, where the cluster's own URL works.
+    """
 
     def __init__(
         self,
@@ -101,7 +104,7 @@ class ContainerProgram:
     ) -> None:
         self._ended = threading.Event()
         self._code: int | None = None
-        fetch(image)
+        ensure_image(image)
         container = DockerContainer(image, command=command, env=dict(env)).with_kwargs(
             network="bridge" if peers else "host",
             extra_hosts=addresses or {},
@@ -109,11 +112,11 @@ class ContainerProgram:
         )
         for path in files:
             container.with_copy_into_container(Path(path).read_bytes(), path)
-        resource_dir = own_estate().resource_dir("docker")  # it goes with this process, even if the cluster stays
-        with asking(f"start {image}"), ExitStack() as removal:
+        resource_dir = own_state_dir().resource_dir("docker")  # removed with this process, even if the cluster stays
+        with docker_errors(f"start {image}"), ExitStack() as removal:
             removal.callback(container.get_docker_client().client.close)
             removal.callback(clear, resource_dir)
-            self._wrapped = run(container, resource_dir.name, peers)
+            self._wrapped = start_container(container, resource_dir.name, peers)
             self._removal = removal.pop_all()
 
     def output(self) -> Iterator[bytes]:
@@ -123,16 +126,16 @@ class ContainerProgram:
 
     def exit_code(self) -> int | None:
         if self._code is None and self._ended.is_set():
-            with asking("wait for a consumer"):
+            with docker_errors("wait for a consumer"):
                 self._code = self._wrapped.wait(timeout=30)["StatusCode"]
         return self._code
 
     def freeze(self) -> None:
-        with asking("pause a consumer"):
+        with docker_errors("pause a consumer"):
             self._wrapped.pause()
 
     def thaw(self) -> None:
-        with asking("unpause a consumer"):
+        with docker_errors("unpause a consumer"):
             self._wrapped.unpause()
 
     def terminate(self) -> None:
@@ -153,8 +156,8 @@ class ContainerRuntime:
 
     def launch(self, specs: Sequence[NodeSpec]) -> list[ContainerHost]:
         for image in {spec.image for spec in specs}:
-            fetch(image, " (name another with --queuelag-BROKER-image)")
-        with asking("make a network"):
+            ensure_image(image, " (name another with --queuelag-BROKER-image)")
+        with docker_errors("make a network"):
             self._make_network()
             self._find_network(specs)
         for spec in specs:
@@ -162,7 +165,7 @@ class ContainerRuntime:
         return self.adopt(specs)
 
     def adopt(self, specs: Sequence[NodeSpec]) -> list[ContainerHost]:
-        with asking("find the cluster"):
+        with docker_errors("find the cluster"):
             self._find_network(specs)
             found = [(spec, engine().containers.get(f"{self._name}-{spec.name}")) for spec in specs]
         return [ContainerHost(spec, container, self._peers, self._addresses[spec.name]) for spec, container in found]
@@ -173,11 +176,14 @@ class ContainerRuntime:
         return ContainerProgram(image, command, env, files, self._peers, self._addresses)
 
     def _make_network(self, attempts: int = 5) -> None:
-        """Docker gives fixed addresses only in a subnet that was asked for, so let it pick a free one first."""
+        """Creates the peers' network.
+
+        Docker allows fixed addresses only in an explicit subnet, so a throwaway network first finds one that is free.
+        """
         options = {"name": self._name, "internal": True, "labels": {LABEL: self.resource_dir.name}}
-        trial = engine().networks.create(**options)
-        trial.remove()
-        pools = docker.types.IPAMConfig(pool_configs=[docker.types.IPAMPool(subnet=_subnet(trial))])
+        probe = engine().networks.create(**options)
+        probe.remove()
+        pools = docker.types.IPAMConfig(pool_configs=[docker.types.IPAMPool(subnet=_subnet(probe))])
         try:
             engine().networks.create(**options, ipam=pools)
         except docker.errors.APIError:  # another test run took the subnet in between
@@ -188,7 +194,7 @@ class ContainerRuntime:
     def _find_network(self, specs: Sequence[NodeSpec]) -> None:
         self._peers = engine().networks.get(self._name)
         subnet = ipaddress.IPv4Network(_subnet(self._peers))
-        # From the top, since Docker gives companions the lowest free addresses, those of stopped nodes too.
+        # Nodes get the highest addresses: Docker gives other containers the lowest free one, even a stopped node's.
         self._addresses = {spec.name: str(subnet[-2 - index]) for index, spec in enumerate(specs)}
 
     def _run(self, spec: NodeSpec) -> None:
@@ -203,8 +209,8 @@ class ContainerRuntime:
         container.ports = {str(inner): (LOOPBACK, outer) for inner, outer in spec.ports.items()}
         for path, content in spec.files.items():
             container.with_copy_into_container(content.encode(), path)
-        with asking(f"start {spec.name}"), closing(container.get_docker_client().client):
-            run(container, self.resource_dir.name, self._peers, self._addresses[spec.name])
+        with docker_errors(f"start {spec.name}"), closing(container.get_docker_client().client):
+            start_container(container, self.resource_dir.name, self._peers, self._addresses[spec.name])
 
 
 def _subnet(network: Any) -> str:

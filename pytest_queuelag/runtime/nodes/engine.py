@@ -1,4 +1,4 @@
-"""The Docker engine: reaching it, and making and removing what bears our labels."""
+"""Connects to the Docker engine, and creates and removes the containers and networks that carry our label."""
 
 import atexit
 import gc
@@ -30,12 +30,13 @@ _starting = threading.Lock()
 
 
 @contextmanager
-def asking(doing: str) -> Iterator[None]:
+def docker_errors(action: str) -> Iterator[None]:
+    """Turns an error of Docker's client into a BrokerError that says "Docker could not `action`"."""
     try:
         yield
     except ERRORS as error:
         taken = "already allocated" in str(error) or "address already in use" in str(error)
-        raise (PortTaken if taken else BrokerError)(f"Docker could not {doing}: {error}") from None
+        raise (PortTaken if taken else BrokerError)(f"Docker could not {action}: {error}") from None
 
 
 def engine_version() -> str:
@@ -44,9 +45,9 @@ def engine_version() -> str:
             with closing(DockerClient(timeout=10).client) as client:
                 return str(client.version()["Version"])
         except ERRORS as error:
-            said = str(error)
+            problem = str(error)
         gc.collect()  # Docker's client leaves the socket of a failed attempt open, and -W error would fail on that
-    raise BrokerError(f"No Docker engine answers. {REMEDY}\nDocker's client said: {said}")
+    raise BrokerError(f"No Docker engine answers. {REMEDY}\nDocker's client said: {problem}")
 
 
 @cache
@@ -63,17 +64,17 @@ def has_image(image: str) -> bool:
     return False
 
 
-def fetch(image: str, advice: str = "") -> None:
-    with asking(f"get the image {image}{advice}"):
+def ensure_image(image: str, advice: str = "") -> None:
+    with docker_errors(f"get the image {image}{advice}"):
         if not has_image(image):
             engine().images.pull(image)
 
 
-def run(container: DockerContainer, label: str, network: Any = None, address: str | None = None) -> Any:
-    """Start it, on a second network too, which testcontainers has no option for.
+def start_container(container: DockerContainer, label: str, network: Any = None, address: str | None = None) -> Any:
+    """Starts a labelled container and joins it to a second network, which testcontainers has no option for.
 
-    Ryuk is kept out of it. It would remove a shared cluster with the process that happened to start it, and it
-    publishes its own port on every interface.
+    Ryuk, the reaper of testcontainers, is turned off. It would remove a shared cluster when the process that started it
+    exits, and it publishes its own port on every interface.
     """
 
     def start(made: Any) -> None:
@@ -93,7 +94,7 @@ def run(container: DockerContainer, label: str, network: Any = None, address: st
 
 def remove_labelled(labels: Sequence[str]) -> None:
     def removed() -> bool:
-        with asking("remove our containers"):
+        with docker_errors("remove our containers"):
             filters = [{"label": f"{LABEL}={label}"} for label in labels]
             for container in (found for each in filters for found in api.containers(all=True, filters=each)):
                 api.remove_container(container["Id"], force=True, v=True)
@@ -102,4 +103,4 @@ def remove_labelled(labels: Sequence[str]) -> None:
         return True
 
     api = engine().api
-    wait_for("the clean-up", removed, timeout=20, interval=0.5)  # another process may be removing a member too
+    wait_for("Docker to clean up", removed, timeout=20, interval=0.5)  # retried: another process may be removing them

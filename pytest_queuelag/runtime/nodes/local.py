@@ -13,7 +13,7 @@ import psutil
 
 from ...errors import BrokerError
 from ...waiting import wait_for
-from ..processes.tree import Tree, detach
+from ..processes.tree import ProcessTree, detach
 from .base import LOOPBACK, NodeSpec, Program
 
 _NOT_INHERITED = ("RABBITMQ_", "KAFKA_", "QUEUELAG_", "ERL_")  # those are meant for the machine's own brokers
@@ -24,22 +24,23 @@ class ProcessHost:
         self._spec = spec
         self._folder = resource_dir / spec.name
         self._log = resource_dir / f"{spec.name}.log"
-        self._tree = Tree(resource_dir / f"{spec.name}.tree")
+        self._tree = ProcessTree(resource_dir / f"{spec.name}.tree")
         inherited = {name: value for name, value in os.environ.items() if not name.startswith(_NOT_INHERITED)}
         self._env = {**inherited, "TMPDIR": str(self._folder), **spec.env}
 
     def install(self) -> None:
+        """Creates the node's folder, and writes the spec's files into it, readable only by this user."""
         self._folder.mkdir()
         for name, text in self._spec.files.items():
             (self._folder / name).touch(0o600)
             (self._folder / name).write_text(text, encoding="utf-8")
 
     def running(self) -> bool:
-        return self._tree.first() is not None
+        return self._tree.root() is not None
 
     def frozen(self) -> bool:
-        first = self._tree.first()
-        return first is not None and first.status() == psutil.STATUS_STOPPED
+        root = self._tree.root()
+        return root is not None and root.status() == psutil.STATUS_STOPPED
 
     def logs(self, lines: int) -> str:
         with self._log.open(encoding="utf-8", errors="replace") as log:
@@ -60,19 +61,21 @@ class ProcessHost:
     def start(self) -> None:
         assert self._spec.command
         self._log.touch()
-        self._tree.started(detach(self._spec.command, {**self._env, **self._tree.mark()}, self._folder, self._log))
+        self._tree.record_root(
+            detach(self._spec.command, {**self._env, **self._tree.new_marker()}, self._folder, self._log)
+        )
 
     def stop(self, timeout: float) -> None:
         with suppress(BrokerError, psutil.Error):
-            if first := self._tree.first():
-                first.terminate()
+            if root := self._tree.root():
+                root.terminate()
             wait_for("it to stop", lambda: not self.running(), timeout=timeout)
         self.kill()
 
     def kill(self) -> None:
         members = self._tree.members()
         self._tree.kill()
-        wait_for(f"{self._spec.name} to end", lambda: not any(map(_holds_on, members)), timeout=30)
+        wait_for(f"{self._spec.name} to end", lambda: not any(map(_may_hold_ports, members)), timeout=30)
 
     def freeze(self) -> None:
         self._tree.signal(signal.SIGSTOP)
@@ -96,7 +99,7 @@ class ProcessRuntime:
         self.resource_dir = resource_dir
 
     def launch(self, specs: Sequence[NodeSpec]) -> list[ProcessHost]:
-        """One whose spec names ports is needed by those after it, and so they wait until it listens."""
+        """Starts the hosts in order. If a spec lists ports, the later hosts wait until those are listening."""
         for host in (hosts := self.adopt(specs)):
             host.install()
             host.start()
@@ -114,8 +117,8 @@ class ProcessRuntime:
         return ContainerProgram(image, command, env, files)
 
 
-def _holds_on(process: psutil.Process) -> bool:
-    """A killed process has its ports until its last thread has gone."""
+def _may_hold_ports(process: psutil.Process) -> bool:
+    """Whether a killed process may still have its ports open, which it does until its last thread has exited."""
     with suppress(psutil.Error):
         return process.is_running() and (process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1)
     return False

@@ -19,7 +19,7 @@ from typing import Any
 import cloudpickle
 
 from ...errors import UsageError
-from .forkserver import Forked
+from .forkserver import ForkedProcess
 
 
 class _Channel:
@@ -31,7 +31,7 @@ class _Channel:
         self.write(cloudpickle.dumps(message))
 
     def write(self, data: bytes) -> None:
-        """Writing to a peer that has gone is no error: its reader finds that out."""
+        """Sends bytes. A closed peer is ignored here, because the reading side notices it."""
         with self._lock, suppress(OSError):
             self._socket.sendall(data)
 
@@ -45,18 +45,18 @@ class _Channel:
 
 
 class Child:
-    """The parent's side. `on_message` is called on a thread of its own."""
+    """The parent's handle on a child that runs `main()` of `module`. `on_message` is called on a reader thread."""
 
     def __init__(self, module: str, job: object, on_message: Callable[[Any], None]) -> None:
-        first = pickled(job)
+        pickled_job = pickled(job)
         ours, theirs = socket.socketpair()
         self._output = tempfile.TemporaryFile()  # noqa: SIM115
-        self._last_words = ""
+        self._log_tail = ""
         with theirs:
-            self._process = Forked(module, theirs.fileno(), self._output.fileno())
+            self._process = ForkedProcess(module, theirs.fileno(), self._output.fileno())
         self._channel = _Channel(ours)
         self._outgoing: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-        self._outgoing.put(first)
+        self._outgoing.put(pickled_job)
         threading.Thread(target=self._write, daemon=True).start()
         self._reader = threading.Thread(target=self._read, args=(on_message,), daemon=True)
         self._reader.start()
@@ -67,11 +67,11 @@ class Child:
 
     @property
     def ended(self) -> bool:
-        """Whether the child has gone and all that it said has been heard."""
+        """Whether the child has exited and all its messages have been handled."""
         return not self._reader.is_alive()
 
     def send(self, message: object) -> None:
-        """Never waits, not even for a child that is stuck."""
+        """Queues a message for the child. It never blocks, even if the child is stuck."""
         self._outgoing.put(cloudpickle.dumps(message))
 
     def close(self, grace: float) -> None:
@@ -85,13 +85,13 @@ class Child:
         self._channel.close()
         with self._output:
             self._output.seek(max(0, self._output.tell() - 4000))
-            self._last_words = self._output.read().decode(errors="replace").strip()
+            self._log_tail = self._output.read().decode(errors="replace").strip()
 
     def exit_report(self) -> str:
-        """How a child that ended unasked did so, with the end of its output."""
+        """Describes an unexpected exit: the exit code or signal, and the last lines of output."""
         self._process.wait(1)
         self.close(0)
-        return "\n".join([how_it_ended(self._process.wait(0) or 0), *self._last_words.splitlines()[-12:]])
+        return "\n".join([how_it_ended(self._process.wait(0) or 0), *self._log_tail.splitlines()[-12:]])
 
     def _write(self) -> None:
         while data := self._outgoing.get():
@@ -103,22 +103,22 @@ class Child:
 
 
 class Parent:
-    """The child's side."""
+    """The child's connection to its parent. `job` is the first message that the parent sent."""
 
     def __init__(self) -> None:
         connection = socket.socket(fileno=int(sys.argv[1]))
-        connection.setblocking(True)  # it is not, if gevent made it
+        connection.setblocking(True)  # a socket that gevent made is non-blocking
         self._channel = _Channel(connection)
         self._messages = iter(self._channel)
         self.job = next(self._messages)
         self.send = self._channel.send
 
     def close(self) -> None:
-        """In a fork, so that the parent still learns when the child itself ends."""
+        """Closes the connection in a fork of the child, so that the parent still notices when the child exits."""
         os.close(int(sys.argv[1]))
 
     def listen(self, on_message: Callable[[Any], None]) -> None:
-        """Pass on the parent's messages, on a thread of its own. The child ends at once if the parent does."""
+        """Calls `on_message` for each of the parent's messages, on a thread. The child exits if the parent does."""
 
         def relay() -> None:
             try:
@@ -146,7 +146,7 @@ def how_it_ended(code: int) -> str:
 
 
 def send_by_value(function: object) -> None:
-    """Let a function from a test file reach a child, which may be unable to import that file."""
+    """Has the module of a user's function pickled by value, because a child may be unable to import a test file."""
     module = sys.modules.get(getattr(function, "__module__", None) or "")
     path = getattr(module, "__file__", None)
     if path and not path.startswith((sys.prefix, sys.base_prefix, str(Path(__file__).parents[2]))):

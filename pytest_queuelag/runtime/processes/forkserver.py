@@ -1,4 +1,4 @@
-"""Starts our child processes by forking one that has done their imports, which take over a second."""
+"""Starts child processes quickly, by forking a server that has already done their imports, which take over a second."""
 
 import atexit
 import gc
@@ -12,18 +12,18 @@ import threading
 import traceback
 from contextlib import suppress
 from importlib import import_module
-from os import close, fork, waitpid  # as they are before any module lets gevent patch them
+from os import close, fork, waitpid  # bound now, before gevent can patch them
 from socket import socket as plain_socket
 from typing import NoReturn
 
 START_TIMEOUT = 120.0
-_CLIENTS = __package__.replace("runtime.processes", "brokers.")
+_BROKERS_PREFIX = __package__.replace("runtime.processes", "brokers.")
 
 _servers: dict[str, "_ForkServer"] = {}
 _lock = threading.Lock()
 
 
-class Forked:
+class ForkedProcess:
     """A process that runs `main()` of a module, with this process's environment, folder and import path."""
 
     def __init__(self, module: str, channel: int, output: int) -> None:
@@ -34,20 +34,20 @@ class Forked:
         with theirs, _lock:
             if module not in _servers or _servers[module].process.poll() is not None:
                 _servers[module] = _ForkServer(module)
-            socket.send_fds(_servers[module].line, [b"."], [theirs.fileno(), channel, output])
-        clients = [name for name in list(sys.modules) if name.startswith(_CLIENTS) and name.endswith(".queue")]
+            socket.send_fds(_servers[module].control, [b"."], [theirs.fileno(), channel, output])
+        clients = [name for name in list(sys.modules) if name.startswith(_BROKERS_PREFIX) and name.endswith(".queue")]
         self._status.sendall(json.dumps([clients, dict(os.environ), os.getcwd(), list(map(str, sys.path))]).encode())
         self._status.shutdown(socket.SHUT_WR)
 
     @property
     def pid(self) -> int:
-        """0 if it never started."""
+        """The process id, or 0 if the process never started."""
         if self._pid is None:
             self._pid = self._read(START_TIMEOUT) or 0
         return self._pid
 
     def wait(self, timeout: float) -> int | None:
-        """Its exit code, or None if it is still running."""
+        """Returns the exit code, or None if the process is still running after `timeout` seconds."""
         if self._code is None:
             self._code = self._read(timeout) if self.pid else 1
         return self._code
@@ -69,51 +69,57 @@ class Forked:
 
 
 class _ForkServer:
-    """It ends when its line closes, and so with this process."""
+    """The fork server for one module. It exits when its control socket closes, and so with this process."""
 
     def __init__(self, module: str) -> None:
-        self.line, theirs = socket.socketpair()
+        self.control, theirs = socket.socketpair()
         with theirs:
             self.process = subprocess.Popen(
                 [sys.executable, "-P", "-m", __name__, module],
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
-                env={**os.environ, "PYTHONPATH": os.pathsep.join(map(str, sys.path)), "OPENBLAS_NUM_THREADS": "1"},
+                env=python_environment(OPENBLAS_NUM_THREADS="1"),
                 start_new_session=True,  # Ctrl-C goes to the parent, which stops its children in order
             )
         atexit.register(self._close)
 
     def _close(self) -> None:
-        self.line.close()
+        self.control.close()
         self.process.kill()
         self.process.wait(10)
 
 
+def python_environment(**extra: str) -> dict[str, str]:
+    """Returns the environment for a Python subprocess that must find the same modules as this process."""
+    return {**os.environ, "PYTHONPATH": os.pathsep.join(map(str, sys.path)), **extra}
+
+
 def _serve(module: str) -> None:
-    line = plain_socket(fileno=0)
-    line.setblocking(True)
+    """Forks twice for each request: the inner process is the child, and the outer one reports its exit code."""
+    control = plain_socket(fileno=0)
+    control.setblocking(True)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     restore_signal = signal.signal
-    while descriptors := socket.recv_fds(line, 1, 3)[1]:
+    while descriptors := socket.recv_fds(control, 1, 3)[1]:
         with plain_socket(fileno=descriptors[0]) as status:
             status.setblocking(True)
             clients, environment, folder, sys.path[:] = json.loads(b"".join(iter(lambda: status.recv(2**16), b"")))
-            with suppress(Exception):  # the child meets it again, where it can be heard
+            with suppress(Exception):  # the child repeats the import, and its output shows the error
                 for name in (module, *clients):
                     import_module(name)
             if not fork():
                 restore_signal(signal.SIGCHLD, signal.SIG_DFL)
                 if pid := fork():
-                    _watch_over(pid, status, descriptors[1:])
+                    _report_exit(pid, status, descriptors[1:])
                 status.close()
-                _be_child(module, descriptors[1], descriptors[2], environment, folder)
+                _run_child(module, descriptors[1], descriptors[2], environment, folder)
         for descriptor in descriptors[1:]:
             close(descriptor)
 
 
-def _watch_over(pid: int, status: plain_socket, descriptors: list[int]) -> NoReturn:
-    """Only a process's own parent learns how it ended."""
+def _report_exit(pid: int, status: plain_socket, descriptors: list[int]) -> NoReturn:
+    """Sends the child's id, and later its exit code, which only the child's own parent can learn."""
     try:
         for descriptor in (0, *descriptors):
             close(descriptor)
@@ -123,7 +129,7 @@ def _watch_over(pid: int, status: plain_socket, descriptors: list[int]) -> NoRet
         os._exit(0)
 
 
-def _be_child(module: str, channel: int, output: int, environment: dict[str, str], folder: str) -> NoReturn:
+def _run_child(module: str, channel: int, output: int, environment: dict[str, str], folder: str) -> NoReturn:
     try:
         for number, source in enumerate((os.open(os.devnull, os.O_RDONLY), output, output)):
             os.dup2(source, number)

@@ -1,4 +1,4 @@
-"""The process that sweeps an estate once its owners have gone."""
+"""The daemon that removes a StateDir, and all that runs from it, once its owners have exited."""
 
 import sys
 import time
@@ -13,7 +13,7 @@ ATTEMPTS = 20
 
 def main(state_dir: StateDir) -> None:
     owned_at, failures = time.time(), 0  # by the wall clock, which goes on while a laptop sleeps
-    with suppress(FileNotFoundError):  # an owner has swept it
+    with suppress(FileNotFoundError):  # an owner has removed it already
         while failures < ATTEMPTS:
             time.sleep(INTERVAL)
             try:
@@ -21,7 +21,7 @@ def main(state_dir: StateDir) -> None:
                     if state_dir.owned:
                         owned_at = time.time()
                     elif time.time() - owned_at >= state_dir.linger:
-                        state_dir.sweep()
+                        state_dir.remove()
                         return
             except BrokerError as error:
                 print(error, flush=True)

@@ -8,8 +8,9 @@ from contextlib import ExitStack, contextmanager
 
 @contextmanager
 def sigterm_interrupts() -> Iterator[None]:
-    """Unless somebody else handles it already."""
+    """Makes SIGTERM raise KeyboardInterrupt within the block, unless it already has a handler."""
     with ExitStack() as stack:
         if threading.current_thread() is threading.main_thread() and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
-            stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler))
+            signal.signal(signal.SIGTERM, signal.default_int_handler)
+            stack.callback(signal.signal, signal.SIGTERM, signal.SIG_DFL)
         yield

@@ -1,7 +1,8 @@
-"""A private temporary folder that accounts for all that its owners start.
+"""A private temporary folder that records every process and container that its owners start.
 
-Each plot in it is made before the processes or containers that it stands for. When no owner is left, however they
-ended, a janitor process clears the plots. Processes that join the same estate share its clusters, and take turns.
+A resource directory is made inside it before the processes or containers that it records. When the last owner has
+exited, however it did, the reaper process removes them all. Processes that join the same StateDir share its clusters,
+and take turns to run load tests.
 """
 
 import atexit
@@ -20,9 +21,10 @@ from typing import Self
 
 from ...errors import BrokerError
 from ...waiting import wait_for
-from .tree import Tree, detach, identified, identity
+from .forkserver import python_environment
+from .tree import ProcessTree, detach, identified, identity
 
-KEPT = "kept"  # the name of the one that outlasts pytest
+KEPT = "kept"  # the name of the StateDir whose clusters stay up after pytest exits
 TURN_TIMEOUT = 12 * 3600  # every other load test of a suite may come first
 
 _own: "dict[int, StateDir]" = {}
@@ -36,19 +38,18 @@ class StateDir:
         self._turn: int | None = None
 
     def join(self, owner: int, linger: float = 0) -> Self:
-        """It lasts at least until `linger` seconds after the process `owner` has ended."""
+        """Adds the process `owner` as an owner, and starts the reaper if it is not running.
+
+        The folder lasts at least until `linger` seconds after that process has exited.
+        """
         with self.locked(create=True):
             (self.folder / f"{owner}.owner").write_text(identity(owner))
             (self.folder / "linger").write_text(str(linger))
-            reaper = self.folder / "janitor"
+            reaper = self.folder / "reaper"
             if not (reaper.exists() and identified(reaper.read_text())):
                 argv = [sys.executable, "-P", "-m", f"{__package__}.reaper", self.name]
-                env = {
-                    **os.environ,
-                    "PYTHONPATH": os.pathsep.join(map(str, sys.path)),
-                    "TMPDIR": str(self.folder.parent),
-                }
-                reaper.write_text(identity(detach(argv, env, Path("/"), self.folder / "janitor.log")))
+                env = python_environment(TMPDIR=str(self.folder.parent))
+                reaper.write_text(identity(detach(argv, env, Path("/"), self.folder / "reaper.log")))
         return self
 
     @property
@@ -60,10 +61,12 @@ class StateDir:
         return float((self.folder / "linger").read_text())
 
     def resource_dir(self, kind: str) -> Path:
+        """Creates a directory that records one cluster or program. `kind` is "docker" if it has containers."""
         (path := self.folder / f"{kind}-{secrets.token_hex(6)}").mkdir()
         return path
 
     def take_turn(self) -> None:
+        """Waits until no other process that shares this folder is running a load test."""
         if self._turn is None:
             self._turn = _lock(self.folder / "turn", os.O_CREAT, "the load tests of other processes", TURN_TIMEOUT)
 
@@ -74,18 +77,22 @@ class StateDir:
 
     def close(self) -> None:
         with suppress(FileNotFoundError), self.locked():
-            self.sweep()
+            self.remove()
 
-    def sweep(self) -> None:
-        """While it is locked. Should this fail, the folder stays, and the janitor tries again."""
+    def remove(self) -> None:
+        """Removes all resources, the folder and the reaper. The caller must hold the lock.
+
+        If a resource cannot be removed, the folder stays, and the reaper tries again.
+        """
         clear(*(path for path in self.folder.iterdir() if path.is_dir()))
-        reaper = identified((self.folder / "janitor").read_text())
+        reaper = identified((self.folder / "reaper").read_text())
         shutil.rmtree(self.folder)
         if reaper and reaper.pid != os.getpid():
             reaper.kill()
 
     @contextmanager
     def locked(self, create: bool = False) -> Iterator[None]:
+        """Locks the folder against other processes. If it was removed during the wait, this starts over."""
         while True:
             if create:
                 self.folder.mkdir(mode=0o700, exist_ok=True)
@@ -93,14 +100,15 @@ class StateDir:
             if found.st_uid != os.getuid() or not stat.S_ISDIR(found.st_mode) or found.st_mode & 0o077:
                 raise BrokerError(f"{self.folder} is not a private folder of this user: remove it, or set TMPDIR")
             with ExitStack() as stack:
-                stack.callback(_unlock, lock := _lock(self.folder, 0, f"another process to leave {self.folder}", 120))
-                if self.folder.exists() and os.path.samestat(os.fstat(lock), self.folder.stat()):  # or it was swept
+                lock = _lock(self.folder, 0, f"another process to unlock {self.folder}", 120)
+                stack.callback(_unlock, lock)
+                if self.folder.exists() and os.path.samestat(os.fstat(lock), self.folder.stat()):
                     yield
                     return
 
 
-def own_estate() -> StateDir:
-    """That of this process alone."""
+def own_state_dir() -> StateDir:
+    """Returns the StateDir that belongs to this process alone, and creates it on first use."""
     with _own_lock:
         if os.getpid() not in _own:
             _own[os.getpid()] = StateDir(secrets.token_hex(6)).join(os.getpid())
@@ -114,24 +122,21 @@ def _close_own() -> None:
 
 
 def clear(*resource_dirs: Path) -> None:
-    """End and remove all that these stand for."""
-    trees = [Tree(file) for resource_dir in resource_dirs for file in resource_dir.glob("*.tree")]
+    """Kills the processes and removes the containers that these directories record, and then deletes them."""
+    trees = [ProcessTree(file) for resource_dir in resource_dirs for file in resource_dir.glob("*.tree")]
     for tree in trees:
         tree.kill()
-    if labels := [
-        resource_dir.name
-        for resource_dir in resource_dirs
-        if resource_dir.name.startswith("docker-") and resource_dir.exists()
-    ]:
-        from ..nodes.engine import remove_labelled  # which takes a while to import
+    labels = [path.name for path in resource_dirs if path.name.startswith("docker-") and path.exists()]
+    if labels:
+        from ..nodes.engine import remove_labelled  # imported late, because Docker's client is slow to import
 
         remove_labelled(labels)
-    wait_for("killed processes to end", lambda: not any(tree.first() for tree in trees), timeout=30)
+    wait_for("killed processes to end", lambda: not any(tree.root() for tree in trees), timeout=30)
     for resource_dir in resource_dirs:
         shutil.rmtree(resource_dir, ignore_errors=True)
 
 
-def _lock(path: Path, flags: int, holder: str, timeout: float) -> int:
+def _lock(path: Path, flags: int, waiting_for: str, timeout: float) -> int:
     def taken() -> bool:
         with suppress(BlockingIOError):
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -141,11 +146,11 @@ def _lock(path: Path, flags: int, holder: str, timeout: float) -> int:
     descriptor = os.open(path, os.O_RDONLY | flags, 0o600)
     with ExitStack() as on_failure:
         on_failure.callback(os.close, descriptor)
-        wait_for(holder, taken, timeout=timeout)
+        wait_for(waiting_for, taken, timeout=timeout)
         on_failure.pop_all()
     return descriptor
 
 
 def _unlock(descriptor: int) -> None:
-    fcntl.flock(descriptor, fcntl.LOCK_UN)  # closing alone would leave it to any fork
+    fcntl.flock(descriptor, fcntl.LOCK_UN)  # after close() alone, a forked process would still hold the lock
     os.close(descriptor)

@@ -1,4 +1,4 @@
-"""A process with all that it starts, known by a file, so that any process of ours can find and end them."""
+"""Tracks a process and its descendants in a file, so that any process of ours can find and kill them."""
 
 import os
 import secrets
@@ -10,15 +10,16 @@ from pathlib import Path
 
 import psutil
 
-MARK = "QUEUELAG_PROCESS"
+MARKER_VARIABLE = "QUEUELAG_PROCESS"
 
 
 def identity(pid: int) -> str:
-    """Its start time tells a process from a later one with the same id."""
+    """Returns "PID START_TIME", which tells a process from a later one that reuses its id."""
     return f"{pid} {psutil.Process(pid).create_time():.1f}"
 
 
 def identified(identity: str) -> psutil.Process | None:
+    """Returns the process that an identity() describes, or None if it has exited."""
     with suppress(psutil.Error, ValueError):
         pid, started = identity.split()
         process = psutil.Process(int(pid))
@@ -28,29 +29,33 @@ def identified(identity: str) -> psutil.Process | None:
 
 
 def detach(argv: Sequence[str], env: Mapping[str, str], cwd: Path, log: Path) -> int:
-    """Start a program that is nobody's child, and so outlives this process and whatever kills its family."""
+    """Starts a daemon and returns its id. It has a session of its own, and outlives this process and its group."""
     shell = ["/bin/sh", "-c", '"$@" </dev/null >>"$0" 2>&1 & echo $!', str(log), *argv]
     return int(
         subprocess.run(shell, env=env, cwd=cwd, stdout=subprocess.PIPE, start_new_session=True, timeout=30).stdout
     )
 
 
-class Tree:
-    """A member can leave the session, or lose its parent, or clear its environment, but hardly all three."""
+class ProcessTree:
+    """A root process and its descendants, found by session id, by parent, and by a marker in their environment.
+
+    A process can leave its session, lose its parent or clear its environment, but rarely does all three.
+    """
 
     def __init__(self, file: Path) -> None:
         self._file = file
 
-    def mark(self) -> dict[str, str]:
-        """For the environment of the first process."""
-        self._file.write_text(f"{(mark := secrets.token_hex(8))}\n")
-        return {MARK: mark}
+    def new_marker(self) -> dict[str, str]:
+        """Starts the file afresh, and returns the environment variable to give to the root process."""
+        marker = secrets.token_hex(8)
+        self._file.write_text(f"{marker}\n")
+        return {MARKER_VARIABLE: marker}
 
-    def started(self, pid: int) -> None:
+    def record_root(self, pid: int) -> None:
         with suppress(psutil.Error, ProcessLookupError), self._file.open("a") as file:
             file.write(f"{identity(pid)}\n{os.getsid(pid)}\n")
 
-    def first(self) -> psutil.Process | None:
+    def root(self) -> psutil.Process | None:
         return identified(self._read()[1])
 
     def signal(self, number: int) -> None:
@@ -63,17 +68,20 @@ class Tree:
         self.signal(signal.SIGKILL)
 
     def members(self) -> list[psutil.Process]:
-        mark, first, session = self._read()
-        if session and psutil.pid_exists(int(session)) and not identified(first):
-            session = ""  # the number may be somebody else's by now
+        marker, root, session = self._read()
+        if session and psutil.pid_exists(int(session)) and not identified(root):
+            session = ""  # the session id may have been reused by an unrelated process
+        if not marker:
+            return []
         found = set()
-        for process in psutil.process_iter() if mark else ():
+        for process in psutil.process_iter():
             with suppress(psutil.Error, OSError):
-                if str(os.getsid(process.pid)) == session or process.environ().get(MARK) == mark:
+                if str(os.getsid(process.pid)) == session or process.environ().get(MARKER_VARIABLE) == marker:
                     found |= {process, *process.children(recursive=True)}
         return list(found)
 
     def _read(self) -> list[str]:
+        """Returns the marker, the root's identity and its session id. Each is empty if not recorded yet."""
         with suppress(FileNotFoundError):
             return [*self._file.read_text().splitlines(), "", "", ""][:3]
         return ["", "", ""]

@@ -13,7 +13,7 @@ from pytest_queuelag.brokers.shape import Shape
 from pytest_queuelag.run.clusters import Clusters
 from pytest_queuelag.runtime.nodes.base import NodeSpec, free_ports
 from pytest_queuelag.runtime.nodes.containers import ContainerRuntime
-from pytest_queuelag.runtime.processes.state_dir import clear, own_estate
+from pytest_queuelag.runtime.processes.state_dir import clear, own_state_dir
 from pytest_queuelag.settings import Settings
 from pytest_queuelag.waiting import wait_for
 from tests.support import plain_clients
@@ -45,7 +45,7 @@ def join(request):
 
 
 def launch(request, spec):
-    resource_dir = own_estate().resource_dir("docker")
+    resource_dir = own_state_dir().resource_dir("docker")
     request.addfinalizer(lambda: clear(resource_dir))
     ContainerRuntime(resource_dir).launch([spec])
 

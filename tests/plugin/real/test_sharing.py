@@ -15,7 +15,7 @@ TESTS = """
         began = time.time()
         run = queuelag.run(rabbitmq_cluster.queue("orders"), steady(20, "0.25s"), Workers(1))
         run.expect(checks.nothing_lost())
-        tell(began=began, ended=time.time(), pid=os.getpid(), plot=rabbitmq_cluster.blueprint.plot)
+        tell(began=began, ended=time.time(), pid=os.getpid(), resource_dir=rabbitmq_cluster.blueprint.resource_dir)
 """
 
 
@@ -24,7 +24,7 @@ def test_xdists_workers_take_turns_on_one_cluster(tmp_path):
         assert session.exit_code() == 0
 
     told = sorted(session.told, key=lambda facts: facts["began"])
-    assert (len({facts["pid"] for facts in told}), len({facts["plot"] for facts in told})) == (4, 1)
+    assert (len({facts["pid"] for facts in told}), len({facts["resource_dir"] for facts in told})) == (4, 1)
     assert all(earlier["ended"] < later["began"] for earlier, later in pairwise(told))
     assert "queuelag: broker nodes run in Docker" in session.output
     assert wait_for("all to be gone", lambda: not session.remains(), timeout=30)
@@ -38,5 +38,5 @@ def test_a_kept_cluster_serves_the_next_run_until_it_is_stopped(tmp_path):
         assert session.start("stop", module="pytest_queuelag.cli").exit_code() == 0
 
     first, second = session.told
-    assert first["plot"] == second["plot"]
+    assert first["resource_dir"] == second["resource_dir"]
     assert wait_for("all to be gone", lambda: not session.remains(), timeout=30)

@@ -18,7 +18,7 @@ ENDLESS = """
         with queuelag.start(orders, steady(20, "10m"), consumer) as live:
             while not live.sent or live.sent.confirmed < 20:
                 live.wait(0.1)
-            tell(plot=rabbitmq_cluster.blueprint.plot)
+            tell(resource_dir=rabbitmq_cluster.blueprint.resource_dir)
             live.wait("10m")
 """
 CONSUMER = """

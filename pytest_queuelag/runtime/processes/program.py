@@ -1,4 +1,4 @@
-"""A user's command, with every process that it starts."""
+"""Runs a user's command as a local process, and signals or kills it together with its descendants."""
 
 import os
 import shutil
@@ -7,19 +7,19 @@ import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 
 from ...errors import HarnessError
-from .state_dir import own_estate
-from .tree import Tree
+from .state_dir import own_state_dir
+from .tree import ProcessTree
 
 
-class ProcessTree:
+class ProcessProgram:
     def __init__(self, argv: Sequence[str], env: Mapping[str, str], cwd: str | os.PathLike[str] | None) -> None:
-        self._plot = own_estate().resource_dir("process")
-        self._tree = Tree(self._plot / "consumer.tree")
+        self._resource_dir = own_state_dir().resource_dir("process")
+        self._tree = ProcessTree(self._resource_dir / "consumer.tree")
         try:
             self._process = subprocess.Popen(
                 argv,
                 cwd=cwd,
-                env={**os.environ, "PYTHONUNBUFFERED": "1", **env, **self._tree.mark()},
+                env={**os.environ, "PYTHONUNBUFFERED": "1", **env, **self._tree.new_marker()},
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
@@ -27,7 +27,7 @@ class ProcessTree:
             )
         except OSError as error:
             raise HarnessError(f"the consumer could not be started: {error}") from None
-        self._tree.started(self._process.pid)
+        self._tree.record_root(self._process.pid)
 
     def output(self) -> Iterator[bytes]:
         assert self._process.stdout
@@ -44,12 +44,12 @@ class ProcessTree:
         self._tree.signal(signal.SIGCONT)
 
     def terminate(self) -> None:
-        """Only the first process, as a supervisor would: it knows how to wind down the others."""
+        """Sends SIGTERM to the root process only, as a supervisor would, and leaves it to stop its own children."""
         self._process.terminate()
 
     def remove(self) -> None:
-        self._process.poll()  # or, if it has ended, its id would seem to be another's
+        self._process.poll()  # reap it first, or its zombie would look like an unrelated process that has reused the id
         self._tree.kill()
         self._process.kill()
         self._process.wait(10)
-        shutil.rmtree(self._plot, ignore_errors=True)
+        shutil.rmtree(self._resource_dir, ignore_errors=True)

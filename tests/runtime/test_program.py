@@ -7,9 +7,9 @@ from pytest_queuelag.waiting import wait_for
 
 OWNER = """
 import time
-from pytest_queuelag.runtime.processes.process_tree import ProcessTree
-tree = ProcessTree(["sh", "-c", "sleep 600 & echo $!; wait"], {}, None)
-lines = tree.output()
+from pytest_queuelag.runtime.processes.program import ProcessProgram
+program = ProcessProgram(["sh", "-c", "sleep 600 & echo $!; wait"], {}, None)
+lines = program.output()
 print(int(next(lines)), flush=True)
 time.sleep(600)
 """
