@@ -1,1 +1,1 @@
-"""Who takes the messages."""
+"""The consumers of a run: simulated workers, handlers, and the user's own programs."""

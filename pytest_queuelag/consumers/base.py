@@ -1,4 +1,4 @@
-"""What the harness needs from any kind of consumers."""
+"""The interfaces through which a run starts and controls any kind of consumers."""
 
 import copy
 from abc import ABC, abstractmethod
@@ -18,44 +18,61 @@ MAX_COUNT = 256
 
 @dataclass(frozen=True)
 class Assignment:
+    """What a run gives its consumers when it starts them."""
+
     queue: Queue
     run: str
     seed: int
-    interval: float
+    interval: float  # seconds between reports
     log_stem: Path  # log files are named after this
     on_report: Callable[[PoolReport], None]
 
 
 class ConsumerHandle(Protocol):
-    """Running consumers."""
+    """Controls consumers that are running."""
 
     count: int
     membership: Membership | None
 
     @property
     def in_effect(self) -> bool:
-        """Whether all orders so far have taken effect."""
+        """Whether every release, scale, kill and pause so far has taken effect."""
 
     def attached(self, seen_by_broker: Callable[[], bool]) -> bool: ...
 
     def failure(self) -> str | None:
-        """What has gone wrong with the harness's own part of them."""
+        """Describes a failure of the harness's own workers, if there has been one."""
+        return None
 
     def exits(self) -> list[str]:
-        """Reports on the user's programs that have ended unasked since the last call."""
+        """Returns a report on each of the user's programs that has exited unexpectedly since the last call."""
+        return []
 
     def unsaved_logs(self) -> dict[Path, str]:
-        """The logs that are missing or cut short, each with the reason."""
+        """Returns the logs that are missing or cut short, each with the reason."""
+        return {}
 
-    def log_tail(self) -> str: ...
-    def release(self) -> None: ...
+    def log_tail(self) -> str:
+        """Returns the end of a consumer's log, for the error when the consumers do not attach."""
+        return ""
+
+    def release(self) -> None:
+        """Lets workers start on messages. A user's program cannot be held back, so there it does nothing."""
+        return
+
     def scale(self, count: int) -> None: ...
     def kill(self, count: int) -> None: ...
     def pause(self, count: int) -> None: ...
     def stop(self) -> None: ...
 
+    def _note_ending(self, count: int) -> None:
+        if self.membership:
+            self.membership.ending(count)
+
 
 class Consumers(ABC):
+    """The `consumers=` of a run: a description from which any number of runs can start them."""
+
     def __init__(self, count: int) -> None:
         self.count = checked_count(count)
 
@@ -65,6 +82,7 @@ class Consumers(ABC):
         return other
 
     def suited_to(self, queue: Queue) -> Self:
+        """Returns these consumers with defaults that fit the queue, or raises if they cannot consume it."""
         return self
 
     @property

@@ -1,4 +1,4 @@
-"""The process of simulated workers. Apart from pytest's, a busy test cannot slow them."""
+"""The child process that runs simulated workers, so that a busy test in pytest's process cannot slow them."""
 
 import os
 

@@ -6,20 +6,19 @@ import queue
 import threading
 import time
 import traceback
-from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import Future, wait
 from typing import Any
 
 from ..brokers.clients import Delivery
-from .work import Outcome
+from .work import Outcome, Work
 
-SLICE = 0.25
-PARTING_GRACE = 2.0  # how long a call may go on once its worker has been told to go
+POLL_INTERVAL = 0.25
+SHUTDOWN_GRACE = 2.0  # how long a call may go on once its worker has been told to stop
 
 
-class Handling:
-    """Async handlers share one event loop, so that they can share a client or a connection pool."""
+class HandlerPlan:
+    """The WorkPlan for a user's handler. Async handlers share one event loop, so that they can share a client."""
 
     def __init__(self, handler: Callable[[Any], object], batched: bool, timeout: float) -> None:
         self.handler = handler
@@ -35,6 +34,8 @@ class Handling:
         return HandlerWork(self)
 
     def schedule(self, awaitable: Awaitable[object]) -> Future[BaseException | None]:
+        """Runs an awaitable on the shared loop. The future's result is what it raised, or None."""
+
         async def guarded() -> BaseException | None:
             try:
                 await awaitable
@@ -65,65 +66,59 @@ class Handling:
         asyncio.run(until_closed())
 
 
-class HandlerWork:
-    """The call runs on a second thread, so that the worker can keep its connection alive and give up on it."""
+class HandlerWork(Work):
+    """Calls the handler on a second thread, so that the worker can keep its connection alive and time the call out."""
 
-    slip = 0.0
-
-    def __init__(self, handling: Handling) -> None:
-        self.problem = ""
-        self.late: deque[tuple[float, Sequence[Delivery]]] = deque()
-        self._handling = handling
+    def __init__(self, plan: HandlerPlan) -> None:
+        super().__init__()
+        self._plan = plan
         self._calls: queue.SimpleQueue[tuple[object, Future[Any]] | None] | None = None
 
-    def rest(self) -> None:
-        pass
-
     def close(self) -> None:
-        """A thread cannot be stopped. One that is stuck in a call ends when the call does."""
+        """Lets the handler's thread end. A thread cannot be killed, so one that is stuck ends when its call does."""
         if self._calls:
             self._calls.put(None)
             self._calls = None
 
-    def __call__(self, batch: Sequence[Delivery], carry_on: Callable[[], bool]) -> Outcome:
+    def __call__(self, batch: Sequence[Delivery], keep_waiting: Callable[[], bool]) -> Outcome:
         if self._calls is None:
             self._calls = queue.SimpleQueue()
             threading.Thread(target=self._serve, args=(self._calls,), name="queuelag-handler", daemon=True).start()
         future: Future[Any] = Future()
-        self._calls.put((list(batch) if self._handling.batched else batch[0], future))
+        self._calls.put((list(batch) if self._plan.batched else batch[0], future))
         taken = time.monotonic()
-        deadline, parting = taken + self._handling.timeout, float("inf")
-        while (left := min(deadline, parting) - time.monotonic()) > 0:
-            if not wait([future], min(left, SLICE)).done:
-                parting = parting if carry_on() else min(parting, time.monotonic() + PARTING_GRACE)
+        deadline, shutdown = taken + self._plan.timeout, float("inf")
+        while (left := min(deadline, shutdown) - time.monotonic()) > 0:
+            if not wait([future], min(left, POLL_INTERVAL)).done:
+                if not keep_waiting():
+                    shutdown = min(shutdown, time.monotonic() + SHUTDOWN_GRACE)
                 continue
             result = asyncio.CancelledError() if future.cancelled() else future.result()
             if isinstance(result, BaseException):
-                self.problem = _described(result)
+                self.problem = _describe(result)
                 return Outcome.FAILED
             if result is None:
                 return Outcome.PROCESSED
-            future = self._handling.schedule(result)
+            future = self._plan.schedule(result)
         if not future.cancel():
             self.close()
             future.add_done_callback(lambda done: self.late.append((taken, batch)) if done.result() is None else None)
-        self.problem = f"the handler took longer than its timeout of {self._handling.timeout:g} s"
-        return Outcome.FAILED if deadline <= parting else Outcome.INTERRUPTED
+        self.problem = f"the handler took longer than its timeout of {self._plan.timeout:g} s"
+        return Outcome.FAILED if deadline <= shutdown else Outcome.INTERRUPTED
 
     def _serve(self, calls: "queue.SimpleQueue[tuple[object, Future[Any]] | None]") -> None:
-        """Each future gets what the call raised, or what is still to be awaited, or None."""
+        """Makes the calls. Each future's result is what the call raised, an awaitable that it returned, or None."""
         while call := calls.get():
             argument, future = call
             if future.set_running_or_notify_cancel():
                 try:
-                    result = self._handling.handler(argument)
+                    result = self._plan.handler(argument)
                     future.set_result(result if inspect.isawaitable(result) else None)
-                except BaseException as error:  # pytest.fail() raises one that is no Exception
+                except BaseException as error:  # pytest.fail() raises a BaseException
                     future.set_result(error)
 
 
-def _described(error: BaseException) -> str:
-    where = "".join(
-        f" (in {frame.name}, line {frame.lineno})" for frame in traceback.extract_tb(error.__traceback__)[-1:]
-    )
+def _describe(error: BaseException) -> str:
+    frames = traceback.extract_tb(error.__traceback__)
+    where = f" (in {frames[-1].name}, line {frames[-1].lineno})" if frames else ""
     return f"{type(error).__name__}: {str(error)[:300]}{where}"

@@ -9,7 +9,7 @@ CLOSE_TIMEOUT = 2.0
 
 
 class LogFile:
-    """A thread of its own writes the lines. After a failure it drops them, and `problem` says why."""
+    """A log file that a background thread writes. After a failure it drops lines, and `problem` says why."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -17,7 +17,7 @@ class LogFile:
         self._lines: deque[bytes] = deque()
         self._added = self._written = 0  # in bytes; each is changed by one thread only
         self._closed = False
-        self._news = threading.Event()
+        self._wakeup = threading.Event()
         self._writer = threading.Thread(target=self._write, name="queuelag-log", daemon=True)
         self._writer.start()
 
@@ -27,11 +27,11 @@ class LogFile:
         if not self.problem:
             self._lines.append(data := f"{line}\n".encode())
             self._added += len(data)
-            self._news.set()
+            self._wakeup.set()
 
     def close(self) -> None:
         self._closed = True
-        self._news.set()
+        self._wakeup.set()
         self._writer.join(CLOSE_TIMEOUT)
         if self._writer.is_alive():
             self.problem = self.problem or f"the disk did not take the last lines within {CLOSE_TIMEOUT:g} s"
@@ -41,8 +41,8 @@ class LogFile:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             with self.path.open("wb") as file:
                 while not self._closed or self._lines:
-                    self._news.wait(1)
-                    self._news.clear()
+                    self._wakeup.wait(1)
+                    self._wakeup.clear()
                     self._written += file.write(b"".join([self._lines.popleft() for _ in range(len(self._lines))]))
                     file.flush()
         except OSError as error:

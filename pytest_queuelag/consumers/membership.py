@@ -13,16 +13,17 @@ SESSION_WAIT = 60.0  # for a dead member to be removed; most clients have a sess
 
 _ADVICE = (
     "A consumer that ends without leaving its group keeps its partitions until its session.timeout.ms has passed, "
-    "and one that is alive keeps them for good. Stop any other consumer of the group, close yours on SIGTERM, "
+    "and a running one never gives them up. Stop any other consumer of the group, close yours on SIGTERM, "
     "lower its session.timeout.ms, or give the test a group of its own."
 )
 
 
 class Membership:
-    """Made before the run's consumers start, so that the members which the group has by then are not theirs.
+    """Tracks which members of a consumer group belong to this run's consumers.
 
-    The broker does not say which process a member belongs to. When some of the run's consumers end, the same share of
-    their members is taken to be dead. A static member that takes over an instance id gets a new member id.
+    It is made before those start, so any member that the group has by then is someone else's. The broker does not say
+    which process a member belongs to, so when some of the run's consumers end, the same share of their members is taken
+    to be dead. A static member that takes over an instance id gets a new member id.
     """
 
     def __init__(self, queue: Queue, reader: GroupReader) -> None:
@@ -31,11 +32,11 @@ class Membership:
         self._earlier = {member.id for member in self._first_reading().members}
         self._ours: set[str] = set()  # the members of the consumers that were last attached
         self._attached = 0  # the number of those consumers
-        self._alive = 0  # and of those among them that have not ended
+        self._alive = 0  # how many of those consumers have not ended
 
     @classmethod
     def of(cls, queue: Queue) -> "Membership | None":
-        """None where the broker has no groups whose members share out partitions."""
+        """Returns the Membership of the queue's group, or None if the broker does not assign partitions to members."""
         reader = queue.group_reader()
         return None if reader is None else cls(queue, reader)
 
@@ -57,7 +58,7 @@ class Membership:
                 raise HarnessError(f"{error}. {_ADVICE}") from None
 
     def ending(self, count: int) -> None:
-        """Called before this many consumers are ended, or once they have exited."""
+        """Notes that `count` consumers are about to be stopped, or have just exited."""
         if count and self._alive and self._alive == self._attached:
             with suppress(BrokerError):  # a consumer may have added members since it attached
                 if (group := self._reader.read()).stable:
@@ -78,7 +79,8 @@ class Membership:
             clients = ", ".join(sorted(member.client for member in earlier)[:3])
             return f"{name} still has {len(earlier)} member(s) from before this run ({clients}). {_ADVICE}"
         old = [member for member in group.members if member.id in self._ours]
-        if old and (dead := len(old) - math.ceil(len(self._ours) * self._alive / self._attached)) > 0:
+        dead = len(old) - math.ceil(len(self._ours) * self._alive / self._attached) if old else 0
+        if dead > 0:
             return f"{name} still has {dead} member(s) of consumers that have ended. {_ADVICE}"
         if not group.stable:
             return f"{name} is rebalancing"

@@ -1,4 +1,4 @@
-"""A number of workers that obey orders and report what they have done."""
+"""A pool of worker threads, which takes commands such as `scale` and reports what the workers have done."""
 
 import threading
 import time
@@ -14,16 +14,16 @@ CLOSE_TIMEOUT = 4.0
 
 @dataclass
 class PoolReport:
-    """News since the last report."""
+    """The state of a pool at the time `at`, with the attempts and problems since its last report."""
 
     at: float = 0.0
-    orders: int = 0  # carried out so far
+    commands: int = 0  # how many have been handled so far
     workers: int = 0
     attached: int = 0
     dying: int = 0  # killed, and not yet gone
-    at_work: int = 0
+    at_work: int = 0  # workers that are handling a message
     requests: dict[str, int] = field(default_factory=dict)
-    busy: float = 0.0
+    busy: float = 0.0  # seconds spent handling messages, over all workers
     slip: float = 0.0
     attempts: list[Row] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)  # why attempts failed
@@ -35,22 +35,23 @@ class Pool:
         self._shared = PoolState(job)
         self._report = report
         self._workers: list[Worker] = []
-        self._orders = 0
+        self._commands = 0
         self._stopped = threading.Event()
         self.scale(job.count)
 
-    def handle(self, order: tuple[Any, ...]) -> None:
-        getattr(self, order[0])(*order[1:])
-        self._orders += 1
+    def handle(self, command: tuple[Any, ...]) -> None:
+        """Runs a command: the name of one of the methods below, followed by its arguments."""
+        getattr(self, command[0])(*command[1:])
+        self._commands += 1
 
     def release(self) -> None:
-        """Let the workers begin. Until now they only attach."""
+        """Lets the workers start on messages. Until then they only attach to the queue."""
         self._shared.released = True
 
     def scale(self, count: int) -> None:
         active = self._active()
         for worker in active[count:]:
-            worker.leaving = True
+            worker.stopping = True
         for _ in range(count - len(active)):
             worker = Worker(self._shared, len(self._workers))
             worker.start()
@@ -58,10 +59,10 @@ class Pool:
 
     def kill(self, count: int) -> None:
         for worker in self._active()[:count]:
-            worker.killed = worker.leaving = True
+            worker.killed = worker.stopping = True
 
     def pause(self, count: int) -> None:
-        """Afterwards exactly this many are paused."""
+        """Pauses `count` workers, and resumes all the others."""
         for index, worker in enumerate(self._active()):
             worker.paused = index < count
 
@@ -69,14 +70,14 @@ class Pool:
         self._stopped.set()
 
     def run(self) -> None:
-        """Report until stopped."""
+        """Sends reports until the pool is stopped, and then closes the workers."""
         reported, next_report = None, 0.0
         while not self._stopped.wait(POLL):
             state = (self._state(), self._shared.crash)
             if state != reported or time.monotonic() >= next_report:
                 reported, next_report = state, time.monotonic() + self._shared.job.report_interval
                 self._flush()
-        self._flush()  # or what was finished last would seem to be spread over the time that closing takes
+        self._flush()  # before closing, or the last messages would seem to have taken as long as closing does
         self._shared.closing = True
         self.scale(0)
         deadline = time.monotonic() + CLOSE_TIMEOUT
@@ -86,11 +87,11 @@ class Pool:
         self._flush()
 
     def _active(self) -> list[Worker]:
-        return [worker for worker in self._workers if not worker.leaving]
+        return [worker for worker in self._workers if not worker.stopping]
 
     def _state(self) -> dict[str, Any]:
         return {
-            "orders": self._orders,
+            "commands": self._commands,
             "workers": len(self._active()),
             "attached": sum(worker.attached for worker in self._active()),
             "dying": sum(worker.killed and worker.is_alive() for worker in self._workers),

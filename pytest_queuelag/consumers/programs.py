@@ -44,7 +44,7 @@ class _Programs(Consumers):
         )
 
     def _environment(self, ours: Mapping[str, str]) -> dict[str, str]:
-        """The user's values may refer to ours, as in BROKER_URL=${QUEUELAG_URL}. Any other $ stays as it is."""
+        """Adds the user's variables to ours, expanding ours in them: BROKER_URL=${QUEUELAG_URL}. Other $ signs stay."""
         theirs = dict(self._env)
         for name, value in ours.items():
             theirs = {key: text.replace(f"${{{name}}}", value) for key, text in theirs.items()}
@@ -71,7 +71,7 @@ class Command(_Programs):
         stop_timeout: Duration = 5,
     ) -> None:
         super().__init__(count, env, ready, stop_timeout)
-        self._argv = _words("argv", argv)
+        self._argv = _split_argv("argv", argv)
         self._cwd = cwd
 
     def _launch(self, queue: Queue) -> Program:
@@ -93,15 +93,14 @@ class Container(_Programs):
     ) -> None:
         super().__init__(count, env, ready, stop_timeout)
         self._image = arguments.text("image", image)
-        self._command = None if command is None else _words("command", command)
+        self._command = None if command is None else _split_argv("command", command)
 
     def _launch(self, queue: Queue) -> Program:
-        return queue.cluster.companion(
-            self._image, self._command, self._environment(queue.environment(in_container=True))
-        )
+        env = self._environment(queue.environment(in_container=True))
+        return queue.cluster.companion(self._image, self._command, env)
 
 
-def _words(name: str, argv: Argv) -> list[str]:
+def _split_argv(name: str, argv: Argv) -> list[str]:
     words = shlex.split(argv) if isinstance(argv, str) else argv
     if not isinstance(words, Sequence) or not words or not all(isinstance(word, str | os.PathLike) for word in words):
         raise arguments.refuse(name, argv, "a command line, or a list of its words")

@@ -1,9 +1,8 @@
-"""Pretends to work on a message, at an exact long-run pace, and to go wrong in chosen ways."""
+"""Simulates handling messages: it sleeps at an exact long-run pace, and fails, drops or hangs on chosen ones."""
 
 import math
 import threading
 import time
-from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from random import Random
@@ -12,10 +11,10 @@ from .. import arguments
 from ..brokers.clients import Delivery
 from ..runtime.processes.child import send_by_value
 from .distributions import Distribution
-from .work import Outcome
+from .work import Outcome, Work
 
-MAX_DEBT = 1.0
-SLICE = 0.25
+MAX_DEBT = 1.0  # seconds that a worker may fall behind its pace and still make up
+POLL_INTERVAL = 0.25
 
 Selector = Callable[[Delivery], bool]
 Selection = float | str | Selector
@@ -24,9 +23,9 @@ _downstream_lock = threading.Lock()
 
 
 def selector_of(name: str, selection: Selection | None) -> Selector | None:
-    """A function, the name of a type, or a share.
+    """Returns a predicate that picks messages, given a function, the name of a message type, or a share.
 
-    A share picks evenly spaced ids, so that it is exact, and the same messages each time they come.
+    A share picks evenly spaced ids, so that it is exact, and picks the same messages when they are redelivered.
     """
     if selection is None:
         return None
@@ -41,6 +40,8 @@ def selector_of(name: str, selection: Selection | None) -> Selector | None:
 
 @dataclass
 class Simulation:
+    """The WorkPlan of simulated workers."""
+
     duration: Distribution
     fail: Selector | None = None
     drop: Selector | None = None
@@ -57,7 +58,7 @@ class Simulation:
         pass
 
     def through_downstream(self, ready: float) -> float:
-        """When a message that is ready for the shared dependency gets through it."""
+        """Returns when a message that reaches the shared, rate-limited dependency at `ready` is done there."""
         if self.downstream_limit is None:
             return ready
         with _downstream_lock:
@@ -65,11 +66,11 @@ class Simulation:
             return self._downstream_free
 
 
-class SimulatedWork:
-    """Each message ends at a deadline counted from the previous one's, not from now.
+class SimulatedWork(Work):
+    """Sleeps for each message until a deadline that is counted from the previous deadline, not from now.
 
-    Oversleeping, acknowledging and fetching are then paid back by the next sleep, and a busy worker finishes
-    exactly 1 / work messages a second.
+    The next sleep thus makes up for oversleeping, acknowledging and fetching, and a busy worker finishes exactly 1 /
+    work messages a second.
     """
 
     problem = "a simulated failure"
@@ -81,22 +82,18 @@ class SimulatedWork:
         clock: Callable[[], float] = time.monotonic,
         sleep: Callable[[float], None] = time.sleep,
     ) -> None:
-        self.slip = 0.0  # time lost for good, because the debt grew past MAX_DEBT
-        self.late: deque[tuple[float, Sequence[Delivery]]] = deque()
+        super().__init__()
         self._simulation = simulation
         self._random = Random(seed)
         self._clock = clock
         self._sleep = sleep
         self._deadline: float | None = None
 
-    def rest(self) -> None:
-        """Time spent waiting earns no credit."""
+    def on_idle(self) -> None:
+        """Forgets the last deadline, so that idle time does not shorten the next message's sleep."""
         self._deadline = None
 
-    def close(self) -> None:
-        pass
-
-    def __call__(self, batch: Sequence[Delivery], carry_on: Callable[[], bool]) -> Outcome:
+    def __call__(self, batch: Sequence[Delivery], keep_waiting: Callable[[], bool]) -> Outcome:
         (delivery,) = batch
         plan, now = self._simulation, self._clock()
 
@@ -109,7 +106,9 @@ class SimulatedWork:
         ready = max(start, now - MAX_DEBT) + duration.draw(self._random)
         self._deadline = math.inf if chosen(plan.hang) else plan.through_downstream(ready)
         while (left := self._deadline - self._clock()) > 0:
-            self._sleep(min(left, SLICE))
-            if left > SLICE and not carry_on():
+            self._sleep(min(left, POLL_INTERVAL))
+            if left > POLL_INTERVAL and not keep_waiting():
                 return Outcome.INTERRUPTED
-        return Outcome.FAILED if chosen(plan.fail) else Outcome.DROPPED if chosen(plan.drop) else Outcome.PROCESSED
+        if chosen(plan.fail):
+            return Outcome.FAILED
+        return Outcome.DROPPED if chosen(plan.drop) else Outcome.PROCESSED

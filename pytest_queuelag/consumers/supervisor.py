@@ -9,19 +9,22 @@ from pathlib import Path
 
 from ..runtime.nodes.base import Program
 from ..runtime.processes.child import how_it_ended
+from .base import ConsumerHandle
 from .log import LogFile
 from .membership import Membership
 
-LAST_LINES = 15
+TAIL_LINES = 15
 
 
 class _Copy:
+    """One running copy of the program, with the thread that reads its output."""
+
     def __init__(self, program: Program, log: LogFile, redact: Callable[[str], str], ready: str | None) -> None:
         self.program = program
         self.said_ready = False
         self.frozen = False
         self._log = log
-        self._tail: deque[str] = deque(maxlen=LAST_LINES)
+        self._tail: deque[str] = deque(maxlen=TAIL_LINES)
         self._reader = threading.Thread(target=self._keep_log, args=(redact, ready), daemon=True)
         self._reader.start()
 
@@ -45,7 +48,7 @@ class _Copy:
 
 
 def _lines(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    """Whole lines, or a password could be cut in two and escape redaction."""
+    """Regroups chunks into whole lines, because a password that is cut in two would escape redaction."""
     rest = b""
     for chunk in chunks:
         *lines, rest = (rest + chunk).split(b"\n")
@@ -54,7 +57,7 @@ def _lines(chunks: Iterator[bytes]) -> Iterator[bytes]:
         yield rest
 
 
-class Supervisor:
+class Supervisor(ConsumerHandle):
     in_effect = True
 
     def __init__(
@@ -87,14 +90,11 @@ class Supervisor:
     def attached(self, seen_by_broker: Callable[[], bool]) -> bool:
         return seen_by_broker() if self._ready is None else all(copy.said_ready for copy in self._copies)
 
-    def failure(self) -> None:
-        return None
-
     def exits(self) -> list[str]:
         reports = []
         for copy in list(self._copies):
             if (code := copy.program.exit_code()) is not None:
-                self._ending(1)
+                self._note_ending(1)
                 self._remove([copy])
                 reports.append(f"a consumer {how_it_ended(code)}\n{copy.log_tail()}")
         return reports
@@ -103,16 +103,16 @@ class Supervisor:
         return {log.path: log.problem for log in self._logs if log.problem}
 
     def log_tail(self) -> str:
-        advice = "For a program that the broker cannot see attach, give ready= some text that it writes."
-        advised = self._ready is None and not (self.membership and self.membership.may_have_dead)
-        return "\n".join([*[advice] * advised, *(copy.log_tail() for copy in self._copies[:1])])
-
-    def release(self) -> None:
-        pass
+        parts = []
+        if self._ready is None and not (self.membership and self.membership.may_have_dead):
+            parts.append("If the broker cannot see your program attach, set ready= to some text that it writes.")
+        if self._copies:
+            parts.append(self._copies[0].log_tail())
+        return "\n".join(parts)
 
     def scale(self, count: int) -> None:
-        self._ending(len(self._copies[count:]))
-        self._wind_down(self._copies[count:])
+        self._note_ending(len(self._copies[count:]))
+        self._terminate(self._copies[count:])
         while len(self._copies) < count:
             program = self._launch()
             self._logs.append(LogFile(self._log_stem.with_name(f"{self._log_stem.name}-{len(self._logs) + 1}.log")))
@@ -120,14 +120,16 @@ class Supervisor:
         self.count = count
 
     def kill(self, count: int) -> None:
-        self._ending(count)
+        self._note_ending(count)
         self._remove(self._copies[:count])
 
     def pause(self, count: int) -> None:
         for index, copy in enumerate(self._copies):
-            if copy.frozen != (index < count):
-                copy.frozen = index < count
-                (copy.program.freeze if copy.frozen else copy.program.thaw)()
+            was_frozen, copy.frozen = copy.frozen, index < count
+            if copy.frozen and not was_frozen:
+                copy.program.freeze()
+            elif was_frozen and not copy.frozen:
+                copy.program.thaw()
 
     def stop(self) -> None:
         membership, self.membership = self.membership, None
@@ -137,11 +139,7 @@ class Supervisor:
             if membership:
                 membership.close()
 
-    def _ending(self, count: int) -> None:
-        if self.membership:
-            self.membership.ending(count)
-
-    def _wind_down(self, copies: list[_Copy]) -> None:
+    def _terminate(self, copies: list[_Copy]) -> None:
         try:
             for copy in copies:
                 copy.program.terminate()

@@ -1,4 +1,4 @@
-"""What a worker does with its messages, and how that can end."""
+"""The interface between a worker and what it does with its messages: call a handler, or simulate one."""
 
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -10,30 +10,34 @@ from ..brokers.clients import Delivery
 
 class Outcome(IntEnum):
     PROCESSED = 0
-    FAILED = 1  # and handed back
+    FAILED = 1  # and handed back to the broker for another attempt
     GIVEN_UP = 2  # failed for the last time
     DROPPED = 3  # acknowledged without being processed
-    INTERRUPTED = 4  # still in hand when its worker went
+    INTERRUPTED = 4  # its worker was stopped or killed while handling it
 
 
-class Work(Protocol):
-    """One worker's."""
+class Work:
+    """Handles the messages of one worker."""
 
-    slip: float  # seconds by which it has fallen short of the pace that it was told to keep
-    late: deque[tuple[float, Sequence[Delivery]]]  # (when taken, batch): processed after its timeout
-    problem: str  # why the last attempt failed
+    problem = ""  # why the last attempt failed
 
-    def rest(self) -> None:
-        """There was nothing to do."""
+    def __init__(self) -> None:
+        self.slip = 0.0  # seconds by which it fell behind its set pace, and never made up
+        self.late: deque[tuple[float, Sequence[Delivery]]] = deque()  # (when taken, batch), done after their timeout
 
-    def close(self) -> None: ...
+    def on_idle(self) -> None:
+        """Called when the worker has no message to handle."""
 
-    def __call__(self, batch: Sequence[Delivery], carry_on: Callable[[], bool]) -> Outcome:
-        """`carry_on` must be asked at least every half second, and says whether to go on waiting."""
+    def close(self) -> None:
+        """Called when the worker stops."""
+
+    def __call__(self, batch: Sequence[Delivery], keep_waiting: Callable[[], bool]) -> Outcome:
+        """Handles a batch. It must call `keep_waiting` at least every half second, and give up if that is false."""
+        raise NotImplementedError
 
 
 class WorkPlan(Protocol):
-    """Shared by the workers of a pool."""
+    """Makes the Work of each worker in a pool, and holds what they share."""
 
     def work(self, seed: str) -> Work: ...
     def close(self) -> None: ...

@@ -11,8 +11,8 @@ from typing import NamedTuple
 from ..brokers.clients import Delivery, Endpoint, Receiver
 from .work import Outcome, WorkPlan
 
-FOREIGN = -1
-FOREIGN_MESSAGE = "the simulated workers met a message that the harness did not send, left it in the queue and stopped"
+FOREIGN = -1  # the id recorded for a message that this run did not send
+FOREIGN_MESSAGE = "the simulated workers got a message that the harness did not send, left it in the queue and stopped"
 POLL = 0.02
 BATCH_WAIT = 0.05  # how long a batch waits to be filled
 RETRY_PAUSE = 0.01  # without it, a message that always fails would take a whole core
@@ -39,7 +39,7 @@ class Attempt(NamedTuple):
     taken: float
     ended: float
     outcome: int = Outcome.PROCESSED
-    lane: int = 0  # messages of one lane are expected in order
+    lane: int = 0  # its partition, or a hash of its key: messages of one lane are expected in order
 
 
 Row = tuple[int, float, float, int, int]  # an Attempt as a plain tuple, which is far cheaper to make and to pickle
@@ -61,11 +61,11 @@ class PoolState:
 class Worker(threading.Thread):
     def __init__(self, state: PoolState, number: int) -> None:
         super().__init__(name=f"queuelag-worker-{number}", daemon=True)
-        self.leaving = self.killed = self.paused = False
+        self.stopping = self.killed = self.paused = False
         self.work = state.job.plan.work(f"{state.job.seed}/{number}")
         self._state = state
         self._receiver: Receiver | None = None
-        self._busy: tuple[float, float | None] = (0.0, None)  # seconds in past stretches, start of this one
+        self._busy: tuple[float, float | None] = (0.0, None)  # (seconds busy before, busy since when or None)
 
     @property
     def attached(self) -> bool:
@@ -80,6 +80,7 @@ class Worker(threading.Thread):
         return before if since is None else before + now - since
 
     def record_late_work(self, now: float) -> None:
+        """Records as processed the messages whose handler succeeded after it had timed out."""
         while self.work.late:
             taken, batch = self.work.late.popleft()
             for delivery in batch:
@@ -89,72 +90,79 @@ class Worker(threading.Thread):
         try:
             self._receiver = receiver = self._state.job.endpoint.receiver(self._state.job.prefetch)
             try:
-                while not self.leaving:
+                while not self.stopping:
                     self._step(receiver)
             finally:
-                self._rest()
+                self._go_idle()
                 self.work.close()
-                (receiver.abandon if self.killed else receiver.close)()
+                if self.killed:
+                    receiver.abandon()
+                else:
+                    receiver.close()
         except Exception:
             self._state.crash = f"a worker crashed:\n{traceback.format_exc(limit=-3)}"
 
     def _step(self, receiver: Receiver) -> None:
         if self.paused or not self._state.released or not receiver.attached:
-            self._rest()
+            self._go_idle()
             receiver.idle(POLL)
             return
         if (first := receiver.take(0)) is None:
-            self._rest()
+            self._go_idle()
             if (first := receiver.take(5 * POLL)) is None:
                 return
         batch = [first]
         full_by = time.monotonic() + BATCH_WAIT
-        while len(batch) < self._state.job.batch and (another := receiver.take(max(0, full_by - time.monotonic()))):
+        while len(batch) < self._state.job.batch:
+            if not (another := receiver.take(max(0, full_by - time.monotonic()))):
+                break
             batch.append(another)
         if self._state.job.own_only and any(delivery.run is None for delivery in batch):
             self._state.crash = FOREIGN_MESSAGE
-            self.leaving = True
+            self.stopping = True
             return
         taken = time.monotonic()
         if self._busy[1] is None:
             self._busy = (self._busy[0], taken)
-        outcome = self.work(batch, lambda: self._carry_on(receiver))
+        outcome = self.work(batch, lambda: self._keep_waiting(receiver))
         self._settle(receiver, batch, outcome, taken)
 
     def _settle(self, receiver: Receiver, batch: list[Delivery], outcome: Outcome, taken: float) -> None:
+        """Records the attempt, and acknowledges, retries or gives up each message. A killed worker only records."""
         state, ended = self._state, time.monotonic()
         if outcome is Outcome.PROCESSED and not self.killed:
             for delivery in batch:
                 self._record(delivery, taken, ended, outcome)
                 receiver.ack(delivery)
             return
-        fates = [self._after_failure(delivery) if outcome is Outcome.FAILED else outcome for delivery in batch]
-        for delivery, fate in zip(batch, fates, strict=True):
-            self._record(delivery, taken, ended, fate)
+        outcomes = [self._after_failure(delivery) if outcome is Outcome.FAILED else outcome for delivery in batch]
+        for delivery, its_outcome in zip(batch, outcomes, strict=True):
+            self._record(delivery, taken, ended, its_outcome)
         if outcome is Outcome.FAILED:
             state.problems.append(self.work.problem)
             time.sleep(RETRY_PAUSE)
         if outcome is Outcome.INTERRUPTED or self.killed:
             return
-        for delivery, fate in zip(batch, fates, strict=True):
-            {Outcome.FAILED: receiver.retry, Outcome.GIVEN_UP: receiver.give_up}.get(fate, receiver.ack)(delivery)
+        replies = {Outcome.FAILED: receiver.retry, Outcome.GIVEN_UP: receiver.give_up}
+        for delivery, its_outcome in zip(batch, outcomes, strict=True):
+            replies.get(its_outcome, receiver.ack)(delivery)
 
-    def _record(self, delivery: Delivery, taken: float, ended: float, fate: Outcome) -> None:
+    def _record(self, delivery: Delivery, taken: float, ended: float, outcome: Outcome) -> None:
         id = delivery.id if delivery.run == self._state.job.run else None
         lane = (delivery.partition or 0) if delivery.key is None else zlib.crc32(delivery.key)
-        self._state.attempts.append((FOREIGN if id is None else id, taken, ended, int(fate), lane))
+        self._state.attempts.append((FOREIGN if id is None else id, taken, ended, int(outcome), lane))
 
     def _after_failure(self, delivery: Delivery) -> Outcome:
         if self._state.job.attempts is None:
             return Outcome.FAILED
-        which = delivery.body if delivery.id is None else (delivery.run, delivery.id)
-        self._state.failures[which] += 1
-        return Outcome.FAILED if self._state.failures[which] < self._state.job.attempts else Outcome.GIVEN_UP
+        key = delivery.body if delivery.id is None else (delivery.run, delivery.id)
+        self._state.failures[key] += 1
+        return Outcome.FAILED if self._state.failures[key] < self._state.job.attempts else Outcome.GIVEN_UP
 
-    def _carry_on(self, receiver: Receiver) -> bool:
+    def _keep_waiting(self, receiver: Receiver) -> bool:
         receiver.keep_alive()
         return not (self.killed or self._state.closing)
 
-    def _rest(self) -> None:
-        self.work.rest()
+    def _go_idle(self) -> None:
+        self.work.on_idle()
         self._busy = (self.busy(time.monotonic()), None)

@@ -11,7 +11,7 @@ from ..errors import UsageError
 from ..recording.entries import ConsumerSetup
 from .base import Assignment, Consumers
 from .distributions import WorkTime, distribution_of
-from .handler import Handling
+from .handler import HandlerPlan
 from .membership import Membership
 from .simulated import Selection, Simulation, selector_of
 from .worker import PoolJob
@@ -74,23 +74,23 @@ class Workers(Consumers):
         if prefetch is None and handler:
             prefetch = min(MAX_PREFETCH, max(HANDLER_PREFETCH, 2 * (self._batch or 1)))
         elif prefetch is None:
-            prefetch = max(2, self._at_hand())
+            prefetch = max(2, self._simulated_prefetch())
         self.prefetch = arguments.whole("prefetch", prefetch, low=self._batch or 1, high=MAX_PREFETCH)
 
     def __repr__(self) -> str:
         return f"Workers({self.count})"
 
     def suited_to(self, queue: Queue) -> Self:
-        """A visibility timeout also runs for what waits in a buffer, so there a worker takes no more than it needs."""
+        """Lowers the default prefetch if the queue has a visibility timeout, which also runs for buffered messages."""
         queue.require_workers()
         if self._prefetch_given or queue.visibility_timeout is None:
             return self
         other = copy.copy(self)
-        other.prefetch = (self._batch or 1) if self._handler else self._at_hand()
+        other.prefetch = (self._batch or 1) if self._handler else self._simulated_prefetch()
         return other
 
-    def _at_hand(self) -> int:
-        """A quarter of a second's simulated work."""
+    def _simulated_prefetch(self) -> int:
+        """Returns how many messages a simulated worker handles in a quarter of a second."""
         return min(500, max(1, round(0.25 / max(self._simulation.duration.mean, 1e-6))))
 
     @property
@@ -104,16 +104,15 @@ class Workers(Consumers):
             assignment.run,
             self.count,
             self.prefetch,
-            Handling(self._handler, self._batch is not None, self._timeout) if self._handler else self._simulation,
+            HandlerPlan(self._handler, self._batch is not None, self._timeout) if self._handler else self._simulation,
             assignment.seed,
             assignment.interval,
             self._attempts,
             self._batch or 1,
             own_only=assignment.queue.borrowed,
         )
-        return WorkersHandle(
-            job, assignment.on_report, Membership.of(assignment.queue), in_this_process=self._handler is not None
-        )
+        membership = Membership.of(assignment.queue)
+        return WorkersHandle(job, assignment.on_report, membership, in_this_process=self._handler is not None)
 
 
 def _refuse_any(why: str, **given: object) -> None:

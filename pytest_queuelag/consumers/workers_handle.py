@@ -1,18 +1,18 @@
-"""The harness's handle on running Workers."""
+"""Controls the pool of running Workers, which is in a child process or, for handlers, in this one."""
 
 import threading
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 from ..runtime.processes.child import Child
+from .base import ConsumerHandle
 from .membership import Membership
 from .pool import CLOSE_TIMEOUT, Pool, PoolReport
 from .worker import PoolJob
 
 
-class _InThisProcess:
-    """Where handlers run, so that they share the test's objects. It answers to the same calls as a Child."""
+class _InProcessPool:
+    """Runs a pool on a thread, so that handlers share the test's objects. It has the same interface as a Child."""
 
     def __init__(self, job: PoolJob, on_report: Callable[[PoolReport], None]) -> None:
         pool = Pool(job, on_report)
@@ -31,7 +31,7 @@ class _InThisProcess:
         self._thread.join(grace)
 
 
-class WorkersHandle:
+class WorkersHandle(ConsumerHandle):
     def __init__(
         self,
         job: PoolJob,
@@ -44,14 +44,13 @@ class WorkersHandle:
         self.membership = membership
         self._on_report = on_report
         self._latest: PoolReport | None = None
-        self._orders = 0
-        self._home = (
-            _InThisProcess(job, self._hear) if in_this_process else Child(f"{__package__}.child", job, self._hear)
-        )
+        self._commands = 0
+        module = f"{__package__}.child"
+        self._pool = _InProcessPool(job, self._receive) if in_this_process else Child(module, job, self._receive)
 
     @property
     def in_effect(self) -> bool:
-        return self._latest is not None and self._latest.orders == self._orders and not self._latest.dying
+        return self._latest is not None and self._latest.commands == self._commands and not self._latest.dying
 
     def attached(self, seen_by_broker: Callable[[], bool]) -> bool:
         return self.in_effect and self._latest is not None and self._latest.attached == self.count and seen_by_broker()
@@ -59,48 +58,35 @@ class WorkersHandle:
     def failure(self) -> str | None:
         if self._latest and self._latest.crash:
             return self._latest.crash
-        return f"the workers' process {self._home.exit_report()}" if self._home.ended else None
-
-    def exits(self) -> list[str]:
-        return []
-
-    def unsaved_logs(self) -> dict[Path, str]:
-        return {}
-
-    def log_tail(self) -> str:
-        return ""
+        return f"the workers' process {self._pool.exit_report()}" if self._pool.ended else None
 
     def release(self) -> None:
-        self._order("release")
+        self._send("release")
 
     def scale(self, count: int) -> None:
-        self._ending(max(0, self.count - count))
+        self._note_ending(max(0, self.count - count))
         self.count = count
-        self._order("scale", count)
+        self._send("scale", count)
 
     def kill(self, count: int) -> None:
-        self._ending(count)
+        self._note_ending(count)
         self.count -= count
-        self._order("kill", count)
+        self._send("kill", count)
 
     def pause(self, count: int) -> None:
-        self._order("pause", count)
+        self._send("pause", count)
 
     def stop(self) -> None:
-        self._order("stop")
-        self._home.close(grace=CLOSE_TIMEOUT + 2)
+        self._send("stop")
+        self._pool.close(grace=CLOSE_TIMEOUT + 2)
         if self.membership:
             self.membership.close()
             self.membership = None
 
-    def _ending(self, count: int) -> None:
-        if self.membership:
-            self.membership.ending(count)
+    def _send(self, *command: object) -> None:
+        self._commands += 1
+        self._pool.send(command)
 
-    def _order(self, *order: object) -> None:
-        self._orders += 1
-        self._home.send(order)
-
-    def _hear(self, report: PoolReport) -> None:
+    def _receive(self, report: PoolReport) -> None:
         self._on_report(report)
         self._latest = report

@@ -1,1 +1,1 @@
-"""What sends a load: the schedule as a job, its pacing, and the processes that do it."""
+"""The load generator: it sends each message when it is due, from one process or several, and reports the outcomes."""

@@ -1,4 +1,4 @@
-"""A user's own publish function as the place where load goes in."""
+"""Publishes through a user's own function, the `publish=` of a run, in place of a broker's client."""
 
 import queue
 import threading
@@ -12,7 +12,7 @@ from ..brokers.clients import DUE_HEADER, ID_HEADER, RUN_HEADER, Delivery, Outco
 from ..recording.causes import EventKind, http_reason
 
 DEFAULT_CALLS_IN_FLIGHT = 200
-# After one of these the message may well be in the queue.
+# After one of these HTTP statuses, the message may well be in the queue.
 _AMBIGUOUS = (500, 502, 504)
 
 
@@ -31,12 +31,20 @@ def classify(result: object) -> tuple[str, str]:
         return result.outcome, result.reason
     response = getattr(result, "response", None) if isinstance(result, Exception) else result
     for source in (response, result):
-        status = next((s for s in (getattr(source, "status_code", None), getattr(source, "status", None)) if s), source)
+        status = getattr(source, "status_code", None) or getattr(source, "status", None) or source
         if isinstance(status, int) and 400 <= status < 600:
             return "unknown" if status in _AMBIGUOUS else "rejected", http_reason(int(status))
     if isinstance(result, Exception):
         return "unknown", type(result).__name__
     return ("rejected", "False") if result is False else ("confirmed", "")
+
+
+def record_outcome(outcomes: Outcomes, id: int, outcome: str, reason: str) -> None:
+    """Passes what classify() returned for a message to the matching method of `outcomes`."""
+    if outcome == "confirmed":
+        outcomes.confirmed([id])
+    else:
+        getattr(outcomes, outcome)([id], reason)
 
 
 @dataclass(frozen=True)
@@ -48,7 +56,7 @@ class FunctionTarget:
 
 
 class FunctionPublisher:
-    """Each call has a greenlet of its own, so that a slow answer holds up no other message."""
+    """Calls the function on a greenlet for each message, so that a slow call holds up no other message."""
 
     connected = True
     problem = ""
@@ -57,7 +65,7 @@ class FunctionPublisher:
         self._function = function
         self._run = run
         self._outcomes = outcomes
-        self._answers: queue.Queue[tuple[int, object]] = queue.Queue()
+        self._results: queue.Queue[tuple[int, object]] = queue.Queue()
         self._raised: set[type] = set()
 
     def send(self, batch: Sequence[Outgoing]) -> None:
@@ -67,9 +75,9 @@ class FunctionPublisher:
     def pump(self, timeout: float) -> None:
         time.sleep(0)  # lets the calls run, however little time there is
         with suppress(queue.Empty):
-            self._settle(*self._answers.get(timeout=max(timeout, 0)))
+            self._settle(*self._results.get(timeout=max(timeout, 0)))
             while True:
-                self._settle(*self._answers.get_nowait())
+                self._settle(*self._results.get_nowait())
 
     def close(self) -> None:
         pass
@@ -81,14 +89,10 @@ class FunctionPublisher:
             result = self._function(Delivery(message.body, message.key, headers, priority=message.priority))
         except Exception as error:
             result = error
-        self._answers.put((id, result))
+        self._results.put((id, result))
 
     def _settle(self, id: int, result: object) -> None:
-        outcome, reason = classify(result)
-        if outcome == "confirmed":
-            self._outcomes.confirmed([id])
-            return
-        getattr(self._outcomes, outcome)([id], reason)
+        record_outcome(self._outcomes, id, *classify(result))
         if isinstance(result, Exception) and type(result) not in self._raised:
             self._raised.add(type(result))
             self._outcomes.note(EventKind.PUBLISH_RAISED.value, f"{type(result).__name__}: {str(result)[:300]}")

@@ -1,4 +1,4 @@
-"""The harness's handle on the load generator's process."""
+"""Starts and controls the load generator, on behalf of a run."""
 
 import os
 import time
@@ -12,18 +12,18 @@ from ..waiting import wait_for
 from .job import Job, Progress
 
 CONNECT_TIMEOUT = 60.0
-PRELOAD_PATIENCE = 10.0
+PRELOAD_STALL_TIMEOUT = 10.0
 
 
 class Sender(Protocol):
-    """Whoever sends the load: a Child, or a Fleet."""
+    """What sends the load: a Child process, or the Master of locust workers."""
 
     @property
     def ended(self) -> bool: ...
 
     def exit_report(self) -> str: ...
 
-    def send(self, order: tuple[Any, ...], /) -> None: ...
+    def send(self, command: tuple[Any, ...], /) -> None: ...
 
     def close(self, grace: float) -> None: ...
 
@@ -32,8 +32,8 @@ Launch = Callable[[Job, Callable[[Progress], None]], Sender]
 
 
 def in_a_child(job: Job, on_progress: Callable[[Progress], None]) -> Child:
-    alone = job.planned and job.processes == Processes()
-    return Child(f"{__package__}.locust.{'child' if alone else 'master_child'}", job, on_progress)
+    module = "child" if job.planned and job.processes == Processes() else "master_child"
+    return Child(f"{__package__}.locust.{module}", job, on_progress)
 
 
 class Generator:
@@ -44,45 +44,45 @@ class Generator:
         self._job = job
         self._on_progress = on_progress
         self._latest = Progress()
-        self._child = launch(job, self._hear)
+        self._sender = launch(job, self._receive)
 
     @property
     def pid(self) -> int:
-        return self._child.pid if isinstance(self._child, Child) else os.getpid()
+        return self._sender.pid if isinstance(self._sender, Child) else os.getpid()
 
     @property
     def finished(self) -> bool:
         return self._latest.finished
 
     def failure(self) -> str | None:
-        """How the process ended, if it did so unasked."""
-        return f"the load generator {self._child.exit_report()}" if self._child.ended else None
+        """Describes how the generator ended, if it did so unexpectedly."""
+        return f"the load generator {self._sender.exit_report()}" if self._sender.ended else None
 
     def prepare(self) -> None:
-        """Connect, and publish the preload. What the broker will not take yet is owed when the clock starts."""
-        wait_for("the load generator to connect", self._connected, timeout=CONNECT_TIMEOUT, guard=self._alive)
-        self._child.send(("preload",))
+        """Connects, and publishes the preload. What the broker does not accept yet is sent once the clock starts."""
+        wait_for("the load generator to connect", self._connected, timeout=CONNECT_TIMEOUT, guard=self._require_alive)
+        self._sender.send(("preload",))
         settled, since = 0, time.monotonic()
-        while settled < self._job.preloaded and time.monotonic() - since < PRELOAD_PATIENCE:
-            self._alive()
+        while settled < self._job.preloaded and time.monotonic() - since < PRELOAD_STALL_TIMEOUT:
+            self._require_alive()
             time.sleep(0.01)
             if self._latest.settled > settled:
                 settled, since = self._latest.settled, time.monotonic()
 
     def start(self, origin: float) -> None:
-        self._child.send(("start", origin))
+        self._sender.send(("start", origin))
 
     def cut(self, time: float) -> None:
-        self._child.send(("cut", time))
+        self._sender.send(("cut", time))
 
     def tell_backlog(self, total: int) -> None:
-        self._child.send(("backlog", total))
+        self._sender.send(("backlog", total))
 
     def stop(self) -> None:
-        self._child.send(("stop",))
-        self._child.close(grace=5)
+        self._sender.send(("stop",))
+        self._sender.close(grace=5)
 
-    def _hear(self, progress: Progress) -> None:
+    def _receive(self, progress: Progress) -> None:
         self._on_progress(progress)
         self._latest = progress
 
@@ -91,6 +91,6 @@ class Generator:
             raise BrokerError(self._latest.problem)
         return self._latest.connected
 
-    def _alive(self) -> None:
+    def _require_alive(self) -> None:
         if failure := self.failure():
             raise HarnessError(self._redact(failure))

@@ -1,4 +1,4 @@
-"""What the harness and the load generator tell each other."""
+"""The job that a run gives the load generator, and the progress that the generator reports."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -49,20 +49,20 @@ Job = LoadJob | LocustfileJob
 
 
 class Kind(NamedTuple):
-    """What the harness needs to know of a message that it never sees."""
+    """The attributes of a message that the run needs. The message itself stays in the generator's process."""
 
     type: str | None = None
     priority: int | None = None
     misses: tuple[int, ...] = ()  # the watched queues that it does not reach
-    stray: bool = False  # whether that is all of them
+    stray: bool = False  # whether it reaches none of them
 
 
 @dataclass
 class Progress:
-    """News since the last report. `sent` is None until the clock starts."""
+    """What the generator has done since its last report. `sent` is None until the clock starts."""
 
     sent: Sent | None = None
-    kinds: list[tuple[int, Kind]] = field(default_factory=list)  # of the ids whose kind is not the plain one
+    kinds: list[tuple[int, Kind]] = field(default_factory=list)  # by id, where it is not the default Kind()
     due_times: list[float] = field(default_factory=list)  # of the next ids, where no schedule gives them
     issued: int = 0  # how many have been sent or shed
     confirmed: list[int] = field(default_factory=list)
@@ -74,5 +74,5 @@ class Progress:
     events: list[Event] = field(default_factory=list)
     connected: bool = False
     problem: str = ""
-    settled: int = 0  # in all
+    settled: int = 0  # how many have an outcome, since the start
     finished: bool = False  # every message has been sent and answered

@@ -11,56 +11,56 @@ from ..recording.causes import EventKind
 from ..recording.entries import OUTCOMES, Event
 from .job import Progress
 
-PRESSURE_LASTS = 1.0
+PRESSURE_SECONDS = 1.0  # how long shed() goes on shedding after a refusal
 
 
 class Outbox:
     def __init__(
-        self, policy: RefusalPolicy, now: Callable[[], float], timed: Callable[[], bool], lanes: int = 1
+        self, policy: RefusalPolicy, now: Callable[[], float], clock_started: Callable[[], bool], shards: int = 1
     ) -> None:
-        self._lanes = lanes  # generators, each taken to send as much as this one
-        self.news = Progress()
-        self.in_flight: dict[int, Outgoing] = {}  # those that wait for another try too
+        self._shards = shards  # how many generators there are; each is taken to send as much as this one
+        self.progress = Progress()
+        self.in_flight: dict[int, Outgoing] = {}  # including those that wait for a retry
         self.totals = dict.fromkeys((*OUTCOMES, "refusals"), 0)
         self.reasons: Counter[str] = Counter()  # of each refusal, and each message without an answer
         self.throttle_time = 0.0
         self._policy = policy
         self._now = now
-        self._timed = timed
+        self._clock_started = clock_started
         self._retries: list[tuple[float, int]] = []  # a heap of (when, id)
         self._attempts: dict[int, int] = {}
         self._last_refusal = -math.inf
-        self._backlog = 0  # the last reading, with what was confirmed since
+        self._backlog = 0  # the last reading, plus what has been confirmed since
 
     @property
     def settled(self) -> int:
         return sum(self.totals.values()) - self.totals["refusals"]
 
     @property
-    def _expected(self) -> int:
-        return self._backlog + len(self.in_flight) * self._lanes
+    def _expected_backlog(self) -> int:
+        return self._backlog + len(self.in_flight) * self._shards
 
-    def read(self, backlog: int) -> None:
+    def set_backlog(self, backlog: int) -> None:
         self._backlog = backlog
 
     def allowance(self) -> float:
         """How many more messages the policy lets out now."""
         limit = self._policy.throttle_above
-        return math.inf if limit is None else max(0, math.ceil((limit - self._expected) / self._lanes))
+        return math.inf if limit is None else max(0, math.ceil((limit - self._expected_backlog) / self._shards))
 
     def admit(self, batch: list[Outgoing]) -> list[Outgoing]:
-        """Take messages on, and return those that the policy does not shed."""
+        """Puts a batch in flight, and returns the messages to send: those that the policy does not shed."""
         if self._policy.shed_below is None:
             self.in_flight.update({outgoing[0]: outgoing for outgoing in batch})
             return batch
         for outgoing in batch:
-            if self._expendable(outgoing) and self._under_pressure():
+            if self._sheddable(outgoing) and self._under_pressure():
                 self._settle("shed", [outgoing.id])
             else:
                 self.in_flight[outgoing.id] = outgoing
         return [outgoing for outgoing in batch if outgoing.id in self.in_flight]
 
-    def due_again(self) -> list[Outgoing]:
+    def due_retries(self) -> list[Outgoing]:
         again = []
         while self._retries and self._retries[0][0] <= self._now():
             again.append(self.in_flight[heapq.heappop(self._retries)[1]])
@@ -68,12 +68,12 @@ class Outbox:
 
     def close(self) -> None:
         self._settle("rejected", [id for _, id in self._retries])
-        self.news.abandoned = sorted(self.in_flight)
-        self.unknown(self.news.abandoned, "still unconfirmed when the run ended")
+        self.progress.abandoned = sorted(self.in_flight)
+        self.unknown(self.progress.abandoned, "still unconfirmed when the run ended")
 
     def confirmed(self, ids: Sequence[int]) -> None:
-        self._backlog += len(ids) * self._lanes
-        self.news.confirmed_at += [self._now() if self._timed() else math.nan] * len(ids)
+        self._backlog += len(ids) * self._shards
+        self.progress.confirmed_at += [self._now() if self._clock_started() else math.nan] * len(ids)
         self._settle("confirmed", ids)
 
     def rejected(self, ids: Sequence[int], reason: str) -> None:
@@ -85,13 +85,13 @@ class Outbox:
         self._last_refusal = now = self._now()
         for id in ids:
             attempt = self._attempts[id] = self._attempts.get(id, 0) + 1
-            if attempt < self._policy.attempts and not self._expendable(self.in_flight[id]):
+            if attempt < self._policy.attempts and not self._sheddable(self.in_flight[id]):
                 heapq.heappush(self._retries, (now + self._policy.pause(attempt), id))
             else:
                 self._settle("rejected", [id])
 
     def unknown(self, ids: Sequence[int], reason: str) -> None:
-        """These are not sent again: the broker may have them, and a second copy would be our duplicate."""
+        """Settles messages that got no answer. They are not retried: the broker may have them already."""
         if ids:
             self._note_once(EventKind.UNKNOWN, reason)
             self.reasons[reason] += len(ids)
@@ -101,27 +101,26 @@ class Outbox:
         self.throttle_time += seconds
 
     def note(self, kind: str, detail: str = "") -> None:
-        self.news.events.append(
-            Event(at=round(self._now() if self._timed() else 0.0, 4), kind=str(kind), detail=detail)
-        )
+        at = round(self._now(), 4) if self._clock_started() else 0.0
+        self.progress.events.append(Event(at=at, kind=str(kind), detail=detail))
 
     def _note_once(self, kind: str, detail: str) -> None:
-        if not any((event.kind, event.detail) == (kind, detail) for event in self.news.events):
+        if not any((event.kind, event.detail) == (kind, detail) for event in self.progress.events):
             self.note(kind, detail)
 
     def _settle(self, outcome: str, ids: Sequence[int]) -> None:
         self.totals[outcome] += len(ids)
-        getattr(self.news, outcome).extend(ids)
+        getattr(self.progress, outcome).extend(ids)
         for id in ids:
             self.in_flight.pop(id, None)
         if self._attempts:
             for id in ids:
                 self._attempts.pop(id, None)
 
-    def _expendable(self, outgoing: Outgoing) -> bool:
+    def _sheddable(self, outgoing: Outgoing) -> bool:
         return (outgoing.message.priority or 0) < (self._policy.shed_below or 0)
 
     def _under_pressure(self) -> bool:
         limit = self._policy.shed_above
-        too_long = limit is not None and self._expected >= limit
-        return too_long or self._now() - self._last_refusal < PRESSURE_LASTS
+        too_long = limit is not None and self._expected_backlog >= limit
+        return too_long or self._now() - self._last_refusal < PRESSURE_SECONDS

@@ -12,50 +12,52 @@ from ..brokers.message import Message
 from ..load.messages import only_message
 from ..recording.entries import Sent
 from .job import Kind, LoadJob, Progress
-from .lanes import Lane
 from .outbox import Outbox
+from .shards import Shard
 
 # Sends are at least this far apart, and what falls due in between goes out together. It adds up to that much to
 # a latency, and saves the broker a disk write for each message.
 TICK = 0.005
 LONGEST_WAIT = 0.02
-BATCH = 500  # at most this many between two looks at the confirms
+BATCH = 500  # the most messages to send before reading confirms again
 BYTES_IN_FLIGHT = 256 * 2**20
 FLAT_OUT = 0.9  # a generator that spends more of its time sending is itself the limit, even at its cap
 LATE = 0.5  # a message that we, not the broker, delay by more than this is late
-_PLAIN = Kind()
+_DEFAULT_KIND = Kind()
 _outgoing = partial(tuple.__new__, Outgoing)  # a third of the cost of calling the class
 
 
 class Pacer:
+    """Sends one shard of a schedule. The run's commands call its public methods while run() is looping."""
+
     def __init__(
         self,
         job: LoadJob,
         report: Callable[[Progress], None],
         clock: Callable[[], float] = time.monotonic,
         *,
-        lane: int = 0,
-        lanes: int = 1,
+        shard: int = 0,
+        shards: int = 1,
     ) -> None:
         self._job = job
-        self._lane = Lane(job.schedule, lane, lanes)
-        self._max_in_flight = max(1, len(range(lane, job.max_in_flight, lanes)))
+        self._shard = Shard(job.schedule, shard, shards)
+        self._max_in_flight = max(1, len(range(shard, job.max_in_flight, shards)))
         self._report = report
         self._clock = clock
         self._origin: float | None = None
         self._preloading = False
         self._stopped = False
-        self._next = 0  # the first of this lane's messages not yet sent
-        self._ahead: list[float] = []  # due times from there on
+        self._next = 0  # the first of this shard's messages not yet sent
+        self._due_times: list[float] = []  # of the messages from _next on
         self._bytes = self._late = self._most_in_flight = 0
         self._held = self._yielded = self._stall = 0.0
         self._excused = 0.0  # how much of the present delay is not the generator's doing
         self._cpu_at_start = self._resume_below = 0.0
-        self._only = only_message(job.source)
+        self._only_message = only_message(job.source)
         self._last_message: Message | None = None
         self._last_kind: Kind | None = None
         self._outbox = Outbox(
-            job.on_refusal, lambda: clock() - (self._origin or 0), lambda: self._origin is not None, lanes
+            job.on_refusal, lambda: clock() - (self._origin or 0), lambda: self._origin is not None, shards
         )
         self._publisher = job.publish_target.publisher(job.run, self._outbox)
 
@@ -70,11 +72,11 @@ class Pacer:
         self._origin = origin
 
     def cut(self, time: float) -> None:
-        self._lane.cut(time)
-        del self._ahead[max(0, self._lane.total - self._next) :]
+        self._shard.cut(time)
+        del self._due_times[max(0, self._shard.total - self._next) :]
 
     def backlog(self, total: int) -> None:
-        self._outbox.read(total)
+        self._outbox.set_backlog(total)
 
     def stop(self) -> None:
         self._stopped = True
@@ -84,15 +86,16 @@ class Pacer:
         reported, worked = None, 0.0
         try:
             while not self._stopped:
-                if (began := self._clock()) >= next_step or len(self._outbox.in_flight) < self._resume_below:
+                began = self._clock()
+                if began >= next_step or len(self._outbox.in_flight) < self._resume_below:
                     self._resume_below = 0.0
                     next_step = began + self._step(began - previous, worked)
                     previous, worked = began, self._clock() - began
                 self._publisher.pump(next_step - self._clock())
-                preloaded = self._outbox.settled >= self._lane.preloaded
+                preloaded = self._outbox.settled >= self._shard.preloaded
                 state = (self._publisher.connected, self._origin, preloaded, self._finished)
                 if self._clock() >= next_report or state != reported:
-                    interval = self._job.report_interval  # by the run's clock, so that all lanes report together
+                    interval = self._job.report_interval  # by the run's clock, so that all shards report together
                     reported, next_report = state, self._clock() + interval - self._now % interval
                     self._flush()
             self._outbox.close()
@@ -106,27 +109,28 @@ class Pacer:
 
     @property
     def _finished(self) -> bool:
-        return self._origin is not None and self._outbox.settled >= max(self._lane.total, self._next)
+        return self._origin is not None and self._outbox.settled >= max(self._shard.total, self._next)
 
     def _step(self, gap: float, worked: float) -> float:
-        """Send what is due and fits. Returns how long there is nothing to do.
+        """Sends what is due and fits in flight, and returns the seconds until the next step.
 
         The previous step began `gap` seconds ago, and took `worked` of them.
         """
-        schedule, now = self._lane, self._now
-        if self._publisher.connected and (again := self._outbox.due_again()):
+        shard, now = self._shard, self._now
+        if self._publisher.connected and (again := self._outbox.due_retries()):
             self._publisher.send(again)
-        if len(self._ahead) < BATCH and (first := self._next + len(self._ahead)) < schedule.total:
-            self._ahead += schedule.due(np.arange(first, min(first + 4 * BATCH, schedule.total))).tolist()
+        first = self._next + len(self._due_times)
+        if len(self._due_times) < BATCH and first < shard.total:
+            self._due_times += shard.due(np.arange(first, min(first + 4 * BATCH, shard.total))).tolist()
         if self._origin is None:
-            owed = min(BATCH, schedule.preloaded - self._next) if self._preloading else 0
+            owed = min(BATCH, shard.preloaded - self._next) if self._preloading else 0
             return 0 if owed and self._send(owed, late_if_due_before=0) == BATCH else TICK
-        owed = min(BATCH, bisect_right(self._ahead, now))
+        owed = min(BATCH, bisect_right(self._due_times, now))
         if not owed:
             self._excused = 0.0
-            return min(LONGEST_WAIT, self._ahead[0] - now) if self._ahead else LONGEST_WAIT
-        self._stall = max(self._stall, min(gap, now - self._ahead[0]))
-        at_once = owed > 1 and self._ahead[0] == self._ahead[owed - 1]  # a preload cannot be on time
+            return min(LONGEST_WAIT, self._due_times[0] - now) if self._due_times else LONGEST_WAIT
+        self._stall = max(self._stall, min(gap, now - self._due_times[0]))
+        at_once = owed > 1 and self._due_times[0] == self._due_times[owed - 1]  # a preload cannot be on time
         allowed = int(min(owed, self._outbox.allowance()))
         count = self._send(allowed, now - self._excused - LATE)
         if count < allowed and worked < FLAT_OUT * gap:
@@ -139,19 +143,19 @@ class Pacer:
             self._excused += gap
         elif count == owed < BATCH:
             self._excused = 0.0
-        if count < allowed and self._publisher.connected:  # at the cap: a twentieth of it free ends the wait
+        if count < allowed and self._publisher.connected:  # at the in-flight cap: resume once 5% of it is free
             self._resume_below = len(self._outbox.in_flight) * 19 / 20
         return 0 if count == BATCH else TICK
 
     def _send(self, owed: int, late_if_due_before: float) -> int:
-        """Returns how many of them were sent or shed."""
+        """Sends up to `owed` messages, and returns how many were sent or shed."""
         in_flight = self._outbox.in_flight
         room = self._max_in_flight - len(in_flight) if self._publisher.connected else 0
-        ids = self._lane.ids(self._next, min(owed, room))
+        ids = self._shard.ids(self._next, min(owed, room))
         if not (messages := self._messages(ids)):
             return 0
-        dues = self._ahead[: len(messages)]
-        del self._ahead[: len(messages)]
+        dues = self._due_times[: len(messages)]
+        del self._due_times[: len(messages)]
         self._next += len(messages)
         self._note_kinds(ids, messages)
         wanted = list(map(_outgoing, zip(ids, [round(due * 1e6) for due in dues], messages, strict=False)))
@@ -163,10 +167,10 @@ class Pacer:
         return len(messages)
 
     def _messages(self, ids: range) -> list[Message]:
-        """For as many of the ids as BYTES_IN_FLIGHT allows, by the mean size so far."""
+        """Makes the messages for as many of the ids as BYTES_IN_FLIGHT has room for, by the mean size so far."""
         room = BYTES_IN_FLIGHT - len(self._outbox.in_flight) * self._bytes // max(self._next, 1)
-        if self._only is not None:
-            return [self._only] * min(len(ids), room // max(len(self._only.body), 1) + 1)
+        if self._only_message is not None:
+            return [self._only_message] * min(len(ids), room // max(len(self._only_message.body), 1) + 1)
         messages = []
         for id in ids:
             if room < 0:
@@ -180,22 +184,22 @@ class Pacer:
             if message is not self._last_message:
                 misses = tuple(n for n, route in enumerate(self._job.routes) if route and not route(message))
                 kind = Kind(message.type, message.priority, misses, 0 < len(misses) == len(self._job.routes))
-                self._last_message, self._last_kind = message, None if kind == _PLAIN else kind
+                self._last_message, self._last_kind = message, None if kind == _DEFAULT_KIND else kind
             if self._last_kind:
-                self._outbox.news.kinds.append((id, self._last_kind))
-            elif message is self._only:
+                self._outbox.progress.kinds.append((id, self._last_kind))
+            elif message is self._only_message:
                 return
 
     def _flush(self) -> None:
         outbox = self._outbox
-        news, outbox.news = outbox.news, Progress()
-        news.connected, news.problem = self._publisher.connected, self._publisher.problem
-        news.issued, news.settled, news.finished = self._next, outbox.settled, self._finished
+        progress, outbox.progress = outbox.progress, Progress()
+        progress.connected, progress.problem = self._publisher.connected, self._publisher.problem
+        progress.issued, progress.settled, progress.finished = self._next, outbox.settled, self._finished
         if self._origin is not None:
             now = self._now
-            news.sent = Sent(
+            progress.sent = Sent(
                 at=round(now, 4),
-                due=self._lane.due_by(now),
+                due=self._shard.due_by(now),
                 sent=self._next - outbox.totals["shed"],
                 **outbox.totals,
                 reasons=dict(outbox.reasons),
@@ -210,4 +214,4 @@ class Pacer:
                 stall=round(self._stall, 3),
             )
             self._stall = 0.0
-        self._report(news)
+        self._report(progress)

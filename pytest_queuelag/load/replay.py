@@ -80,8 +80,7 @@ def _points(traffic: Series, gaps: str | None) -> tuple[Array, Array]:
             f"a replay needs rates at two times or more, and {traffic.name!r} has {len(known)}. "
             "For a single rate, use steady(rate, duration)"
         )
-    negative = np.flatnonzero(traffic.values < 0)
-    if len(negative):
+    if len(negative := np.flatnonzero(traffic.values < 0)):
         raise UsageError(
             f"the rate {traffic.values[negative[0]]:g} ({traffic.place(negative[0])}) is negative: "
             "correct it, or leave it empty if it stands for no reading"

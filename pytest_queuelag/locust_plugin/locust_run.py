@@ -83,7 +83,7 @@ class LocustRun:
         output = RunOutput(folder, None, title=title)
         # Alone, a schedule still gets a process of its own, where neither the sampler nor the web UI can delay it.
         alone = request.planned and workers == [LOCAL]
-        launch = in_a_child if alone else lambda job, hear: Master(runner, workers, job, hear)
+        launch = in_a_child if alone else lambda job, on_progress: Master(runner, workers, job, on_progress)
         self._live = live = LiveRun(plan, output, options.metrics, launch)
         statistics = Statistics(runner.stats, request.queue, publishes=request.planned)
         try:

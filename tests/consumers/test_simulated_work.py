@@ -33,7 +33,7 @@ def test_waiting_for_messages_earns_no_credit():
     clock = Clock(0)
     work = clock.work("10ms")
     work([None], lambda: True)
-    work.rest()
+    work.on_idle()
     clock.now = 5
     work([None], lambda: True)
     assert clock.now == pytest.approx(5.01)

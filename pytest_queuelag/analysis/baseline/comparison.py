@@ -1,4 +1,4 @@
-"""How measures compare with those of a baseline."""
+"""Compares a run's measures with those of a baseline."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
@@ -12,7 +12,7 @@ from .file import Entry, Measure, Unit
 
 @dataclass(frozen=True)
 class Change:
-    """One measure of one test. None is a figure that is missing, and `remark` says why."""
+    """One measure of one test, then and now. A figure is None if it is missing, and `remark` says why."""
 
     test: str
     measure: str
@@ -48,25 +48,22 @@ class Comparison:
 
     @property
     def renamed(self) -> bool:
-        """Whether a new test may be one of the baseline's under another name, and so escapes its figures."""
+        """Whether a new test may be a renamed test of the baseline, which would then go uncompared."""
         return bool(self.new_tests and self.gone)
 
     @property
     def status(self) -> Status:
-        """With nothing compared, there is no evidence."""
+        """The worst status of any measure. It is inconclusive if nothing was compared."""
         if self.renamed:
             return "fail"
-        if not self.changes:
-            return "inconclusive"
-        statuses = {change.status for change in self.changes}
-        return "fail" if "fail" in statuses else "inconclusive" if "inconclusive" in statuses else "pass"
+        return min((change.status for change in self.changes), key=WORST_FIRST.index, default="inconclusive")
 
     def rows(self) -> list[Row]:
         several = len({change.test for change in self.changes}) > 1
         worst_first = sorted(self.changes, key=lambda change: WORST_FIRST.index(change.status))
         return [
             *([("FAIL", self._renaming())] if self.renamed else []),
-            *((c.status.upper(), f"{c.test}: " * several + c.message) for c in worst_first),
+            *((c.status.upper(), f"{c.test}: {c.message}" if several else c.message) for c in worst_first),
             *(("new", f"{name} is not in the baseline, so it was not compared") for name in self.new),
             *(("differs", difference) for difference in self.differences),
         ]
@@ -85,7 +82,8 @@ class Comparison:
 
 def listed(tests: Sequence[str]) -> str:
     """The first few of these tests, for a message."""
-    return ", ".join(tests[:5]) + f" and {len(tests) - 5} more" * (len(tests) > 5)
+    more = f" and {len(tests) - 5} more" if len(tests) > 5 else ""
+    return ", ".join(tests[:5]) + more
 
 
 def compare(
@@ -106,7 +104,8 @@ def compare(
         known = {name: measure for name, measure in then.measures.items() if measure.value is not None}
         changes += [_change(test, name, measure, now.measures.get(name), tolerance) for name, measure in known.items()]
         fresh = [name for name, measure in now.measures.items() if name not in known and measure.value is not None]
-        new += [f"{test}: " * (len(baseline) > 1) + name for name in fresh] if known or fresh else [test]
+        prefix = f"{test}: " if len(baseline) > 1 else ""
+        new += [prefix + name for name in fresh] if known or fresh else [test]
         differences += [
             f"{name} is {value}, and was {then.environment[name]}"
             for name, value in now.environment.items()
@@ -122,7 +121,7 @@ def _change(test: str, name: str, then: Measure, now: Measure | None, tolerance:
     if now.load != then.load:
         remark = f"the load is {now.load}, and was {then.load}: save the baseline again"
         return Change(test, name, then.unit, "inconclusive", then.value, now.value, None, remark)
-    # The baseline's own noise counts: consumers that have taken to committing rarely do not earn more room by that.
+    # The noise is the baseline's, not this run's: otherwise committing less often would widen the allowance.
     room = max(tolerance * then.value, then.noise)
     if then.unit == "msg/s":
         allowed = then.value - room
@@ -132,6 +131,8 @@ def _change(test: str, name: str, then: Measure, now: Measure | None, tolerance:
         allowed = then.value + room
         good = now.value is not None and now.value <= allowed
         proven = now.value is not None or (now.bound is not None and now.bound > allowed)
-    status: Status = "pass" if good else "fail" if proven else "inconclusive"
-    remarks = [now.remark, then.remark and f"the baseline is only a lower bound, as {then.remark}"]
+    status: Status = "fail" if proven else "inconclusive"
+    if good:
+        status = "pass"
+    remarks = [now.remark, f"the baseline is only a lower bound, as {then.remark}" if then.remark else ""]
     return Change(test, name, then.unit, status, then.value, now.value, allowed, "; ".join(filter(None, remarks)))

@@ -13,7 +13,7 @@ from ...files import read_text
 
 FORMAT_VERSION = 1
 MAX_SIZE = 64 * 2**20
-TOLERANCE = 0.08  # about halfway to what consumers that are 15% slower cause
+TOLERANCE = 0.08  # about half the change that 15% slower consumers cause
 
 Unit = Literal["msg/s", "s"]
 Amount = Annotated[float, Meta(ge=0)]
@@ -24,12 +24,12 @@ class Measure(Struct, frozen=True, kw_only=True, omit_defaults=True):
     unit: Unit
     load: str  # figures from different loads cannot be compared
     noise: Amount = 0.0  # a change of this much means nothing, however small the value
-    bound: Amount | None = None  # proven: a rate is at most this, and a time without a value at least this
+    bound: Amount | None = None  # a proven limit: a rate is at most this; a time with no value is at least this
     remark: str = ""  # why there is no value, or why it is only a lower bound
 
 
 class Entry(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """One test. Each has its own environment, because tests can be saved at different times."""
+    """The measures of one test. Each test has its own environment, because tests can be saved at different times."""
 
     measures: dict[str, Measure]
     environment: dict[str, str] = {}
@@ -62,7 +62,7 @@ def load(argument: str, path: Path) -> Baseline:
 
 
 def existing(argument: str, path: Path) -> Baseline:
-    """What saving to a path would add to. It refuses a file that is not a baseline, and a place it cannot write."""
+    """Returns the baseline that saving to `path` would add to. Raises if that is no baseline, or is not writable."""
     folder = next(parent for parent in path.resolve().parents if os.path.exists(parent))
     if not folder.is_dir() or not os.access(folder, os.W_OK | os.X_OK):
         raise UsageError(f"{argument} cannot write {path}: {folder} is not a folder that can be written to")
@@ -77,7 +77,7 @@ def existing(argument: str, path: Path) -> Baseline:
 
 
 def save(argument: str, path: Path, tests: Mapping[str, Entry]) -> None:
-    """Add these tests to the file, or replace them in it. It is written whole or not at all."""
+    """Adds these tests to the file, or replaces them in it. The write is atomic."""
     before = existing(argument, path)
     after = Baseline(tolerance=before.tolerance, tests=dict(sorted({**before.tests, **tests}.items())))
     target = path.resolve()

@@ -23,6 +23,7 @@ Measures = dict[str, Measure]
 
 
 def load_of(phases: Sequence[PhaseSpan], producer: str = "harness") -> str:
+    """Describes a load, so that figures from different loads are not compared."""
     if producer == "locustfile":
         return f"a locustfile for {phases[-1].end:g} s"
     return ", then ".join(
@@ -31,7 +32,7 @@ def load_of(phases: Sequence[PhaseSpan], producer: str = "harness") -> str:
 
 
 def of_run(recording: Recording, load: str = "") -> Measures:
-    """`load` is the one that was planned, which stays the same when a test ends it early."""
+    """Returns a run's measures. `load` describes the planned load, which stays the same if a test ends it early."""
     found, several = {}, len(recording.queues) > 1
     for name, queue in recording.queues.items():
         curves = Curves(queue.history)
@@ -43,16 +44,16 @@ def of_run(recording: Recording, load: str = "") -> Measures:
 
 def of_capacity(capacity: Capacity) -> Measure:
     return Measure(
-        value=_short(capacity.rate) or None,
+        value=_rounded(capacity.rate) or None,
         unit="msg/s",
         load=f"a search by {' and '.join(sorted(capacity.checks))}",
-        bound=None if capacity.high is None else _short(capacity.high),
+        bound=None if capacity.high is None else _rounded(capacity.high),
         remark="" if capacity.converged else capacity.note,
     )
 
 
 def entry_of(results: Iterable[Measures], setups: Iterable[Setup]) -> Entry:
-    """A name that comes again is numbered, so that a run added at the end of a test renames nothing."""
+    """Collects a test's measures. A repeated name is numbered, so that adding a run at the end renames nothing."""
     measures: Measures = {}
     for result in results:
         for label, measure in result.items():
@@ -66,7 +67,7 @@ def entry_of(results: Iterable[Measures], setups: Iterable[Setup]) -> Entry:
 
 
 def _drains(curves: Curves, load: str) -> Iterator[tuple[str, Measure]]:
-    """After the load, and after each phase that is followed by a lighter one."""
+    """Yields the drain time after each phase that is followed by a lighter one, and after the whole load."""
     phases = curves.setup.phases
     bursts = [p.name for p, following in pairwise(phases) if _rate(p) > _rate(following) > 0]
     for name in (*bursts, None) if _waits_for_drain(curves) else bursts:
@@ -78,11 +79,10 @@ def _drains(curves: Curves, load: str) -> Iterator[tuple[str, Measure]]:
             flaw = f"{say.counted(drain.dropped, 'message')} left the queue without being processed"
         elif not flaw and value is None:
             flaw = f"{say.counted(round(drain.left), 'message')} had not drained after {say.span(drain.above)}"
-            bound = _short(drain.above)
-        noise = _short(_noise(DRAIN_NOISE, value) + curves.reporting_delay)
-        measure = Measure(
-            value=value and _short(value), unit="s", load=load, noise=noise, bound=bound, remark=flaw or ""
-        )
+            bound = _rounded(drain.above)
+        noise = _rounded(_noise(DRAIN_NOISE, value) + curves.reporting_delay)
+        value = None if value is None else _rounded(value)
+        measure = Measure(value=value, unit="s", load=load, noise=noise, bound=bound, remark=flaw or "")
         yield "drain time" + (f" after {name}" if name else ""), measure
 
 
@@ -95,12 +95,12 @@ def _lags(curves: Curves, load: str) -> Iterator[tuple[str, Measure]]:
         flaw = doubt or ("no message was timed" if value is None else "")
         cut_off = value is not None and not lags.surely_within(value + noise, percentile)
         if not flaw and value is not None and cut_off and _waits_for_drain(curves):
-            flaw, bound = f"{say.counted(lags.open, 'message')} never reached a consumer", _short(value)
+            flaw, bound = f"{say.counted(lags.open, 'message')} never reached a consumer", _rounded(value)
         measure = Measure(
-            value=None if flaw or value is None else _short(value),
+            value=None if flaw or value is None else _rounded(value),
             unit="s",
             load=load,
-            noise=_short(_noise(noise, value) + lags.resolution),
+            noise=_rounded(_noise(noise, value) + lags.resolution),
             bound=bound,
             remark=flaw,
         )
@@ -108,23 +108,21 @@ def _lags(curves: Curves, load: str) -> Iterator[tuple[str, Measure]]:
 
 
 def _noise(usual: float, value: float | None) -> float:
-    """Under a second there was no backlog to speak of, and the figure is mostly the machine's."""
+    """Doubles the noise of a figure under 1 s: there was hardly a backlog, so it mostly measures the machine."""
     return 2 * usual if value is not None and value < 1 else usual
 
 
 def _waits_for_drain(curves: Curves) -> bool:
-    """Otherwise it is chance whether the last messages were finished, and those that wait count with their age."""
+    """Whether the run waits for its backlog to drain. If not, it is chance whether the last messages finish."""
     drain = curves.setup.settings.get("drain")
     return not isinstance(drain, int | float) or drain > DRAIN_NOISE
 
 
 def _flaw(curves: Curves, window: Window, needs: Need) -> str | None:
-    """Why a measure cannot be trusted: by what every measure needs of the run, or by what this one needs here."""
-    of_every_measure = Need.LOAD | Need.WORKERS_PACE | Need.ARRIVALS | Need.CONSUMPTION
+    """Says why a measure cannot be trusted, if the run lacks what every measure needs or `window` lacks `needs`."""
+    common = Need.LOAD | Need.WORKERS_PACE | Need.ARRIVALS | Need.CONSUMPTION
     exited = next((event.detail for event in curves.events(EventKind.CONSUMER_EXITED)), None)
-    flaw = (
-        exited or first_flaw(curves, whole_run(curves.history), of_every_measure) or first_flaw(curves, window, needs)
-    )
+    flaw = exited or first_flaw(curves, whole_run(curves.history), common) or first_flaw(curves, window, needs)
     return str(flaw).partition("\n")[0] if flaw else None
 
 
@@ -132,5 +130,5 @@ def _rate(phase: PhaseSpan) -> float:
     return phase.messages / (phase.end - phase.start) if phase.end > phase.start else float("inf")
 
 
-def _short(value: float) -> float:
+def _rounded(value: float) -> float:
     return float(f"{value:.4g}")

@@ -28,9 +28,9 @@ class Trial:
     status: Status
     duration: float
     reason: str = ""  # why it did not pass
-    limit: Limit = "unknown"  # and what was to blame
+    limit: Limit = "unknown"  # what held the rate back, if it did not pass
     finish_rate: float | None = None
-    saturated: bool = False  # whether messages were always waiting, so that `finish_rate` is all there is to have
+    saturated: bool = False  # whether messages were always waiting, so that `finish_rate` is the consumers' maximum
     ceiling: float | None = None  # the most that the consumers could finish, measured or from their busy share
     peak_backlog: int | None = None
     time_lag_p99: float | None = None
@@ -41,8 +41,13 @@ class Trial:
 
     @property
     def proved(self) -> float:
-        """A slight overload can pass the checks of a short trial, so only what was kept up with counts."""
+        """The rate that this trial proves. Only the share that was kept up with counts: a slight overload can pass."""
         return self.rate * self.kept_up if self.status == "pass" else 0.0
+
+    @property
+    def long_enough(self) -> bool:
+        """Whether the trial lasted about as long as these consumers need."""
+        return self.duration >= 0.85 * self.needs
 
     def row(self, number: int) -> Row:
         figures = [
@@ -95,15 +100,11 @@ class Capacity:
     def message(self) -> str:
         if self.needed is None:
             return self._figures()
-        words = {
-            "pass": "there is room for",
-            "fail": "there is no room for",
-            "inconclusive": "cannot tell if there is room for",
-        }
-        return f"{words[self.status]} {say.rate(self.needed)}: {self._figures()}"
+        words = {"pass": "there is", "fail": "there is no", "inconclusive": "cannot tell if there is"}
+        return f"{words[self.status]} room for {say.rate(self.needed)}: {self._figures()}"
 
     def status_at(self, rate: float) -> Status:
-        """Whether the checks hold at a rate. Inside the bracket, nothing shows that."""
+        """Whether the checks hold at `rate`. It is inconclusive for a rate between `low` and `high`."""
         if self.low >= rate:
             return "pass"
         return "fail" if self.high is not None and self.high <= rate else "inconclusive"

@@ -12,7 +12,7 @@ from .. import wording as say
 from ..verdict import WORST_FIRST, Status
 from .result import Capacity, require
 
-WORTHWHILE = 0.25  # more consumers help while each adds this share of what one did at the best count
+MIN_GAIN = 0.25  # an added consumer helps if it adds at least this share of the best rate per consumer
 
 
 @dataclass(frozen=True)
@@ -35,16 +35,16 @@ class Scaling:
     @property
     def plateau(self) -> int | None:
         """The count beyond which more consumers were shown not to help. None if they helped to the end."""
-        each = max(point.rate / count for count, point in self.points.items())
+        min_gain = MIN_GAIN * max(point.rate / count for count, point in self.points.items())
         for (count, point), _ in pairwise(self.points.items()):
             later = [(n, p.high) for n, p in self.points.items() if n > count]
             base = point.rate if point.high is None or not point.converged else point.high
-            if point.rate and all(h is not None and h - base < WORTHWHILE * each * (n - count) for n, h in later):
+            if point.rate and all(high is not None and high - base < min_gain * (n - count) for n, high in later):
                 return count
         return None
 
     def expected_at(self, count: int) -> float | None:
-        """What the points with fewer consumers suggest: a straight line, unless it has levelled off."""
+        """Predicts the capacity at `count` from the lower counts: in proportion, unless it has levelled off."""
         below = [n for n, point in self.points.items() if n < count and point.rate]
         if not below:
             return None
@@ -110,12 +110,12 @@ class Scaling:
         }
 
     def _speed_up(self, count: int) -> float:
-        """The consumer with the most partitions is the first to fall behind."""
+        """How many times faster `count` consumers are than one. The one with the most partitions sets the pace."""
         return self.partitions / math.ceil(self.partitions / count) if self.partitions else count
 
     def _curve(self) -> str:
         return "capacity by consumers: " + ", ".join(
-            f"{count}: {'at least ' * (point.high is None)}{say.rate(point.rate)}"
+            f"{count}: {'at least ' if point.high is None else ''}{say.rate(point.rate)}"
             for count, point in self.points.items()
         )
 

@@ -8,11 +8,11 @@ from .. import wording as say
 from .result import Capacity, Limit, Trial
 
 LOWEST_RATE = 0.05
-MESSAGES = 40  # a trial sends at least so many
+MIN_MESSAGES = 40  # that a trial sends
 OVERLOAD = 1.12  # enough to saturate consumers within a short trial
-GENTLE = 1.35  # a heavier overload may itself slow them, so what they finish then is no upper bound
-ROOM = 0.01  # rates closer together than this are the same
-ROUGHLY = 0.25  # how closely a lower bound is pinned down
+MILD_OVERLOAD = 1.35  # a heavier overload may itself slow them, so what they finish then is no upper bound
+RESOLUTION = 0.01  # rates closer together than this are the same
+LOWER_BOUND_TOLERANCE = 0.25  # applies when the generator is the limit
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Search:
     max_rate: float = 100_000.0
     max_trials: int = 20
     timeout: float = 900.0
-    stride: float = 4.0  # how many times the last rate that passed a trial may be, with nothing to aim by
+    stride: float = 4.0  # the factor by which the rate rises after a pass, if nothing suggests a better one
     needed: float | None = None  # the search ends once it is known whether this rate holds
 
 
@@ -34,7 +34,7 @@ class Step:
 
 
 class Bracket:
-    """What the trials prove. Where they contradict each other, the worse answer stands."""
+    """The range in which the trials put the capacity. Where they contradict each other, the worse answer stands."""
 
     def __init__(self, trials: Sequence[Trial]) -> None:
         self.failures = sorted((t for t in trials if t.status == "fail"), key=lambda t: t.rate)
@@ -46,21 +46,24 @@ class Bracket:
             finish = trial.finish_rate or 0.0
             # Consumers that kept up with clearly more were only having a bad moment, or slowed by the overload.
             if _measures_consumers(trial) and self.low < 1.05 * finish:
-                self.low, self.high = min(self.low, finish), min(self.high, finish * (1 + ROOM + trial.error))
-        doubts = [t for t in trials if t.status == "inconclusive" and t.duration >= 0.85 * t.needs]
-        again = [t for t in doubts if sum(_same(t.rate, other.rate) for other in doubts) > 1]
-        # The lowest rate that twice gave no answer. It proves nothing, but there is no use in going beyond it.
-        self.wall = min((t for t in again if self.passed < t.rate < self.high), key=lambda t: t.rate, default=None)
-        self.top = self.wall.rate if self.wall else self.high
+                self.low, self.high = min(self.low, finish), min(self.high, finish * (1 + RESOLUTION + trial.error))
+        inconclusive = [t for t in trials if t.status == "inconclusive" and t.long_enough]
+        repeated = [t for t in inconclusive if sum(_same(t.rate, other.rate) for other in inconclusive) > 1]
+        # The lowest rate that was inconclusive twice. It proves nothing, but the search does not go above it.
+        self.undecided = min(
+            (t for t in repeated if self.passed < t.rate < self.high), key=lambda t: t.rate, default=None
+        )
+        self.top = self.undecided.rate if self.undecided else self.high
 
     def within(self, tolerance: float) -> bool:
         return self.low >= self.high * (1 - tolerance)
 
 
 def next_step(search: Search, trials: Sequence[Trial], elapsed: float = 0.0) -> Step | str:
-    """The next trial, or else why the search is over: "" if it has its answer."""
-    bracket = Bracket(trials)
-    if bracket.within(search.tolerance) if search.needed is None else not bracket.low < search.needed < bracket.high:
+    """Returns the next trial to run, or else why the search ends: "" if it has found its answer."""
+    bracket, needed = Bracket(trials), search.needed
+    answered = bracket.within(search.tolerance) if needed is None else not bracket.low < needed < bracket.high
+    if answered:
         return ""
     if isinstance(rate := _next_rate(search, trials, bracket), str):
         return rate
@@ -70,9 +73,9 @@ def next_step(search: Search, trials: Sequence[Trial], elapsed: float = 0.0) -> 
     earlier = [t for t in trials if _same(t.rate, rate) and (t.too_short or t.status == "pass")]
     duration = max(
         search.duration,
-        MESSAGES / rate,
+        MIN_MESSAGES / rate,
         *(t.needs for t in trials),
-        *(2 * t.duration for t in earlier if t.duration >= 0.85 * t.needs),
+        *(2 * t.duration for t in earlier if t.long_enough),
     )
     duration = math.ceil(round(duration * rate, 6)) / rate  # whole messages, so that the rate is exact
     if elapsed + duration > search.timeout:
@@ -84,31 +87,33 @@ def conclude(search: Search, trials: Sequence[Trial], why_over: str) -> Capacity
     bracket = Bracket(trials)
     limit: Limit = bracket.failures[0].limit if bracket.failures else "unknown"
     high = bracket.high if bracket.failures else None
-    if why_over and bracket.wall and bracket.wall.limit == "generator":
+    if why_over and bracket.undecided and bracket.undecided.limit == "generator":
         limit, high = "generator", None
     elif why_over and high is None and bracket.passed >= search.max_rate * (1 - 1e-6):
         limit = "max_rate"
-    note = why_over and f"the search did not converge: {why_over}"
+    note = f"the search did not converge: {why_over}" if why_over else ""
     return Capacity(bracket.low, high, limit, tuple(trials), not why_over, note, search.needed)
 
 
 def _next_rate(search: Search, trials: Sequence[Trial], bracket: Bracket) -> float | str:
     if not trials:
         return search.start
-    last, wall = trials[-1], bracket.wall
-    if last.status == "fail" and not last.finish_rate and last.finish_rate is not None and not bracket.passes:
+    last, undecided = trials[-1], bracket.undecided
+    if last.status == "fail" and last.finish_rate == 0 and not bracket.passes:
         return f"nothing was finished in {say.span(last.duration)}"
-    if last.status == "inconclusive" and not (wall and _same(wall.rate, last.rate)):
-        return _after_doubt(search, trials, bracket)
-    if wall and not bracket.passes and len({t.rate for t in trials if t.status == "inconclusive"}) > 2:
+    if last.status == "inconclusive" and not (undecided and _same(undecided.rate, last.rate)):
+        return _after_inconclusive(search, trials, bracket)
+    if undecided and not bracket.passes and len({t.rate for t in trials if t.status == "inconclusive"}) > 2:
         return f"no trial gave an answer: {last.reason}"
-    if wall and bracket.passed >= wall.rate * (1 - (ROUGHLY if wall.limit == "generator" else search.tolerance)):
-        return f"trials at {say.rate(wall.rate)} gave no answer: {wall.reason}"
-    if bracket.top <= LOWEST_RATE * (1 + ROOM):
+    if undecided and bracket.passed >= undecided.rate * (
+        1 - (LOWER_BOUND_TOLERANCE if undecided.limit == "generator" else search.tolerance)
+    ):
+        return f"trials at {say.rate(undecided.rate)} gave no answer: {undecided.reason}"
+    if bracket.top <= LOWEST_RATE * (1 + RESOLUTION):
         return f"not even {say.rate(LOWEST_RATE)} passed"
     if bracket.top == math.inf:
         return _upwards(search, bracket)
-    if bracket.passed >= bracket.top * (1 - search.tolerance / 2):  # but it did not count in full
+    if bracket.passed >= bracket.top * (1 - search.tolerance / 2):  # that rate passed, but proved a lower one
         return min(bracket.passed, bracket.top * (1 - search.tolerance / 2))
     rate = _aimed(search, bracket) or _halfway(bracket)
     if search.needed and bracket.passed < search.needed < bracket.top * (1 - 1e-6):
@@ -116,16 +121,16 @@ def _next_rate(search: Search, trials: Sequence[Trial], bracket: Bracket) -> flo
     return rate
 
 
-def _after_doubt(search: Search, trials: Sequence[Trial], bracket: Bracket) -> float:
+def _after_inconclusive(search: Search, trials: Sequence[Trial], bracket: Bracket) -> float:
     last = trials[-1]
-    if last.duration < 0.85 * last.needs:
+    if not last.long_enough:
         if last.finish_rate == 0:
             return max(min(last.rate, 1.0), bracket.passed)
-        if last.finish_rate and last.rate > GENTLE * OVERLOAD * last.finish_rate:
+        if last.finish_rate and last.rate > MILD_OVERLOAD * OVERLOAD * last.finish_rate:
             return max(OVERLOAD * last.finish_rate, bracket.passed * OVERLOAD)
         return last.rate
-    first_doubt = not any(t.too_short and t.duration >= 0.85 * t.needs for t in trials[:-1])
-    if last.too_short and first_doubt and bracket.top == math.inf and search.needed is None:
+    is_first = not any(t.too_short and t.long_enough for t in trials[:-1])
+    if last.too_short and is_first and bracket.top == math.inf and search.needed is None:
         return last.rate * OVERLOAD**2  # it is close to capacity, where a clear overload tells more than a long trial
     return last.rate
 
@@ -139,14 +144,14 @@ def _upwards(search: Search, bracket: Bracket) -> float | str:
         rate = min(max(best.ceiling, best.rate) * OVERLOAD, best.rate * search.stride**2 / 2)
     if search.needed is None:
         return rate
-    # A pass at the needed rate that did not count in full takes one a little above it.
-    return min(rate, search.needed if best.rate < search.needed * (1 - 1e-6) else best.rate * (1 + 3 * ROOM))
+    # If the needed rate passed but proved a lower one, the next trial is a little above it.
+    return min(rate, search.needed if best.rate < search.needed * (1 - 1e-6) else best.rate * (1 + 3 * RESOLUTION))
 
 
 def _aimed(search: Search, bracket: Bracket) -> float | None:
-    """Just above what saturated consumers finish, to measure that well, and then just below it."""
-    first = next(iter(bracket.failures), None)
-    if not first or not first.finish_rate or not (first.saturated or first.kept_up < 1 - ROOM):
+    """Aims just above what saturated consumers finished, to measure that well, and then just below it."""
+    first = bracket.failures[0] if bracket.failures else None
+    if not first or not first.finish_rate or not (first.saturated or first.kept_up < 1 - RESOLUTION):
         return None
     estimate = first.finish_rate
     second = next((t for t in bracket.failures[1:] if t.saturated and t.finish_rate), None)
@@ -156,8 +161,8 @@ def _aimed(search: Search, bracket: Bracket) -> float | None:
         if 0.2 < slope < 0.9:
             estimate = max(estimate / 4, (estimate - slope * first.rate) / (1 - slope))
     below = estimate * (1 - search.tolerance / 2)
-    for rate in (below,) if first.rate <= GENTLE * first.finish_rate else (estimate * OVERLOAD, below):
-        if bracket.passed * (1 + ROOM) < rate < bracket.top * (1 - ROOM):
+    for rate in (below,) if first.rate <= MILD_OVERLOAD * first.finish_rate else (estimate * OVERLOAD, below):
+        if bracket.passed * (1 + RESOLUTION) < rate < bracket.top * (1 - RESOLUTION):
             return rate
     return None
 
@@ -166,12 +171,15 @@ def _halfway(bracket: Bracket) -> float:
     if bracket.passed:
         return math.sqrt(bracket.passed * bracket.top)
     misses = sum(not trial.saturated for trial in bracket.failures)
-    return bracket.top * (0.8 if misses <= 1 and not bracket.wall else 0.5 if misses == 2 else 0.25)
+    if misses <= 1 and not bracket.undecided:
+        return bracket.top * 0.8
+    return bracket.top * (0.5 if misses == 2 else 0.25)
 
 
 def _measures_consumers(trial: Trial) -> bool:
-    return trial.saturated and trial.limit == "consumers" and trial.rate <= GENTLE * (trial.finish_rate or 0)
+    """Whether a trial's finish rate is the consumers' capacity: they were saturated, by a mild overload."""
+    return trial.saturated and trial.limit == "consumers" and trial.rate <= MILD_OVERLOAD * (trial.finish_rate or 0)
 
 
 def _same(one: float, other: float) -> bool:
-    return math.isclose(one, other, rel_tol=ROOM / 4)
+    return math.isclose(one, other, rel_tol=RESOLUTION / 4)

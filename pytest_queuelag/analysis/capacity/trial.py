@@ -1,4 +1,4 @@
-"""Reads one trial of a capacity search off its recording, and holds its verdicts against the finish rate."""
+"""Turns the recording of one capacity trial into a Trial, and cross-checks its verdicts with the finish rate."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -23,16 +23,16 @@ from .result import Limit, Trial
 
 WARM_UP = 0.2  # the share of a trial that the rates leave out
 COMMITS = 4.5  # intervals between commits or statistics that a trial needs
-HANDLINGS = 8  # and handling times
-PATIENCE = 45.0  # seconds after which consumers that have finished nothing are taken not to be merely slow
-NEVER_RESTS = 0.99
+HANDLINGS = 8  # handling times that a trial needs
+FIRST_FINISH_TIMEOUT = 45.0  # seconds after which consumers that have finished nothing are stuck, not slow
+ALWAYS_BUSY = 0.99
 NEGLIGIBLE = 0.002  # growth of this share of the arrivals is the jitter of readings
-CLEAR = 0.03  # and a shortfall of this share is an overload
-FEW = 500  # with fewer messages, the low points of the backlog are too coarse to show a slight overload
+CLEAR = 0.03  # a shortfall of this share is an overload
+FEW_MESSAGES = 500  # with fewer messages, the low points of the backlog are too coarse to show a slight overload
 
 
 def trial_of(recording: Recording, checks: Sequence[Check]) -> Trial:
-    """The recording is of one steady phase on one queue, and the first check is lag_bounded."""
+    """Judges a recording of one steady phase on one queue. The first of `checks` must be lag_bounded."""
     curves, verdicts = Curves(recording.history), recording.judge(*checks)
     trial = _measured(recording, curves)
     load = under_load(curves.history)
@@ -44,22 +44,21 @@ def trial_of(recording: Recording, checks: Sequence[Check]) -> Trial:
         if all(verdict.status != "fail" for verdict in verdicts):
             return replace(trial, reason=flaw.text)
     trial = _judged(trial, curves, verdicts)
-    if trial.status != "pass" and (ours := starved_workers(curves, load) or _unsent(curves, trial)):
-        return replace(
-            trial, status="inconclusive", reason=str(ours), limit="generator", saturated=False, too_short=False
-        )
-    if trial.status == "fail":
-        return replace(trial, limit=_limit(recording, curves, trial, verdicts))
-    return trial
+    if trial.status == "pass":
+        return trial
+    if flaw_of_ours := starved_workers(curves, load) or _unsent(curves, trial):
+        reason = str(flaw_of_ours)
+        return replace(trial, status="inconclusive", reason=reason, limit="generator", saturated=False, too_short=False)
+    return replace(trial, limit=_limit(recording, curves, trial, verdicts)) if trial.status == "fail" else trial
 
 
 def duration_needed(reporting_delay: float, handling_time: float | None) -> float:
-    """`blur` is how late progress shows, through commits or stale statistics."""
+    """Returns how long a trial must be. `reporting_delay` is how late commits or stale statistics show progress."""
     return max(COMMITS * reporting_delay, HANDLINGS * (handling_time or 0))
 
 
 def usual_backlog(recording: Recording) -> float:
-    """What others' traffic keeps in hand and uncommitted when nothing waits, from a run without load."""
+    """Returns the backlog that other producers' traffic causes when nothing waits, from a run without load."""
     curves = Curves(recording.history)
     pace = pace_in(curves, whole_run(curves.history).later_half)
     return pace.count + pace.finish * (IN_FLIGHT + curves.commit_interval) if pace else 0.0
@@ -75,10 +74,10 @@ def _measured(recording: Recording, curves: Curves) -> Trial:
         error += curves.setup.sample_interval / 4 / window.duration
     # Consumers that speed up during the trial have not shown all that they can do.
     latest = max(finish or 0, _finish_rate(curves, window.later_half) or 0) if not curves.commit_interval else finish
-    margin = error if busy is not None and busy >= NEVER_RESTS else error + CLEAR
+    margin = error if busy is not None and busy >= ALWAYS_BUSY else error + CLEAR
     kept_up = _kept_up(curves, window, rate, finish, busy)  # a pause at the very end lowers the rate, but not this
     saturated = finish is not None and latest is not None and latest * (1 + margin) < rate and kept_up < 1
-    ceiling = finish if saturated else finish / min(1.0, busy) if finish and busy else None
+    finish_if_always_busy = finish / min(1.0, busy) if finish and busy else None
     if saturated and finish and latest:
         error += latest / finish - 1
     return Trial(
@@ -87,7 +86,7 @@ def _measured(recording: Recording, curves: Curves) -> Trial:
         duration=phase.end,
         finish_rate=finish,
         saturated=saturated,
-        ceiling=ceiling,
+        ceiling=finish if saturated else finish_if_always_busy,
         peak_backlog=recording.backlog.peak,
         time_lag_p99=recording.time_lag.percentile(99),
         kept_up=kept_up,
@@ -106,8 +105,8 @@ def _judged(trial: Trial, curves: Curves, verdicts: Sequence[Verdict]) -> Trial:
         return replace(trial, status="fail", reason=failures[0].message, saturated=False)
     idle = trial.finish_rate is not None and trial.finish_rate * trial.duration < 0.5
     if idle and curves.gain(Sent, "confirmed", load) and not curves.gain(Worked, "failed", load):
-        trial = replace(trial, finish_rate=0.0, needs=max(trial.needs, PATIENCE))
-    if trial.duration < 0.85 * trial.needs:
+        trial = replace(trial, finish_rate=0.0, needs=max(trial.needs, FIRST_FINISH_TIMEOUT))
+    if not trial.long_enough:
         why = "the consumers finished nothing so far" if idle else "their commits or handling time need a longer trial"
         return replace(trial, reason=why, too_short=True)
     if trial.saturated and trend.status != "fail":
@@ -119,8 +118,8 @@ def _judged(trial: Trial, curves: Curves, verdicts: Sequence[Verdict]) -> Trial:
         return replace(trial, reason="the backlog rose, but the consumers were catching up", too_short=True)
     if failures:
         return replace(trial, status="fail", reason=_headline(failures[0]))
-    if doubts := [verdict for verdict in verdicts if not verdict]:
-        return replace(trial, reason=_headline(doubts[0]), too_short=not trend)
+    if undecided := [verdict for verdict in verdicts if not verdict]:
+        return replace(trial, reason=_headline(undecided[0]), too_short=not trend)
     return replace(trial, status="pass")
 
 
@@ -133,27 +132,25 @@ def _headline(verdict: Verdict) -> str:
 
 
 def _catching_up(curves: Curves, trial: Trial) -> bool:
-    """Close to capacity, one hiccup takes longer to work off than a trial lasts, and looks like growth."""
+    """Whether the consumers mostly outpace the load. Near capacity, the backlog of one hiccup looks like growth."""
     steps = np.linspace(WARM_UP * trial.duration, trial.duration, 6)
     paces = [curves.finish_rate(Window(start, end)) or 0 for start, end in pairwise(steps)]
     return not curves.commit_interval and float(np.median(paces)) > trial.rate
 
 
 def _finish_rate(curves: Curves, window: Window) -> float | None:
-    """A line through all the counts is far more exact than the two at the ends, above all with slow handlers."""
+    """Returns the slope of a line through all the counts, which is far more exact than the first and last alone."""
     if curves.commit_interval:
         return curves.finish_rate(window)
     if curves.evidence.workers and not curves.by_witness:
-        at, counts = curves.column(Worked, "at"), curves.column(Worked, "processed")
-        inside = (at >= window.start) & (at <= window.end)
-        at, counts = at[inside], counts[inside]
+        at, counts = _within(window, curves.column(Worked, "at"), curves.column(Worked, "processed"))
     else:
         at, counts = curves.known(curves.finished, window)
     return max(0.0, round(float(np.polyfit(at, counts, 1)[0]), 4)) if len(at) > 2 else None
 
 
 def _first_finish(curves: Curves) -> float:
-    """From outside, the wait for the first finished message is all that shows of the handling time."""
+    """Estimates the handling time of consumers that we cannot observe, from the wait for their first finish."""
     at, finished = curves.known(curves.finished, Window(0, np.inf))
     for_good = np.minimum.accumulate(finished[::-1])[::-1] >= 0.99
     if curves.evidence.workers or not for_good.any():
@@ -162,21 +159,23 @@ def _first_finish(curves: Curves) -> float:
 
 
 def _unsent(curves: Curves, trial: Trial) -> str | None:
-    """A generator that is only a little too slow is not yet late by the end of a short trial."""
+    """Says so if the generator was falling behind. A slight shortfall makes no message late in a short trial."""
     window = _steady(trial)
-    waited = (
-        curves.gain(Sent, "held", window) + curves.gain(Sent, "yielded", window) + curves.gain(Sent, "shed", window)
-    )
-    if waited or (growth := _growth(*_owed(curves, window, "sent"))) <= trial.rate * CLEAR / 3:
+    waited = sum(curves.gain(Sent, field, window) for field in ("held", "yielded", "shed"))
+    growth = _growth(*_owed(curves, window, "sent"))
+    if waited or growth <= trial.rate * CLEAR / 3:
         return None
     return f"the load generator fell behind by {say.rate(growth)}, although the broker had room"
 
 
 def _owed(curves: Curves, window: Window, stage: str) -> tuple[Series, Series]:
     """Messages that were due and not yet sent, or not yet confirmed."""
-    at = curves.column(Sent, "at")
+    return _within(window, curves.column(Sent, "at"), curves.column(Sent, "due") - curves.column(Sent, stage))
+
+
+def _within(window: Window, at: Series, values: Series) -> tuple[Series, Series]:
     inside = (at >= window.start) & (at <= window.end)
-    return at[inside], (curves.column(Sent, "due") - curves.column(Sent, stage))[inside]
+    return at[inside], values[inside]
 
 
 def _busy(curves: Curves, window: Window) -> float | None:
@@ -185,22 +184,23 @@ def _busy(curves: Curves, window: Window) -> float | None:
 
 
 def _kept_up(curves: Curves, window: Window, rate: float, finish: float | None, busy: float | None) -> float:
-    """The worst partition counts: the others' spare time is of no use to it."""
+    """Returns the share of the rate that left no growth, on the worst partition: the others cannot help it."""
     in_all = _growth(*curves.known(curves.unserved, window))
     growths = [in_all / rate, _growth(*_owed(curves, window, "confirmed")) / rate]
     at, ends, positions = curves.partition_offsets
-    if (inside := (at >= window.start) & (at <= window.end)).sum() > 2:
+    inside = (at >= window.start) & (at <= window.end)
+    if inside.sum() > 2:
         at, ends, lags = at[inside], ends[inside], (ends - positions)[inside]
         arrivals = (ends[-1] - ends[0]) / (at[-1] - at[0])
         growths += [min(in_all, _growth(at, lags[:, n])) / arrivals[n] for n in np.flatnonzero(arrivals)]
-    if finish is not None and (rate * window.duration < FEW if busy is None else busy >= NEVER_RESTS):
+    if finish is not None and (rate * window.duration < FEW_MESSAGES if busy is None else busy >= ALWAYS_BUSY):
         growths.append(1 - finish / rate)
     worst = float(max(growths))
-    return 1.0 if worst <= NEGLIGIBLE and (busy or 0) < NEVER_RESTS else float(np.clip(1 - worst - NEGLIGIBLE, 0, 1))
+    return 1.0 if worst <= NEGLIGIBLE and (busy or 0) < ALWAYS_BUSY else float(np.clip(1 - worst - NEGLIGIBLE, 0, 1))
 
 
 def _growth(at: Series, backlog: Series) -> float:
-    """From the lowest reading of the first half to that of the second, which commits and hiccups do not lift."""
+    """Returns the growth per second between the lowest readings of each half, which commits and hiccups spare."""
     half = len(at) // 2
     if not half:
         return 0.0
@@ -208,6 +208,7 @@ def _growth(at: Series, backlog: Series) -> float:
 
 
 def _limit(recording: Recording, curves: Curves, trial: Trial, verdicts: Sequence[Verdict]) -> Limit:
+    """Says what held back a trial that failed."""
     window = _steady(trial)
     busy, limits = _busy(curves, window), curves.setup.limits
     if curves.events(EventKind.CONSUMER_EXITED):
@@ -218,9 +219,9 @@ def _limit(recording: Recording, curves: Curves, trial: Trial, verdicts: Sequenc
         confirming = recording.publish_latency.percentile(99) or 0
         about_lag = any(verdict.check == "time_lag_below" and verdict.status == "fail" for verdict in verdicts)
         return "broker" if about_lag and confirming > (trial.time_lag_p99 or np.inf) / 2 else "consumers"
-    if busy is not None and busy >= NEVER_RESTS:
+    if busy is not None and busy >= ALWAYS_BUSY:
         return "consumers"
-    # A queue with a limit refuses because its consumers are slow. Otherwise, what never got in is the broker's.
+    # A queue with a limit refuses because its consumers are slow. Any other shortfall is the broker's.
     shut_out = _growth(*_owed(curves, window, "confirmed")) > max(0.0, _growth(*curves.known(curves.backlog, window)))
     if shut_out and curves.refused.any() and (limits.max_length or limits.max_bytes):
         return "consumers"
@@ -229,7 +230,7 @@ def _limit(recording: Recording, curves: Curves, trial: Trial, verdicts: Sequenc
 
 
 def _evenly_shared(curves: Curves) -> bool:
-    """Otherwise one worker can be overloaded while they have time to spare on average."""
+    """Whether the load is spread evenly. If not, one worker can be overloaded while the average has time to spare."""
     if not (partitions := curves.setup.partitions):
         return True
     _, ends, _ = curves.partition_offsets

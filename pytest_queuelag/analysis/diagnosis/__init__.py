@@ -1,1 +1,1 @@
-"""Why a run went wrong, and what would mend it."""
+"""Why a run went wrong, and what would fix it."""

@@ -10,7 +10,7 @@ from ..measures.flow import blockages, window_of
 from ..windows import Window, under_load
 from .finding import Finding
 
-LEAST_BYTES = 10 * 2**20  # a smaller backlog is lost in the noise of a broker's memory and of a shared disk
+MIN_BYTES = 10 * 2**20  # a smaller backlog is lost in the noise of a broker's memory and of a shared disk
 CORRELATION = 0.8
 
 
@@ -35,13 +35,13 @@ def broker_blocked(curves: Curves) -> Finding | None:
 
 def messages_dropped(curves: Curves) -> Finding | None:
     """The backlog fell because the broker took messages out."""
-    deaths = curves.ledger.dead_lettered or {}
-    count = (curves.losses.dropped or 0) - curves.ledger.discarded - deaths.get("rejected", 0)
+    dead_letters = curves.ledger.dead_lettered or {}
+    count = (curves.losses.dropped or 0) - curves.ledger.discarded - dead_letters.get("rejected", 0)
     count -= curves.ledger.removed.get(DropCause.FAILED_JOBS, 0)
     only_by_witness = curves.evidence.witness_complete and not curves.losses.by_the_broker
     if count <= 0 or (only_by_witness and not curves.setup.limits.drop_rules):
         return None
-    counted = {**deaths, **curves.ledger.removed}
+    counted = {**dead_letters, **curves.ledger.removed}
     causes = ", ".join(f"{reason}: {number:,}" for reason, number in counted.items() if reason != "rejected")
     if not causes and curves.setup.group and not curves.setup.limits.drop_rules:
         causes = "retention" if curves.setup.partitions else "trimming"
@@ -49,7 +49,7 @@ def messages_dropped(curves: Curves) -> Finding | None:
     return Finding(
         "messages_dropped",
         f"{say.counted(count, 'message')} left the queue unprocessed ({causes}), which makes the backlog look better.",
-        "Add capacity, mend what fails, or raise the limit that removed them.",
+        "Add capacity, fix what fails, or raise the limit that removed them.",
         {"dropped": count},
     )
 
@@ -59,11 +59,12 @@ def resource_runway(curves: Curves) -> Finding | None:
     window = under_load(curves.history)
     times, backlog = curves.known(curves.backlog, window)
     size = curves.message_size(window)
-    if len(times) < 5 or (stored := (backlog[-1] - backlog[0]) * size) < LEAST_BYTES:
+    stored = (backlog[-1] - backlog[0]) * size if len(times) >= 5 else 0
+    if stored < MIN_BYTES:
         return None
     room: dict[tuple[str, str], list[tuple[float, int]]] = {}
-    for health in curves.history.all(Health):
-        for node in health.nodes if health.at <= window.end else ():
+    for health in (reading for reading in curves.history.all(Health) if reading.at <= window.end):
+        for node in health.nodes:
             if node.memory is not None and node.memory_limit is not None:
                 room.setdefault((node.node, "memory"), []).append((health.at, node.memory_limit - node.memory))
             if node.disk_free is not None and node.disk_free_limit is not None:

@@ -1,4 +1,4 @@
-"""Why a lag check failed, and what would mend it."""
+"""Explains why a lag check failed, and what would fix it."""
 
 from dataclasses import replace
 
@@ -34,11 +34,11 @@ def why(curves: Curves, window: Window) -> str:
     rates += f"finish{'es' if pace.count == 1 else ''} {say.rate(pace.finish)}"
     if pace.busy is not None:
         all_busy = pace.busy >= BUSY and pace.serving == pace.count
-        rates += (
-            ", all busy" if all_busy else f", busy {say.percent(pace.busy * pace.serving / pace.count)} of the time"
-        )
+        share = say.percent(pace.busy * pace.serving / pace.count)
+        rates += ", all busy" if all_busy else f", busy {share} of the time"
     _, waiting = curves.known(curves.waiting, window)
-    if (clears := forecast(waiting[-1] if len(waiting) else 0, pace.arrival, pace.finish)) is not None:
+    clears = forecast(waiting[-1] if len(waiting) else 0, pace.arrival, pace.finish)
+    if clears is not None:
         return f"{rates}." + (f" At that pace the rest clears in {say.span(clears)}." if clears >= 1 else "")
     if pace.needed is None or better_explanations(curves):
         return f"{rates}. Waiting will not clear it."
@@ -69,7 +69,7 @@ def why_it_rose(curves: Curves, window: Window) -> str:
 
 
 def _outside_the_queue(curves: Curves, window: Window) -> str:
-    """Where most of what waits is not in the queue, the consumers' pace is not the cause."""
+    """Describes the waiting messages that are not in the queue, if they outnumber those that are."""
     reasons = {
         "retries": "failed, and count as waiting until their retry succeeds",
         "removed": "failed for good or were removed, and count as waiting",

@@ -18,7 +18,7 @@ from .finding import Finding
 POISON_ATTEMPTS = 5
 OUTLIER_RATIO, OUTLIER_SECONDS = 10, 0.2
 STORM_REPEATS, STORM_AMPLIFICATION = 3, 1.1
-FAILING_SHARE = 0.1  # of all that is unserved
+FAILING_SHARE = 0.1  # of the peak number of unserved messages
 EARLY_MESSAGES, EARLY_SECONDS = 20, 3.0  # seconds of arrivals
 HOT_SHARE = 0.7
 LAGGING = 1.0  # seconds of its own arrivals that a partition must be behind, besides those between commits
@@ -30,32 +30,34 @@ def no_consumers(curves: Curves) -> Finding | None:
     uncounted = np.isnan(attached).all()  # then a message in flight is the only sign of one
     alone = ((np.nan_to_num(curves.sampled("in_flight")) if uncounted else attached) == 0) & (curves.backlog > 0)
     if alone.all() and not curves.finish_rate(whole_run(curves.history)):
-        spells = [whole_run(curves.history)]
-    elif uncounted and alone[curves.backlog > 0].all() and _all_still_there(curves):
-        spells = list(runs(curves.times, alone[:-1] & alone[1:]))
+        periods = [whole_run(curves.history)]
+    elif uncounted and alone[curves.backlog > 0].all() and _nothing_left_the_queue(curves):
+        periods = list(runs(curves.times, alone[:-1] & alone[1:]))
     else:
-        spells = [w for w in runs(curves.times, alone[:-1] & alone[1:]) if w.duration >= 2 and _unprovoked(curves, w)]
-        spells = [spell for spell in spells if (curves.finish_rate(spell) or 0) * spell.duration < 1]
-    if not spells:
+        periods = [
+            w for w in runs(curves.times, alone[:-1] & alone[1:]) if w.duration >= 2 and _outside_faults(curves, w)
+        ]
+        periods = [period for period in periods if (curves.finish_rate(period) or 0) * period.duration < 1]
+    if not periods:
         return None
-    spell = max(spells, key=lambda window: window.duration)
-    waiting = round(curves.known(curves.backlog, spell)[1].max(initial=0))
+    period = max(periods, key=lambda window: window.duration)
+    waiting = round(curves.known(curves.backlog, period)[1].max(initial=0))
     return Finding(
         "no_consumers",
-        f"{say.counted(waiting, 'message')} waited for {say.span(spell.duration)} "
+        f"{say.counted(waiting, 'message')} waited for {say.span(period.duration)} "
         + ("and no consumer took any." if uncounted else "with no consumer attached."),
         "Start one, or check the queue and the group that it uses.",
-        {"backlog": waiting, "seconds": spell.duration},
+        {"backlog": waiting, "seconds": period.duration},
     )
 
 
 def poison_loop(curves: Curves) -> Finding | None:
     """The same messages come back again and again."""
     ledger, everything = curves.ledger, Window(0, np.inf)
-    remedy = "Limit the attempts and dead-letter what is left, or mend the consumer."
+    remedy = "Limit the attempts and dead-letter what is left, or fix the consumer."
     failures = round(curves.gain(Worked, "failed", everything))
     if ledger.failing and failures >= POISON_ATTEMPTS * ledger.failing:
-        why = "".join(f" ({event.detail})" for event in curves.events(EventKind.ATTEMPT_FAILED)[:1])
+        why = next((f" ({event.detail})" for event in curves.events(EventKind.ATTEMPT_FAILED)), "")
         cause = f"{say.counted(ledger.failing, 'message')} failed {failures:,} times in all{why}."
         return Finding("poison_loop", cause, remedy, {"messages": ledger.failing, "failures": failures})
     held = np.nan_to_num(curves.sampled("in_flight")).max(initial=1)
@@ -73,14 +75,14 @@ def redelivery_storm(curves: Curves) -> Finding | None:
     amplification = 1 + ledger.duplicated / ledger.processed
     slowest = durations(curves.history, "handling").percentile(99)
     too_slow = slowest is not None and slowest > timeout
-    if amplification < STORM_AMPLIFICATION or not (too_slow or _unprovoked(curves, whole_run(curves.history))):
+    if amplification < STORM_AMPLIFICATION or not (too_slow or _outside_faults(curves, whole_run(curves.history))):
         return None
     why = f"Handling takes up to {say.span(slowest)}, and the" if slowest and too_slow else "The"
     return Finding(
         "redelivery_storm",
         f"{say.counted(ledger.processed, 'message')} were processed {ledger.processed + ledger.duplicated:,} times: "
         f"an amplification of {amplification:.1f}. {why} visibility timeout is {say.span(timeout)}.",
-        "Set it above the longest time from receiving a batch to deleting it, or extend it while working. "
+        "Set the timeout above the longest time from receiving a batch to deleting it, or extend it while working. "
         "More consumers will only take more copies.",
         {"amplification": amplification, "duplicated": ledger.duplicated, "visibility_timeout": timeout},
     )
@@ -109,10 +111,10 @@ def jobs_failing(curves: Curves) -> Finding | None:
     ended = 0 if curves.evidence.workers else dead + discarded
     if not retries + ended or retries + ended < FAILING_SHARE * np.nan_to_num(curves.unserved).max():
         return None
-    parts = [f"up to {retries:,} waited for a retry"] * bool(retries) + [f"{ended:,} were given up"] * bool(ended)
+    parts = [f"up to {retries:,} waited for a retry" if retries else "", f"{ended:,} were given up" if ended else ""]
     return Finding(
         "jobs_failing",
-        f"Jobs failed, and count as waiting: {' and '.join(parts)}.",
+        f"Jobs failed, and count as waiting: {' and '.join(filter(None, parts))}.",
         "See the consumer's log for why. A job whose name no worker knows fails too.",
         {"retries": retries, "given_up": ended},
     )
@@ -126,7 +128,13 @@ def consumers_hung(curves: Curves) -> Finding | None:
         still, where = stall.window, f" of partition {stall.partition}"
     _, attached = curves.known(curves.sampled("consumers"), still)
     retrying = curves.gain(Worked, "failed", still) >= POISON_ATTEMPTS or curves.gain(Worked, "repeated", still)
-    if still.duration <= allowed or not len(attached) or not attached[-1] or retrying or not _unprovoked(curves, still):
+    if (
+        still.duration <= allowed
+        or not len(attached)
+        or not attached[-1]
+        or retrying
+        or not _outside_faults(curves, still)
+    ):
         return None
     _, in_flight = curves.known(curves.sampled("in_flight"), still)
     what = f"commits{where} stalled" if curves.setup.partitions else "nothing was finished"
@@ -137,7 +145,7 @@ def consumers_hung(curves: Curves) -> Finding | None:
         f"With {say.counted(attached[-1], 'consumer')} attached, {what} for {say.span(still.duration)}, "
         f"from {say.span(still.start)} on.",
         "Look for a call without a timeout, a deadlock or a missing acknowledgement."
-        + " Or handling outlasts the visibility timeout." * bool(curves.setup.limits.visibility_timeout),
+        + (" Or handling outlasts the visibility timeout." if curves.setup.limits.visibility_timeout else ""),
         {"seconds": still.duration, "since": still.start, "in_flight": in_flight[-1] if len(in_flight) else None},
     )
 
@@ -159,7 +167,7 @@ def hot_partition(curves: Curves) -> Finding | None:
             "hot_partition",
             f"Partition {hot} got {say.percent(share)} of the messages and holds {round(lags[top, hot]):,} of the "
             f"{round(total):,} that wait.",
-            "More consumers will not help: one alone reads it. Choose a key that spreads better.",
+            "More consumers will not help: only one can read it. Choose a key that spreads better.",
             {"partition": hot, "share": share, "backlog": lags[top, hot]},
         )
     consumers = np.nan_to_num(curves.sampled("consumers")).max()
@@ -177,19 +185,18 @@ def hot_partition(curves: Curves) -> Finding | None:
 def downstream_limit(curves: Curves) -> Finding | None:
     """With work waiting throughout, more consumers brought next to no more throughput."""
     serving = np.minimum(curves.sampled("consumers"), curves.setup.partitions or np.inf)
-    fed = curves.backlog >= 5 * serving
+    has_work = curves.backlog >= 5 * serving
     if curves.setup.partitions:
-        fed &= (
-            np.array([sum(e > p for e, p in zip(s.ends, s.positions, strict=True)) for s in curves.samples]) >= serving
-        )
+        lagging = [sum(end > at for end, at in zip(s.ends, s.positions, strict=True)) for s in curves.samples]
+        has_work &= np.array(lagging) >= serving
     else:
-        fed &= curves.sampled("ready") > 0
+        has_work &= curves.sampled("ready") > 0
     paces = []
     for count in np.unique(serving[serving > 0]):
-        at_count = fed & (serving == count)
-        spell = max(runs(curves.times, at_count[:-1] & at_count[1:]), key=lambda w: w.duration, default=Window(0, 0))
-        if spell.duration >= max(1.5, 2 * curves.commit_interval) and _unprovoked(curves, spell):
-            paces.append((int(count), curves.finish_rate(Window(spell.start + 0.5, spell.end)) or 0.0))
+        at_count = has_work & (serving == count)
+        period = max(runs(curves.times, at_count[:-1] & at_count[1:]), key=lambda w: w.duration, default=Window(0, 0))
+        if period.duration >= max(1.5, 2 * curves.commit_interval) and _outside_faults(curves, period):
+            paces.append((int(count), curves.finish_rate(Window(period.start + 0.5, period.end)) or 0.0))
     for (few, before), (many, after) in pairwise(paces):
         if many >= 1.5 * few and before and after / before - 1 < (many / few - 1) / 4:
             return Finding(
@@ -208,10 +215,8 @@ def slow_outliers(curves: Curves) -> Finding | None:
     if median is None or tail is None or tail < max(OUTLIER_SECONDS, OUTLIER_RATIO * median):
         return None
     parts = [part for part in curves.history.all(Timings) if part.kind == "handling"]
-    slow = {
-        name: Durations(part for part in parts if part.type == name).above(tail / 2)
-        for name in {part.type for part in parts}
-    }
+    types = {part.type for part in parts}
+    slow = {name: Durations(part for part in parts if part.type == name).above(tail / 2) for name in types}
     worst = max(slow, key=lambda name: slow[name])
     named = f" {say.percent(slow[worst] / sum(slow.values()))} of the slow ones are of type {worst!r}." if worst else ""
     return Finding(
@@ -223,14 +228,11 @@ def slow_outliers(curves: Curves) -> Finding | None:
     )
 
 
-def _unprovoked(curves: Curves, window: Window) -> bool:
-    """What a fault of the test's own making causes is no finding."""
+def _outside_faults(curves: Curves, window: Window) -> bool:
+    """Whether no fault that the test injected overlaps the window. What such a fault causes is not a finding."""
     return not any(map(window.overlaps, episodes(curves, alarms=False)))
 
 
-def _all_still_there(curves: Curves) -> bool:
-    ledger = curves.ledger
-    return (
-        curves.evidence.arrivals_known
-        and ledger.final_backlog == (curves.setup.initial_backlog or 0) + ledger.confirmed
-    )
+def _nothing_left_the_queue(curves: Curves) -> bool:
+    arrived = (curves.setup.initial_backlog or 0) + curves.ledger.confirmed
+    return curves.evidence.arrivals_known and curves.ledger.final_backlog == arrived

@@ -49,8 +49,8 @@ def transient_burst(curves: Curves) -> Finding | None:
     up, down = pace_in(curves, climb), pace_in(curves, fall)
     if up is None or down is None or rise < max(20, (BURST_SECONDS + 2 * curves.commit_interval) * down.finish):
         return None
-    provoked = any(climb.overlaps(episode) for episode in episodes(curves)) or down.count > up.count
-    if provoked or up.arrival < 1.2 * down.arrival or down.finish < 1.05 * down.arrival or not down.finish:
+    explained = any(climb.overlaps(episode) for episode in episodes(curves)) or down.count > up.count
+    if explained or up.arrival < 1.2 * down.arrival or down.finish < 1.05 * down.arrival or not down.finish:
         return None
     in_all = forecast(rise, down.arrival, down.finish) or 0.0
     left = 0.0 if len(cleared) else forecast(backlog[-1], down.arrival, down.finish) or 0.0
@@ -59,7 +59,7 @@ def transient_burst(curves: Curves) -> Finding | None:
         "transient_burst",
         f"{say.rate(up.arrival)} took the backlog to {round(backlog[top]):,} at {say.span(times[top])}. "
         f"It then fell by {say.rate(down.finish - down.arrival)}, which clears it in {say.span(in_all)}. " + outlook,
-        "Nothing needs mending unless that is too long; then add consumers.",
+        "If that is too long, add consumers. Otherwise nothing needs fixing.",
         {"peak": backlog[top], "drain_seconds": in_all, "forecast_seconds": left},
     )
 
@@ -70,10 +70,8 @@ def priority_starvation(curves: Curves) -> Finding | None:
     levels = sorted({part.priority or 0 for part in parts})
     if len(levels) < 2:
         return None
-    low, high = (
-        Durations(part for part in parts if (part.priority or 0) == level) for level in (levels[0], levels[-1])
-    )
-    slow, quick = low.percentile(90) or 0, high.percentile(90) or 0
+    slow = Durations(part for part in parts if (part.priority or 0) == levels[0]).percentile(90) or 0
+    quick = Durations(part for part in parts if (part.priority or 0) == levels[-1]).percentile(90) or 0
     if slow < max(STARVED_SECONDS, STARVED_RATIO * quick):
         return None
     return Finding(

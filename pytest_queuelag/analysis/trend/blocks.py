@@ -17,7 +17,7 @@ from .readings import HICCUP
 from .result import Trend, bounded, draining, growing, inconclusive
 
 LAST_MOMENTS = (1 / 7, 1 / 10)  # final shares too brief to tell growth from a burst
-LEAN = 0.45  # a rise of this share of what chance allows is no proof of growth, but no pass either
+LEAN = 0.45  # a rise over this share of what chance explains is inconclusive: not growth, but not level either
 
 
 def judge(series: Series) -> Trend:

@@ -4,7 +4,7 @@ import numpy as np
 
 from .readings import Array, runs
 
-REPEAT_MISMATCH = 0.45  # shifted by one cycle, a series differs from itself by less than this of the worst
+REPEAT_MISMATCH = 0.45  # shifted by one cycle, a series differs from itself by under this share of the worst shift
 FEWEST_CYCLES = 2.7  # a shape seen fewer times than about three is a coincidence
 
 

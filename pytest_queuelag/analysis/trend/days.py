@@ -19,14 +19,13 @@ def checked(trend: Trend, hours: Hours, unit: float) -> Trend:
     fell = np.max(np.maximum.accumulate(lows) - lows) > margin
     if trend.kind == "growing":
         steps = np.diff(lows)
-        every_day = not fell and steps.min() > min(0, steps.mean() - margin)
+        confirmed = not fell and steps.min() > min(0, steps.mean() - margin)  # the low points rose every day
         early_swing = float(np.ptp(hours.values[hours.times <= hours.times[0] + 2 / 3 * duration]))
-        if not every_day and (rate := hours.stall_rate(early_swing + margin)):
+        if not confirmed and (rate := hours.stall_rate(early_swing + margin)):
             return growing(rate * unit)
-        holds = every_day
     else:
-        holds = not rose or (trend.kind == "bounded" and lows[-1] <= hours.values.min() + margin)
-    if holds:
+        confirmed = not rose or (trend.kind == "bounded" and lows[-1] <= hours.values.min() + margin)
+    if confirmed:
         return trend
     return inconclusive(
         "the daily low points rise on some days and not on others; "

@@ -80,7 +80,7 @@ def _outlasts_a_hiccup(series: Series, stretch: Stretch) -> bool:
     """In a window so short that one hiccup could fill its last fifth, the final rise has lasted longer."""
     return (
         series.duration * min(STRETCHES) <= len(stretch.steps) * stretch.width < 3 * HICCUP
-        and _shared_out(stretch.steps)
+        and _evenly_spread(stretch.steps)
         and bool(stretch.steps.sum() > series.resolution(stretch))
         and not seconds_falling(series)
     )
@@ -93,7 +93,7 @@ def _piles_up(series: Series, share: float) -> bool:
         return False
     marks = np.linspace(series.times[-1] - seconds, series.times[-1], 5)
     gains = np.diff(np.interp(marks, series.times, series.values))
-    return _shared_out(gains) and bool(gains.sum() > series.explained(min(PILE_UP, 0.75 * seconds)))
+    return _evenly_spread(gains) and bool(gains.sum() > series.explained(min(PILE_UP, 0.75 * seconds)))
 
 
 def _never_recovers(series: Series) -> bool:
@@ -101,7 +101,7 @@ def _never_recovers(series: Series) -> bool:
     gains = np.diff(_troughs(series))
     rise = float(gains.sum())
     return (
-        _shared_out(gains)
+        _evenly_spread(gains)
         and series.swing > rise / 20
         and rise > series.explained(PILE_UP)
         and not seconds_falling(series)
@@ -141,6 +141,6 @@ def _troughs(series: Series) -> Array:
     return np.array([series.values[part == back].min() for back in (3, 2, 1, 0) if (part == back).any()])
 
 
-def _shared_out(gains: Array) -> bool:
+def _evenly_spread(gains: Array) -> bool:
     """Each of three or more gains is at least a third of their mean, so no single event made the rise."""
     return len(gains) >= 3 and bool(gains.min() > abs(gains.mean()) / 3)

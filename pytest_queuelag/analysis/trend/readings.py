@@ -53,10 +53,10 @@ def without_glitches(times: Array, values: Array) -> tuple[Array, Array]:
     far = GLITCH_STEPS * float(np.quantile(np.abs(np.diff(values)), 0.7)) + 3
     starts, ends = runs(values == 0)
     padded = np.concatenate(([np.inf], values, [np.inf]))
-    false = (ends - starts <= LONGEST_GLITCH) & (np.minimum(padded[starts], padded[ends + 1]) > far)
+    false_zeros = (ends - starts <= LONGEST_GLITCH) & (np.minimum(padded[starts], padded[ends + 1]) > far)
     keep = np.ones(len(values), dtype=bool)
     for offset in range(LONGEST_GLITCH):
-        keep[np.minimum(starts + offset, ends - 1)[false]] = False
+        keep[np.minimum(starts + offset, ends - 1)[false_zeros]] = False
     times, values = times[keep], values[keep]
 
     padded = np.pad(values, 1, mode="reflect")
@@ -74,6 +74,7 @@ def thinned(times: Array, values: Array) -> tuple[Array, Array]:
 
 
 def low_points(times: Array, values: Array, width: float) -> tuple[Array, Array]:
+    """Returns the lowest reading of each block of `width` seconds, with the blocks counted back from the end."""
     blocks = np.floor((times[-1] - times) / width + 1e-9)
     edges = np.concatenate(([0], np.flatnonzero(np.diff(blocks)) + 1, [len(times)]))
     lowest = [start + int(np.argmin(values[start:end])) for start, end in pairwise(edges)]

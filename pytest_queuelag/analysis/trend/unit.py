@@ -4,7 +4,7 @@ import numpy as np
 
 from .readings import Array
 
-FEWEST_CHANGES = 6  # each way; a straight line or a few jumps are multiples of a large number by chance
+FEWEST_CHANGES = 6  # both up and down; fewer changes may share a large common factor by chance
 FINEST = 1e-3  # of a usual change: the step of values that are not multiples of anything
 ROUNDING = 1e-12  # of the values: a smaller difference is floating-point error
 

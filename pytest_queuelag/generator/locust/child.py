@@ -17,11 +17,11 @@ def main() -> None:
         pacer = Pacer(parent.job, parent.send)
 
     def die(exception: BaseException, **_: object) -> None:
-        """locust would log the error and run the task again."""
+        """Exits on an error in the task, which locust would only log before running the task again."""
         traceback.print_exception(exception)
         os._exit(1)
 
-    parent.listen(lambda order: getattr(Publisher.pacer, order[0])(*order[1:]))
+    parent.listen(lambda command: getattr(Publisher.pacer, command[0])(*command[1:]))
     environment = locust.env.Environment(user_classes=[Publisher])
     environment.events.user_error.add_listener(die)  # type: ignore[no-untyped-call]
     runner = environment.create_local_runner()

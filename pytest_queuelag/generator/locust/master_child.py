@@ -26,7 +26,7 @@ def main() -> None:
     parent = Parent()
     job: Job = parent.job
     file = job.file if isinstance(job, LocustfileJob) else None
-    users = _load(file, job) if file else []
+    users = _load_users(job) if isinstance(job, LocustfileJob) else []
 
     def environment() -> locust.env.Environment:
         host = file.host if file else None
@@ -43,14 +43,14 @@ def main() -> None:
         starting.kill()
         runner.stop()
 
-    def handle(order: tuple[Any, ...]) -> None:
+    def handle(command: tuple[Any, ...]) -> None:
         nonlocal end, stopped
-        master.send(order)
-        if order[0] == "start" and file:
-            gevent.spawn(swarm, file, order[1])
-        elif order[0] == "cut":
-            end = min(end, order[1])
-        stopped |= order[0] == "stop"
+        master.send(command)
+        if command[0] == "start" and file:
+            gevent.spawn(swarm, file, command[1])
+        elif command[0] == "cut":
+            end = min(end, command[1])
+        stopped |= command[0] == "stop"
 
     parent.listen(handle)
     while not (stopped or master.ended):
@@ -63,34 +63,33 @@ def main() -> None:
     os._exit(master.ended)
 
 
-def _load(file: Locustfile, job: Job) -> list[Any]:
-    assert isinstance(job, LocustfileJob)
+def _load_users(job: LocustfileJob) -> list[Any]:
     os.environ.update(job.environment)
-    users, shapes = load_locustfile(str(file.path))
+    users, shapes = load_locustfile(str(job.file.path))
     if not users or shapes:
-        sys.exit(f"{file.path} needs at least one User class, and no LoadTestShape")
+        sys.exit(f"{job.file.path} needs at least one User class, and no LoadTestShape")
     return list(users.values())
 
 
 def start_workers(
     processes: Processes, environment: Callable[[], locust.env.Environment], parent: Parent
 ) -> tuple[Any, list[str]]:
-    """A runner, and the ids of the workers that are to send the load."""
+    """Starts a runner and waits for its workers. Returns the runner, and the ids of those that are to send the load."""
     runner: Any
     if processes == Processes():
         runner = environment().create_local_runner()
-        _initialise(runner, works=True)
+        _initialise(runner, is_worker=True)
         return runner, workers_of(runner)
-    lines = [] if processes.bind else [_fork_worker(environment, parent) for _ in range(processes.count)]
+    sockets = [] if processes.bind else [_fork_worker(environment, parent) for _ in range(processes.count)]
     runner = environment().create_master_runner(*processes.bind or (LOOPBACK, 0))
-    _initialise(runner, works=False)
-    for line in lines:
-        line.sendall(b"%d" % runner.server.port)
-    ours = [line.recv(1000).decode() for line in lines]
+    _initialise(runner, is_worker=False)
+    for control in sockets:
+        control.sendall(b"%d" % runner.server.port)
+    ours = [control.recv(1000).decode() for control in sockets]
     if not all(ours):
         sys.exit("a worker's process ended before it had connected")
-    runner.queuelag_lines = lines  # they stay open for as long as this process lives
-    # Whoever else finds the port is not told the broker's password. The harness has the deadline for this wait.
+    runner.queuelag_sockets = sockets  # keeps them open, since a worker exits when its socket closes
+    # Only our own forks get the job, which holds the broker's password. The parent process times this wait out.
     while len(ready := ours or workers_of(runner)) < processes.count:
         parent.send(Progress(problem=f"{len(ready)} of {processes.count} locust workers have connected"))
         gevent.sleep(0.1)
@@ -98,7 +97,10 @@ def start_workers(
 
 
 def _fork_worker(environment: Callable[[], locust.env.Environment], parent: Parent) -> socket.socket:
-    """As locust's --processes does. The worker learns the port over its line, and ends when that closes."""
+    """Forks a locust worker, as --processes does, and returns a socket to it.
+
+    The worker reads the master's port from that socket, answers with its id, and exits when the socket closes.
+    """
     ours, theirs = socket.socketpair()
     if gevent.fork():
         theirs.close()
@@ -107,14 +109,14 @@ def _fork_worker(environment: Callable[[], locust.env.Environment], parent: Pare
         ours.close()
         parent.close()
         runner = environment().create_worker_runner(LOOPBACK, int(theirs.recv(10)))
-        _initialise(runner, works=True)
+        _initialise(runner, is_worker=True)
         theirs.sendall(runner.client_id.encode())
         theirs.recv(1)
     finally:
         os._exit(0)
 
 
-def _initialise(runner: Any, *, works: bool) -> None:
-    if works:
+def _initialise(runner: Any, *, is_worker: bool) -> None:
+    if is_worker:
         LocustWorker(runner.environment)
     runner.environment.events.init.fire(environment=runner.environment, runner=runner, web_ui=None)

@@ -15,17 +15,17 @@ from ...brokers.message import Message
 from ...load.refusals import give_up
 from ...recording.causes import EventKind
 from ...recording.entries import Sent
-from ..function import classify
+from ..function import classify, record_outcome
 from ..job import LocustfileJob, Progress
 from ..outbox import Outbox
 
 TICK = 0.02
-HANGING = 1.0
+HANGING = 1.0  # a user who is busy this long without finishing a request is taken to be waiting for one
 _REQUEST = Message(b"")
 
 
 class RequestLog:
-    """It takes the same orders as a Pacer. Starting and stopping the users is the master's business."""
+    """Records each request as a publish. It takes a Pacer's commands, but the master starts and stops the users."""
 
     def __init__(self, job: LocustfileJob, report: Callable[[Progress], None], environment: Environment) -> None:
         assert environment.runner
@@ -76,7 +76,7 @@ class RequestLog:
                     next_report = time.monotonic() + self._job.report_interval
                 before = time.monotonic()
                 gevent.sleep(TICK)
-                self._look_at_users()
+                self._track_busy_users()
                 self._stall = max(self._stall, time.monotonic() - before - TICK)
         self._flush()
 
@@ -84,18 +84,19 @@ class RequestLog:
         self._stopping = self._now()
 
     def _on_stop(self, **_: object) -> None:
-        for since in self._hanging() if self._cutting_off() else ():  # locust reports nothing of these
-            self._outbox.unknown([self._admit(since)], "still unanswered when the run ended")
+        if self._cutting_off():
+            for since in self._hanging():  # locust fires no event for a request that it cuts off
+                self._outbox.unknown([self._new_request(since)], "still unanswered when the run ended")
         self._busy_since.clear()
         self._finished = True
         self._flush()  # now, since a worker may be about to quit
 
     def _cutting_off(self) -> bool:
-        """Whether a user who goes now may have been stopped in the middle of a request."""
+        """Whether the stop timeout is nearly over, so that locust may be killing users in the middle of a request."""
         return self._stopping is not None and self._now() >= self._stopping + self._environment.stop_timeout - HANGING
 
-    def _look_at_users(self) -> None:
-        """locust tells of a request only when it ends. Until then all that shows is a user who is not waiting."""
+    def _track_busy_users(self) -> None:
+        """Notes since when each user has been in a task, the only sign of a request that has not ended yet."""
         if not self._cutting_off():
             self._busy_since = {user: since for user, since in self._busy_since.items() if user in self._users}
         for greenlet in self._users:
@@ -107,9 +108,9 @@ class RequestLog:
     def _hanging(self) -> list[float]:
         return [since for since in self._busy_since.values() if self._now() - since > HANGING]
 
-    def _admit(self, sent_at: float) -> int:
+    def _new_request(self, sent_at: float) -> int:
         id, self._requests = self._requests, self._requests + 1
-        self._outbox.news.due_times.append(sent_at)
+        self._outbox.progress.due_times.append(sent_at)
         self._outbox.admit([Outgoing(id, 0, _REQUEST)])
         return id
 
@@ -122,15 +123,12 @@ class RequestLog:
         self._busy_since.pop(gevent.getcurrent(), None)
         if self._job.file.enqueues not in (None, name, f"{request_type} {name}"):
             return
-        id = self._admit(self._now() - (response_time or 0) / 1000)
+        id = self._new_request(self._now() - (response_time or 0) / 1000)
         # A locustfile may call a 429 a success. The message is still not in the queue.
         outcome, reason = classify(more.get("response"))
         if outcome == "confirmed" and exception is not None:
             outcome, reason = classify(exception)
-        if outcome == "confirmed":
-            self._outbox.confirmed([id])
-        else:
-            getattr(self._outbox, outcome)([id], reason)
+        record_outcome(self._outbox, id, outcome, reason)
 
     def _on_error(self, exception: BaseException, **_: object) -> None:
         if type(exception) not in self._errors:
@@ -138,11 +136,11 @@ class RequestLog:
             self._outbox.note(EventKind.PUBLISH_RAISED, f"{type(exception).__name__}: {str(exception)[:300]}")
 
     def _flush(self) -> None:
-        news, self._outbox.news = self._outbox.news, Progress()
-        news.connected, news.finished = True, self._finished
+        progress, self._outbox.progress = self._outbox.progress, Progress()
+        progress.connected, progress.finished = True, self._finished
         totals: dict[str, Any] = self._outbox.totals
         if self._origin is not None:
-            news.sent = Sent(
+            progress.sent = Sent(
                 at=round(self._now(), 4),
                 due=self._requests + len(self._hanging()),
                 sent=self._requests,
@@ -152,4 +150,4 @@ class RequestLog:
                 stall=round(self._stall, 3),
             )
         self._stall = 0.0
-        self._report(news)
+        self._report(progress)

@@ -1,4 +1,4 @@
-"""A worker's side of a load that its master conducts. Importing this module lets locust patch the process."""
+"""A locust worker's side of a load; master.py is the other side. Importing this lets locust patch the process."""
 
 import pickle
 import time
@@ -11,10 +11,10 @@ from locust.env import Environment
 
 from ..job import Job, LoadJob, Progress
 from ..pacer import Pacer
-from .master import NEWS, ORDER, software
+from .master import COMMAND, REPLY, software
 from .request_log import RequestLog
 
-ORPHANED = 15.0  # seconds without a word from the master, after which the load stops
+MASTER_TIMEOUT = 15.0  # seconds without a message from the master, after which the load stops
 
 
 class LocustWorker:
@@ -24,38 +24,37 @@ class LocustWorker:
         self._runner = environment.runner
         self._token = ""
         self._task: Pacer | RequestLog | None = None
-        self._heard = 0.0
-        self._runner.register_message(ORDER, self._obey)
+        self._last_command_at = 0.0
+        self._runner.register_message(COMMAND, self._handle)
 
-    def _obey(self, msg: Any, **_: object) -> None:
-        token, order, *rest = msg.data
-        self._heard = time.monotonic()
-        if order == "ping":
-            self._say(token, "pong", rest[0], self._heard, software())
-        elif order == "job":
-            gevent.spawn(self._work, token, *rest)
+    def _handle(self, msg: Any, **_: object) -> None:
+        token, command, *rest = msg.data
+        self._last_command_at = time.monotonic()
+        if command == "ping":
+            self._reply(token, "pong", rest[0], self._last_command_at, software())
+        elif command == "job":
+            gevent.spawn(self._run_job, token, *rest)
         elif self._task and token == self._token:
-            getattr(self._task, order)(*rest)
+            getattr(self._task, command)(*rest)
 
-    def _work(self, token: str, pickled: bytes, lane: int, lanes: int) -> None:
+    def _run_job(self, token: str, pickled: bytes, shard: int, shards: int) -> None:
         def report(progress: Progress) -> None:
-            self._say(token, "progress", msgspec.msgpack.encode(progress))
-            if time.monotonic() - self._heard > ORPHANED:
+            self._reply(token, "progress", msgspec.msgpack.encode(progress))
+            if time.monotonic() - self._last_command_at > MASTER_TIMEOUT:
                 task.stop()
 
         failure = None
         try:
             job: Job = pickle.loads(pickled)
-            task = (
-                Pacer(job, report, lane=lane, lanes=lanes)
-                if isinstance(job, LoadJob)
-                else RequestLog(job, report, self._environment)
-            )
+            if isinstance(job, LoadJob):
+                task: Pacer | RequestLog = Pacer(job, report, shard=shard, shards=shards)
+            else:
+                task = RequestLog(job, report, self._environment)
             self._token, self._task = token, task
             task.run()
         except Exception as error:
             failure = f"failed with {type(error).__name__}\n{traceback.format_exc(limit=-2)}"
-        self._say(token, "ended", failure)
+        self._reply(token, "ended", failure)
 
-    def _say(self, *news: object) -> None:
-        self._runner.send_message(NEWS, list(news))
+    def _reply(self, *reply: object) -> None:
+        self._runner.send_message(REPLY, list(reply))

@@ -92,6 +92,14 @@ class Runtime(Protocol):
         """Starts a container that can reach the nodes, with this machine's `files` copied to the same paths."""
 
 
+def checked_output(argv: Sequence[str], node: str, code: int, raw: bytes) -> str:
+    """Returns the output of a command that ran on a node, or raises with it if the command failed."""
+    output = raw.decode(errors="replace").strip()
+    if code:
+        raise BrokerError(f"{argv[0]} exited with {code} on {node}: {output}")
+    return output
+
+
 def free_ports(count: int, also: Sequence[int] = ()) -> list[int]:
     """Returns free loopback ports. For each offset in `also`, the port that much higher is free too.
 

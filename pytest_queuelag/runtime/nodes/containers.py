@@ -16,9 +16,8 @@ import docker.errors
 import docker.types
 from testcontainers.core.container import DockerContainer
 
-from ...errors import BrokerError
 from ..processes.state_dir import clear, own_state_dir
-from .base import LOOPBACK, NodeSpec
+from .base import LOOPBACK, NodeSpec, checked_output
 from .engine import ERRORS, LABEL, docker_errors, engine, ensure_image, start_container
 
 
@@ -47,10 +46,7 @@ class ContainerHost:
     def exec(self, argv: Sequence[str], timeout: float) -> str:
         with docker_errors(f"run {argv[0]} on {self._spec.name}"):
             code, raw = self._container.exec_run(["timeout", f"{timeout:g}", *argv], user=self._spec.user)
-        output: str = raw.decode(errors="replace").strip()
-        if code:
-            raise BrokerError(f"{argv[0]} exited with {code} on {self._spec.name}: {output}")
-        return output
+        return checked_output(argv, self._spec.name, code, raw)
 
     def start(self) -> None:
         with docker_errors(f"start {self._spec.name}"):

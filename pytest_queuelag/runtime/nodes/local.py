@@ -1,7 +1,6 @@
 """Broker nodes as processes of this user, each in a folder of its own, on loopback."""
 
 import os
-import signal
 import socket
 import subprocess
 from collections import deque
@@ -14,7 +13,7 @@ import psutil
 from ...errors import BrokerError
 from ...waiting import wait_for
 from ..processes.tree import ProcessTree, detach
-from .base import LOOPBACK, NodeSpec, Program
+from .base import LOOPBACK, NodeSpec, Program, checked_output
 
 _NOT_INHERITED = ("RABBITMQ_", "KAFKA_", "QUEUELAG_", "ERL_")  # those are meant for the machine's own brokers
 
@@ -25,6 +24,7 @@ class ProcessHost:
         self._folder = resource_dir / spec.name
         self._log = resource_dir / f"{spec.name}.log"
         self._tree = ProcessTree(resource_dir / f"{spec.name}.tree")
+        self.freeze, self.thaw = self._tree.freeze, self._tree.thaw
         inherited = {name: value for name, value in os.environ.items() if not name.startswith(_NOT_INHERITED)}
         self._env = {**inherited, "TMPDIR": str(self._folder), **spec.env}
 
@@ -53,10 +53,7 @@ class ProcessHost:
             )
         except (OSError, subprocess.TimeoutExpired) as error:
             raise BrokerError(f"could not run {argv[0]} for {self._spec.name}: {error}") from None
-        output = (done.stdout + done.stderr).decode(errors="replace").strip()
-        if done.returncode:
-            raise BrokerError(f"{argv[0]} exited with {done.returncode} on {self._spec.name}: {output}")
-        return output
+        return checked_output(argv, self._spec.name, done.returncode, done.stdout + done.stderr)
 
     def start(self) -> None:
         assert self._spec.command
@@ -76,12 +73,6 @@ class ProcessHost:
         members = self._tree.members()
         self._tree.kill()
         wait_for(f"{self._spec.name} to end", lambda: not any(map(_may_hold_ports, members)), timeout=30)
-
-    def freeze(self) -> None:
-        self._tree.signal(signal.SIGSTOP)
-
-    def thaw(self) -> None:
-        self._tree.signal(signal.SIGCONT)
 
     def await_ports(self) -> None:
         def listens() -> bool:

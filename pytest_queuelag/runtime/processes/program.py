@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import signal
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -15,6 +14,7 @@ class ProcessProgram:
     def __init__(self, argv: Sequence[str], env: Mapping[str, str], cwd: str | os.PathLike[str] | None) -> None:
         self._resource_dir = own_state_dir().resource_dir("process")
         self._tree = ProcessTree(self._resource_dir / "consumer.tree")
+        self.freeze, self.thaw = self._tree.freeze, self._tree.thaw
         try:
             self._process = subprocess.Popen(
                 argv,
@@ -36,12 +36,6 @@ class ProcessProgram:
 
     def exit_code(self) -> int | None:
         return self._process.poll()
-
-    def freeze(self) -> None:
-        self._tree.signal(signal.SIGSTOP)
-
-    def thaw(self) -> None:
-        self._tree.signal(signal.SIGCONT)
 
     def terminate(self) -> None:
         """Sends SIGTERM to the root process only, as a supervisor would, and leaves it to stop its own children."""

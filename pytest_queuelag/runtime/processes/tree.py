@@ -58,14 +58,15 @@ class ProcessTree:
     def root(self) -> psutil.Process | None:
         return identified(self._read()[1])
 
-    def signal(self, number: int) -> None:
-        for member in self.members():
-            with suppress(psutil.Error):
-                member.send_signal(number)
+    def freeze(self) -> None:
+        self._signal(signal.SIGSTOP)
+
+    def thaw(self) -> None:
+        self._signal(signal.SIGCONT)
 
     def kill(self) -> None:
-        self.signal(signal.SIGSTOP)  # so that none starts another while they are being listed
-        self.signal(signal.SIGKILL)
+        self.freeze()  # so that none starts another while they are being listed
+        self._signal(signal.SIGKILL)
 
     def members(self) -> list[psutil.Process]:
         marker, root, session = self._read()
@@ -79,6 +80,11 @@ class ProcessTree:
                 if str(os.getsid(process.pid)) == session or process.environ().get(MARKER_VARIABLE) == marker:
                     found |= {process, *process.children(recursive=True)}
         return list(found)
+
+    def _signal(self, number: int) -> None:
+        for member in self.members():
+            with suppress(psutil.Error):
+                member.send_signal(number)
 
     def _read(self) -> list[str]:
         """Returns the marker, the root's identity and its session id. Each is empty if not recorded yet."""
