@@ -17,6 +17,7 @@ from ..analysis.measures.curves import Curves
 from ..analysis.measures.drain import drain_time
 from ..analysis.measures.durations import Durations, durations
 from ..analysis.measures.flow import AlarmSpan, Blockage, alarm_spans, blockages
+from ..analysis.measures.rates import finish_rate
 from ..analysis.measures.time_lag import time_lag, time_lag_by_partition
 from ..analysis.measures.witnessed import reading_interval
 from ..analysis.verdict import Check, Verdict, as_checks, worst_first
@@ -225,8 +226,8 @@ class Recording:
     def throughput(self, during: Stretch | None = None) -> float | None:
         """Messages finished a second in a phase or a fault, by default while the load ran."""
         name = name_of("during", during)
-        return self._curves.finish_rate(
-            under_load(self.history) if name is None else named(self.history, "during", name)
+        return finish_rate(
+            self._curves, under_load(self.history) if name is None else named(self.history, "during", name)
         )
 
     def _keep(self, judged: "Recording", verdicts: list[Verdict]) -> str:

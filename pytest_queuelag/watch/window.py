@@ -10,6 +10,7 @@ from ..analysis.evidence.readings import missing_samples
 from ..analysis.measures.backlog import trend_of
 from ..analysis.measures.curves import Curves
 from ..analysis.measures.drain import forecast
+from ..analysis.measures.rates import finish_rate
 from ..analysis.trend import Trend
 from ..analysis.windows import Window
 from ..prometheus.metrics import QueueMetrics, Reading
@@ -88,7 +89,7 @@ class QueueWindow:
         counted, _ = curves.known(curves.finished, window.later_half)
         finish = None
         if sample and len(counted) and counted[-1] - counted[0] > 3 * curves.reporting_delay:
-            finish = curves.finish_rate(Window(counted[0], counted[-1]))
+            finish = finish_rate(curves, Window(counted[0], counted[-1]))
         trend = _trend(curves, window)
         if loss_causes and trend.kind != "growing":
             trend = Trend("inconclusive", None, f"messages may have been removed by {' or '.join(loss_causes)}")

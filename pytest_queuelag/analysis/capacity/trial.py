@@ -16,6 +16,7 @@ from ..evidence.readings import missing_samples
 from ..measures.curves import Curves
 from ..measures.drain import IN_FLIGHT
 from ..measures.pace import BUSY, pace_in
+from ..measures.rates import finish_rate
 from ..measures.timeline import Series
 from ..verdict import Check, Verdict
 from ..windows import Window, under_load, whole_run
@@ -134,14 +135,14 @@ def _headline(verdict: Verdict) -> str:
 def _catching_up(curves: Curves, trial: Trial) -> bool:
     """Whether the consumers mostly outpace the load. Near capacity, the backlog of one hiccup looks like growth."""
     steps = np.linspace(WARM_UP * trial.duration, trial.duration, 6)
-    paces = [curves.finish_rate(Window(start, end)) or 0 for start, end in pairwise(steps)]
+    paces = [finish_rate(curves, Window(start, end)) or 0 for start, end in pairwise(steps)]
     return not curves.commit_interval and float(np.median(paces)) > trial.rate
 
 
 def _finish_rate(curves: Curves, window: Window) -> float | None:
     """Returns the slope of a line through all the counts, which is far more exact than the first and last alone."""
     if curves.commit_interval:
-        return curves.finish_rate(window)
+        return finish_rate(curves, window)
     if curves.evidence.workers and not curves.by_witness:
         at, counts = _within(window, curves.column(Worked, "at"), curves.column(Worked, "processed"))
     else:

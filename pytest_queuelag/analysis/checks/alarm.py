@@ -11,6 +11,7 @@ from .. import wording as say
 from ..evidence.needs import Need
 from ..measures.curves import Curves
 from ..measures.flow import STALL, AlarmSpan, Blockage, alarm_spans, blockages, episodes, window_of
+from ..measures.rates import arrival_rate
 from ..measures.timeline import Series
 from ..verdict import Check, Verdict, failed, inconclusive, passed, worst_of
 from ..windows import Stretch, Window, whole_run
@@ -82,7 +83,7 @@ def publishers_blocked(within: Duration | None = None, *, during: Stretch | None
         for cause in _causes(curves, window) or [window]:
             since = cause.in_effect.start
             hits = [b for b in all_blockages if cause.overlaps(window_of(curves, b))]
-            if not hits and not curves.arrival_rate(cause.in_effect):
+            if not hits and not arrival_rate(curves, cause.in_effect):
                 return inconclusive(curves, question, f"nothing was due to be published{cause.during}")
             if not hits:
                 confirmed = say.counted(round(curves.gain(Sent, "confirmed", cause.in_effect)), "message")
@@ -153,9 +154,9 @@ def _resumes(curves: Curves, cause: Window, budget: float, question: str) -> Ver
         )
         if delay <= budget:
             return passed(f"publishers resumed {say.span(delay)} after the end of {cause.name}")
-        if curves.arrival_rate(Window(end, end + budget)) or stuck:
+        if arrival_rate(curves, Window(end, end + budget)) or stuck:
             return failed(curves, what, f"it took {say.span(delay)}")
-    if not stuck and not curves.arrival_rate(Window(end, end + budget)):
+    if not stuck and not arrival_rate(curves, Window(end, end + budget)):
         return inconclusive(curves, question, f"nothing was due to be published after {cause.name}; lengthen the load")
     if run_end - end < budget:
         return inconclusive(curves, question, f"the run ended {say.span(run_end - end)} after {cause.name}")

@@ -7,6 +7,7 @@ from ...errors import UsageError
 from ...recording.entries import Budget, PhaseSpan
 from ..measures.curves import Curves
 from ..measures.durations import durations
+from ..measures.rates import arrival_rate, finish_rate
 from ..measures.time_lag import end_to_end_range, time_lag_range
 from ..verdict import Check, Verdict
 from ..windows import Window
@@ -57,12 +58,12 @@ def _will_keep_growing(so_far: Curves, planned: Sequence[PhaseSpan]) -> bool:
     """Whether the same consumers have fallen behind for long, and no lighter load is to come."""
     now = so_far.history.end
     lately = Window(0, now).later_half
-    finish = so_far.finish_rate(lately)
+    finish = finish_rate(so_far, lately)
     _, attached = so_far.known(so_far.sampled("consumers"), lately)
     if now < GROWTH_LASTS[so_far.evidence.workers] or finish is None or len(set(attached)) > 1:
         return False
     if so_far.setup.producer == "locustfile":
-        return so_far.arrival_rate(lately) > finish
+        return arrival_rate(so_far, lately) > finish
     sent = {phase.name: phase.messages for phase in so_far.setup.phases}
     to_come = [phase for phase in planned if phase.end > now]
     return all(p.messages - sent.get(p.name, 0) > finish * (p.end - max(now, p.start)) for p in to_come)

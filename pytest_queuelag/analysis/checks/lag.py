@@ -12,6 +12,7 @@ from ..measures.backlog import highest_unseen, trend_of
 from ..measures.curves import Curves
 from ..measures.overload import HiddenGrowth
 from ..measures.pace import growing_part
+from ..measures.rates import arrival_rate, finish_rate
 from ..verdict import Check, Verdict, failed, inconclusive, passed
 from ..windows import Stretch, Window, under_load, whole_run
 from .windowed import OWN_PACE, windowed
@@ -36,7 +37,7 @@ def lag_bounded(*, during: Stretch | None = None) -> Check:
             return inconclusive(curves, question, flaw)
         if trend.kind == "draining":
             return passed(f"lag is bounded{window.during}: it falls by {say.rate(-trend.growth)}, to {level}")
-        if curves.evidence.arrivals_known and not curves.arrival_rate(window) and not curves.finish_rate(window):
+        if curves.evidence.arrivals_known and not arrival_rate(curves, window) and not finish_rate(curves, window):
             return inconclusive(curves, question, f"nothing arrived and nothing was finished{window.during}")
         return passed(f"lag is bounded{window.during}: peak {say.amount(round(unserved.max()))}, {level}")
 

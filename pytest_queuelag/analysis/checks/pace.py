@@ -10,6 +10,7 @@ from ..diagnosis.causes import why
 from ..evidence import old_counts
 from ..evidence.needs import Need
 from ..measures.curves import Curves
+from ..measures.rates import arrival_rate, finish_rate
 from ..measures.standstill import longest_standstill, longest_unseen, stalled_partition, standstill_allowed
 from ..measures.timeline import gaps, rate_of
 from ..verdict import Check, Verdict, failed, inconclusive, passed
@@ -26,7 +27,7 @@ def throughput_at_least(rate: float, *, during: Stretch | None = None) -> Check:
     question = f"whether throughput reaches {say.rate(wanted)}"
 
     def judge(curves: Curves, window: Window) -> Verdict:
-        finish = curves.finish_rate(window)
+        finish = finish_rate(curves, window)
         if flaw := old_counts.too_short(curves, window) or _unread_edge(curves, window):
             return inconclusive(curves, question, flaw)
         if window.duration < 1:
@@ -39,7 +40,7 @@ def throughput_at_least(rate: float, *, during: Stretch | None = None) -> Check:
         if finish >= enough:
             return passed(f"throughput is {say.rate(finish)}{window.during}; {say.rate(wanted)} needed")
         _, backlog = curves.known(curves.backlog, window)
-        on_offer = curves.arrival_rate(window) + (backlog[0] if len(backlog) else 0) / window.duration
+        on_offer = arrival_rate(curves, window) + (backlog[0] if len(backlog) else 0) / window.duration
         if on_offer < enough:
             return inconclusive(curves, question, f"the load offered only {say.rate(on_offer)}")
         if finish + _uncommitted(curves, window, finish) / window.duration >= enough:
@@ -96,7 +97,7 @@ def consumers_progress(*, stall: Duration | None = None, during: Stretch | None 
             when = f"for {say.span(unseen.duration)} from {say.span(unseen.start)} on"
             return inconclusive(curves, question, f"the broker was not read {when}, and no progress was seen then")
         # Those that were on their way when the window opened say nothing about it.
-        finish = curves.finish_rate(Window(min(window.start + 0.5, window.end), window.end))
+        finish = finish_rate(curves, Window(min(window.start + 0.5, window.end), window.end))
         if finish is None:
             return inconclusive(curves, question, "the harness cannot tell what arrives in this queue or leaves it")
         if not finish:

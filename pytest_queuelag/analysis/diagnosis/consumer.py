@@ -8,8 +8,10 @@ from ...recording.causes import DropCause, EventKind
 from ...recording.entries import Timings, Worked
 from .. import wording as say
 from ..measures.curves import Curves
+from ..measures.disagreement import acknowledged_early, never_committed
 from ..measures.durations import Durations, durations
 from ..measures.flow import episodes
+from ..measures.rates import arrival_rate, finish_rate
 from ..measures.standstill import longest_standstill, stalled_partition, standstill_allowed
 from ..measures.timeline import runs
 from ..windows import Window, under_load, whole_run
@@ -29,7 +31,7 @@ def no_consumers(curves: Curves) -> Finding | None:
     attached = curves.sampled("consumers")
     uncounted = np.isnan(attached).all()  # then a message in flight is the only sign of one
     alone = ((np.nan_to_num(curves.sampled("in_flight")) if uncounted else attached) == 0) & (curves.backlog > 0)
-    if alone.all() and not curves.finish_rate(whole_run(curves.history)):
+    if alone.all() and not finish_rate(curves, whole_run(curves.history)):
         periods = [whole_run(curves.history)]
     elif uncounted and alone[curves.backlog > 0].all() and _nothing_left_the_queue(curves):
         periods = list(runs(curves.times, alone[:-1] & alone[1:]))
@@ -37,7 +39,7 @@ def no_consumers(curves: Curves) -> Finding | None:
         periods = [
             w for w in runs(curves.times, alone[:-1] & alone[1:]) if w.duration >= 2 and _outside_faults(curves, w)
         ]
-        periods = [period for period in periods if (curves.finish_rate(period) or 0) * period.duration < 1]
+        periods = [period for period in periods if (finish_rate(curves, period) or 0) * period.duration < 1]
     if not periods:
         return None
     period = max(periods, key=lambda window: window.duration)
@@ -90,8 +92,8 @@ def redelivery_storm(curves: Curves) -> Finding | None:
 
 def early_acknowledgement(curves: Curves) -> Finding | None:
     """The broker takes messages for finished long before the witness sees their results."""
-    early = curves.acknowledged_early
-    if early.max(initial=0) < max(EARLY_MESSAGES, EARLY_SECONDS * curves.arrival_rate(under_load(curves.history))):
+    early = acknowledged_early(curves)
+    if early.max(initial=0) < max(EARLY_MESSAGES, EARLY_SECONDS * arrival_rate(curves, under_load(curves.history))):
         return None
     peak, verb = round(early.max()), "committed" if curves.setup.partitions else "acknowledged"
     cause = f"Up to {peak:,} messages were {verb} and not yet witnessed, so the broker's own backlog hides them."
@@ -153,7 +155,7 @@ def consumers_hung(curves: Curves) -> Finding | None:
 def hot_partition(curves: Curves) -> Finding | None:
     """One partition gets the load and holds the lag, or there is lag while consumers have no partition."""
     times, ends, positions = curves.partition_offsets
-    if len(times) < 2 or curves.never_committed:
+    if len(times) < 2 or never_committed(curves):
         return None
     lags, arrived = ends - positions, ends[-1] - positions[0]
     top, count = int(np.argmax(lags.sum(axis=1))), ends.shape[1]
@@ -196,7 +198,7 @@ def downstream_limit(curves: Curves) -> Finding | None:
         at_count = has_work & (serving == count)
         period = max(runs(curves.times, at_count[:-1] & at_count[1:]), key=lambda w: w.duration, default=Window(0, 0))
         if period.duration >= max(1.5, 2 * curves.commit_interval) and _outside_faults(curves, period):
-            paces.append((int(count), curves.finish_rate(Window(period.start + 0.5, period.end)) or 0.0))
+            paces.append((int(count), finish_rate(curves, Window(period.start + 0.5, period.end)) or 0.0))
     for (few, before), (many, after) in pairwise(paces):
         if many >= 1.5 * few and before and after / before - 1 < (many / few - 1) / 4:
             return Finding(

@@ -10,6 +10,7 @@ from ..measures.drain import forecast
 from ..measures.durations import Durations
 from ..measures.flow import blockages, episodes
 from ..measures.pace import BUSY, growing_part, pace_in
+from ..measures.rates import finish_rate
 from ..windows import Window, under_load
 from .finding import Finding
 
@@ -86,7 +87,7 @@ def producer_slowdown(curves: Curves) -> Finding | None:
     """Throughput fell by half or more, with no lag and no errors: less was sent."""
     window = under_load(curves.history)
     first, last = Window(0, window.end / 3), Window(window.end * 2 / 3, window.end)
-    before, after = curves.finish_rate(first), curves.finish_rate(last)
+    before, after = finish_rate(curves, first), finish_rate(curves, last)
     _, waiting = curves.known(curves.waiting, window)
     if before is None or after is None or not len(waiting) or first.duration < max(1, 2 * curves.commit_interval):
         return None

@@ -7,6 +7,7 @@ from ...recording.entries import FaultSpan, Sent, Worked
 from .. import wording as say
 from ..measures.curves import Curves
 from ..measures.flow import episodes
+from ..measures.rates import finish_rate
 from ..measures.timeline import Series
 from ..windows import Window
 from .flaw import Flaw, FlawKind
@@ -92,7 +93,7 @@ def nothing_arrived(curves: Curves, window: Window) -> Flaw | None:
     if curves.evidence.arrivals_known:
         unseen = curves.setup.producer != "harness" and bool(written)
     else:
-        unseen = not curves.finish_rate(Window(0, curves.history.end))
+        unseen = not finish_rate(curves, Window(0, curves.history.end))
     return (
         Flaw(FlawKind.LOAD_MISSING, "no message was seen to reach this queue; is its name right?") if unseen else None
     )

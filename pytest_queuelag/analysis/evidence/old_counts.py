@@ -9,6 +9,7 @@ from ...recording.entries import Sent
 from .. import wording as say
 from ..measures.curves import Curves
 from ..measures.drain import Drain
+from ..measures.rates import arrival_rate
 from ..windows import Window
 
 AGES = 4  # a trend or a rate needs a stretch of this many
@@ -29,7 +30,7 @@ def hide_a_rise(curves: Curves, window: Window) -> str | None:
         return flaw
     before = curves.known(curves.backlog, window)[1].max(initial=0)
     after = curves.known(curves.backlog, Window(window.end, window.end + curves.count_age))[1].max(initial=0)
-    if after <= 1.2 * before + curves.arrival_rate(window):
+    if after <= 1.2 * before + arrival_rate(curves, window):
         return None
     return f"{_old(curves)}, and they went on to rise from {say.amount(before)} to {say.amount(after)}"
 

@@ -5,6 +5,7 @@ import numpy as np
 from ...recording.entries import Health, Witnessed, Worked
 from .. import wording as say
 from ..measures.curves import Curves
+from ..measures.disagreement import acknowledged_early, never_committed
 from ..measures.flow import episodes
 from ..measures.timeline import gaps
 from ..windows import Window
@@ -31,7 +32,7 @@ def missing_progress(curves: Curves, window: Window) -> Flaw | None:
         if gap.duration > curves.allowed_gap:
             text = f"the workers did not report for {_stretch(gap)}; does a handler keep other threads from running?"
             return Flaw(FlawKind.GAP, text)
-    if curves.by_witness and (curves.never_committed or curves.acknowledged_early.any()):
+    if curves.by_witness and (never_committed(curves) or acknowledged_early(curves).any()):
         gap = gaps(curves.column(Witnessed, "at"), window, curves.history.end)[0]
         if gap.duration > max(curves.allowed_gap, window.duration / 4):
             return Flaw(

@@ -5,6 +5,7 @@ import numpy as np
 from ...recording.entries import Sent
 from .. import wording as say
 from ..measures.curves import Curves
+from ..measures.disagreement import never_committed
 from ..measures.timeline import gaps
 from ..windows import Window
 from .known import Level
@@ -42,7 +43,7 @@ def source(curves: Curves, level: Level) -> str:
         return "the queue's depth"
     if level is Level.COUNTERS:
         return "the broker's counters"
-    if curves.never_committed:
+    if never_committed(curves):
         return "the witness, as the consumer commits nothing and the broker's own lag never falls"
     if known.witness or known.witness_complete:
         return "the witness"

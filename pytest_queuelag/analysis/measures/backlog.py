@@ -12,6 +12,7 @@ from ..windows import Window, under_load, whole_run
 from . import overload
 from .curves import Curves
 from .inferred_lag import oldest_age
+from .rates import arrival_rate
 from .timeline import Series, gaps
 
 HIDDEN_GROWTH = (
@@ -41,7 +42,7 @@ def trend_of(curves: Curves, window: Window) -> Trend:
     trend = assess(
         curves.times[chosen],
         curves.unserved[chosen],
-        arrival_rate=curves.arrival_rate(window),
+        arrival_rate=arrival_rate(curves, window),
         commit_interval=max(curves.commit_interval, curves.count_age),
     )
     if trend.kind == "growing":

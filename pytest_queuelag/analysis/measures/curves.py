@@ -9,11 +9,11 @@ from numpy.typing import ArrayLike
 from ...recording.entries import Sent, Witnessed, Worked
 from ...recording.history import History
 from ..evidence.known import Evidence
-from ..windows import Window, under_load
-from .commits import batch_interval, partition_commit_interval, rate_between_commits
+from ..windows import Window
+from .commits import batch_interval, partition_commit_interval
 from .loss import Losses, arrived_at_a_later_stage, losses_of
-from .timeline import Series, Timeline, lowest_from_then_on, rate_of
-from .witnessed import AGREEMENT, reading_interval, witnessed_backlog, witnessed_count
+from .timeline import Series, Timeline, lowest_from_then_on
+from .witnessed import reading_interval, witnessed_backlog, witnessed_count
 
 CONFIRM_GRACE = 0.5  # a message that is unanswered for longer is being held back
 
@@ -27,29 +27,6 @@ class Curves(Timeline):
         self.run = run
         self._own_count = bool(self.setup.count_age and self.evidence.workers and self.evidence.arrivals_known)
         self.count_age = 0.0 if self._own_count else self.setup.count_age
-
-    def arrival_rate(self, window: Window) -> float:
-        if not self.evidence.arrivals_known and (rate := rate_of(self.times, self.accepted, window)) is not None:
-            return rate
-        # The count at the end of each phase is known exactly, and the rate may change there, between reports.
-        phases = self.setup.phases
-        points = {0.0: 0.0, **dict(zip(self.column(Sent, "at"), self.column(Sent, "due"), strict=True))}
-        points.update(zip((p.end for p in phases), np.cumsum([p.messages for p in phases]), strict=True))
-        times = sorted(points)
-        start, end = np.interp([window.start, window.end], times, [points[time] for time in times])
-        return float(end - start) / window.duration if window.duration else 0.0
-
-    def finish_rate(self, window: Window) -> float | None:
-        if self.evidence.workers and not self.by_witness:
-            return rate_of(self.column(Worked, "at"), self.column(Worked, "processed"), window)
-        good = ~np.isnan(self.finished)
-        counts = [(self.times[good], lowest_from_then_on(self.finished[good])[:, None])]
-        if self.setup.partitions and not self.by_witness:  # each of several consumers commits at its own moments
-            counts.insert(0, self.partition_offsets[::2])
-        for times, positions in counts if self.commit_interval else ():
-            if rate := rate_between_commits(times, positions, window, self.commit_interval):
-                return rate
-        return rate_of(self.times, self.finished, window)
 
     @cached_property
     def losses(self) -> Losses:
@@ -158,18 +135,6 @@ class Curves(Timeline):
         """Publishes that got no answer, and that nobody saw afterwards."""
         return self.total(Sent, "unknown", at) * (self.ledger.doubtful / max(1, self.ledger.unknown))
 
-    @cached_property
-    def acknowledged_early(self) -> Series:
-        """Messages that the broker takes for finished and the witness does not, beyond the jitter of readings."""
-        excess = np.nan_to_num(self.backlog - self.depth)
-        return np.where(excess > self._disagreement, excess, 0.0)
-
-    @cached_property
-    def never_committed(self) -> bool:
-        """Whether the witness shows work that the broker never learns of."""
-        _, ahead = self.known(self.depth - self.backlog, Window(0, np.inf))
-        return bool(len(ahead) and ahead[-1] > self._disagreement and ahead[-1] >= 0.9 * ahead.max())
-
     @property
     def reporting_delay(self) -> float:
         """How late a fall of the backlog may show, where that is enough to matter to a budget."""
@@ -190,10 +155,6 @@ class Curves(Timeline):
         if self.setup.partitions:
             return partition_commit_interval(self)
         return batch_interval(self.times, self.taken, self.sampled("in_flight"))
-
-    @cached_property
-    def _disagreement(self) -> float:
-        return 2 + AGREEMENT * self.arrival_rate(under_load(self.history))
 
     @cached_property
     def _counted_takes(self) -> Series | None:

@@ -8,6 +8,7 @@ from ...recording.causes import EventKind
 from ...recording.entries import Jobs, Sent, Timings, Worked
 from ..windows import Window
 from .curves import Curves
+from .disagreement import never_committed
 from .durations import durations
 from .flow import episodes
 from .timeline import Series
@@ -59,7 +60,7 @@ def handling_errors(curves: Curves, window: Window) -> Errors:
     again = ledger.tally.redelivered if ledger.tally and not provoked else 0
     bad = dropped + _rise(curves, curves.sampled("retries"), window) + (0 if window.name else again)
     unplaced = float(again if window.name else 0)
-    if known.witness_complete and (ledger.final_backlog or 0) > ledger.unfinished and curves.never_committed:
+    if known.witness_complete and (ledger.final_backlog or 0) > ledger.unfinished and never_committed(curves):
         unplaced += ledger.unfinished  # the consumer may have passed over them
     if reported := job_counts(curves, window):
         succeeded, failed = reported

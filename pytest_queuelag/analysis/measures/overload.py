@@ -14,9 +14,11 @@ from .. import wording as say
 from ..trend import Trend, assess
 from ..windows import Window, whole_run
 from .curves import Curves
+from .disagreement import never_committed
 from .drain import IN_FLIGHT
 from .durations import durations
 from .flow import episodes
+from .rates import arrival_rate, finish_rate
 from .standstill import (
     lagging_partitions,
     one_consumer_each,
@@ -49,7 +51,7 @@ def stopped_for_good(curves: Curves, window: Window) -> Trend | None:
     if any(fault.start >= window.end and fault.overlaps(still) for fault in episodes(curves)):
         return None
     _, earlier = curves.known(curves.backlog, window.later_half)
-    arrival = curves.arrival_rate(window.later_half)
+    arrival = arrival_rate(curves, window.later_half)
     usual = (float(np.quantile(earlier, 0.25)) if len(earlier) else 0) + max(1, IN_FLIGHT * arrival)
     at_first, at_last = np.interp([still.start, max(still.start, window.end)], times, backlog)
     # A consumer that commits after so many messages leaves its last few uncommitted.
@@ -69,7 +71,7 @@ def partition_behind(curves: Curves, window: Window) -> Trend | None:
     """One partition is stuck or grows, while the others make up for it in the total."""
     times, ends, positions = curves.partition_offsets
     inside = (times >= window.start) & (times <= window.end)
-    if inside.sum() < 2 or ends.shape[1] < 2 or curves.never_committed:
+    if inside.sum() < 2 or ends.shape[1] < 2 or never_committed(curves):
         return None
     arrivals = (ends[inside][-1] - ends[inside][0]) / np.ptp(times[inside])
     doubt = "its consumer may be busy with other partitions, and a load that outlasts their backlog would tell"
@@ -118,12 +120,12 @@ def falling_behind_slowly(curves: Curves, window: Window) -> Trend | None:
     """The backlog of a consumer that is seen from outside creeps up, by too little for the trend to be sure."""
     settled = Window(window.start + window.duration / 5, window.end)
     times, backlog = curves.known(curves.backlog, settled)
-    arrival = curves.arrival_rate(settled)
+    arrival = arrival_rate(curves, settled)
     if curves.evidence.workers or len(times) < 9 or any(map(settled.overlaps, episodes(curves))):
         return None
     thirds = np.array_split(backlog, 3)
     last = Window(float(times[-len(thirds[-1])]), window.end)
-    if not 0.8 * arrival <= curves.arrival_rate(last) <= 1.2 * arrival:  # more is in flight under a higher load
+    if not 0.8 * arrival <= arrival_rate(curves, last) <= 1.2 * arrival:  # more is in flight under a higher load
         return None
     # Where in a commit interval the lowest reading falls is chance.
     jitter = arrival * (2.5 * curves.setup.sample_interval if curves.commit_interval else 0.1)
@@ -131,7 +133,7 @@ def falling_behind_slowly(curves: Curves, window: Window) -> Trend | None:
     growth = (means[2] - means[0]) / (settled.duration * 2 / 3)
     rising = means[0] < means[1] < means[2] and growth > 0.01 * arrival and rise >= max(1, jitter)
     _, ready = curves.known(curves.sampled("ready"), window.later_half)
-    never_idle = len(ready) and ready.all() and not curves.never_committed and growth > (FULL - 1) * arrival
+    never_idle = len(ready) and ready.all() and not never_committed(curves) and growth > (FULL - 1) * arrival
     if not arrival or not (rising or never_idle) or means[2] - means[0] < 0.75:
         return None
     what = (
@@ -146,7 +148,7 @@ def kept_level_otherwise(curves: Curves, window: Window) -> Trend | None:
     _, backlog = curves.known(curves.backlog, part)
     if curves.evidence.arrivals_known or not len(backlog) or not backlog.min():
         return None
-    finish = curves.finish_rate(part) if part.duration > 3 * curves.reporting_delay else None
+    finish = finish_rate(curves, part) if part.duration > 3 * curves.reporting_delay else None
     if finish == 0 or (finish is None and (np.diff(backlog) >= 0).all()):
         waiting = say.counted(backlog[-1], "message")
         return Trend("inconclusive", None, f"nothing was seen to be finished, with {waiting} waiting")
@@ -171,7 +173,7 @@ def _lasting_arrival_rate(curves: Curves, window: Window) -> tuple[float, float]
     line = np.polyfit(at[inside], counts[inside], 1)
     # Whole messages at an even pace scatter by 0.3 around a line. Random arrivals scatter by a quarter of their error.
     scatter = max(0.0, float(np.std(counts[inside] - np.polyval(line, at[inside]))) - 0.3)
-    rate = min(float(line[0]), curves.arrival_rate(ending) + 1 / ending.duration)
+    rate = min(float(line[0]), arrival_rate(curves, ending) + 1 / ending.duration)
     return rate, 4 * scatter / float(np.ptp(counts[inside]))
 
 

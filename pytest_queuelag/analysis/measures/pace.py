@@ -9,6 +9,7 @@ from ...recording.entries import Worked
 from .. import wording as say
 from ..windows import Window
 from .curves import Curves
+from .rates import arrival_rate, finish_rate
 
 BUSY = 0.9
 
@@ -45,14 +46,14 @@ class Pace:
 
 
 def pace_in(curves: Curves, window: Window) -> Pace | None:
-    finish = curves.finish_rate(window)
+    finish = finish_rate(curves, window)
     if finish is None:
         return None
     _, attached = curves.known(curves.sampled("consumers"), window)
     count, partitions, busy = round(float(np.median(attached))) if len(attached) else 0, curves.setup.partitions, None
     if curves.evidence.workers and count:
         busy = curves.gain(Worked, "busy", window) / (min(count, partitions or count) * window.duration)
-    return Pace(curves.arrival_rate(window), finish, count, partitions, busy)
+    return Pace(arrival_rate(curves, window), finish, count, partitions, busy)
 
 
 def growing_part(curves: Curves, window: Window) -> Window:

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..windows import Window
 from .curves import Curves
+from .disagreement import never_committed
 from .durations import durations
 from .flow import episodes
 from .timeline import Marks, runs
@@ -64,7 +65,7 @@ def stalled_partition(curves: Curves, window: Window, allowed: float) -> Partiti
     consumer had nothing else to do, and otherwise it counts only if it never ended.
     """
     times, ends, positions = curves.partition_offsets
-    if len(times) < 2 or ends.shape[1] < 2 or curves.never_committed:
+    if len(times) < 2 or ends.shape[1] < 2 or never_committed(curves):
         return None
     if curves.by_witness:
         allowed = max(allowed, 3 * curves.broker_commit_interval)

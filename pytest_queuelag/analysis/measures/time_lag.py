@@ -8,6 +8,7 @@ from ..evidence.consumption import uncounted_drops
 from ..windows import Window, under_load, whole_run
 from .backlog import trend_of
 from .curves import Curves
+from .disagreement import acknowledged_early, never_committed
 from .durations import Durations, Range, due_in, durations
 from .inferred_lag import Bound, inferred_timings, resolution
 from .witnessed import reading_interval
@@ -32,12 +33,12 @@ def time_lag_by_partition(curves: Curves) -> dict[int, Durations]:
 
 def time_lag_range(curves: Curves, window: Window | None = None) -> Range:
     results = end_to_end_range(curves, window)
-    if curves.never_committed and results.least.count:
+    if never_committed(curves) and results.least.count:
         return results
     least = (
         durations(curves.history, "time_lag", window) if is_exact(curves) else _inferred(curves, window, Bound.LEAST)
     )
-    if curves.acknowledged_early.any() and results.most and results.most.count:
+    if acknowledged_early(curves).any() and results.most and results.most.count:
         # The quickest result stands for the handling time, which is no part of time lag.
         quickest = durations(curves.history, "end_to_end").percentile(0) or 0
         waits = results.most.less(quickest, reading_interval(curves))
@@ -69,7 +70,7 @@ def end_to_end_range(curves: Curves, window: Window | None = None) -> Range:
 
 def method(curves: Curves) -> str:
     """A sentence on how time lag was inferred; empty if it is exact."""
-    if curves.never_committed or curves.acknowledged_early.any():
+    if never_committed(curves) or acknowledged_early(curves).any():
         return "Taken from when the witness saw each result, since the broker's progress does not match it."
     if is_exact(curves):
         return ""

@@ -5,8 +5,6 @@ import numpy as np
 from ...recording.entries import Witnessed
 from .timeline import Series, Timeline, lowest_from_then_on
 
-AGREEMENT = 1.0  # seconds of arrivals by which a witness and the broker may differ and still agree
-
 
 def witnessed_count(timeline: Timeline, taken: Series) -> Series:
     """The messages witnessed up to each sample. `taken` is the broker's view of the same.

@@ -1,0 +1,28 @@
+"""Where a witness and the broker disagree about the backlog."""
+
+import numpy as np
+
+from ..windows import Window, under_load
+from .curves import Curves
+from .rates import arrival_rate
+from .timeline import Series
+
+AGREEMENT = 1.0  # seconds of arrivals by which they may differ and still agree
+
+
+def acknowledged_early(curves: Curves) -> Series:
+    """Messages that the broker takes for finished and the witness does not, beyond the jitter of readings."""
+    excess = np.nan_to_num(curves.backlog - curves.depth)
+    return np.where(excess > _jitter(curves), excess, 0.0)
+
+
+def never_committed(curves: Curves) -> bool:
+    """Whether the witness shows work that the broker never learns of."""
+    if not curves.by_witness:
+        return False
+    _, ahead = curves.known(curves.depth - curves.backlog, Window(0, np.inf))
+    return bool(len(ahead) and ahead[-1] > _jitter(curves) and ahead[-1] >= 0.9 * ahead.max())
+
+
+def _jitter(curves: Curves) -> float:
+    return 2 + AGREEMENT * arrival_rate(curves, under_load(curves.history))

@@ -1,0 +1,34 @@
+"""The rates at which messages arrived and were finished in a window."""
+
+import numpy as np
+
+from ...recording.entries import Sent, Worked
+from ..windows import Window
+from .commits import rate_between_commits
+from .curves import Curves
+from .timeline import lowest_from_then_on, rate_of
+
+
+def arrival_rate(curves: Curves, window: Window) -> float:
+    if not curves.evidence.arrivals_known and (rate := rate_of(curves.times, curves.accepted, window)) is not None:
+        return rate
+    # The count at the end of each phase is known exactly, and the rate may change there, between reports.
+    phases = curves.setup.phases
+    points = {0.0: 0.0, **dict(zip(curves.column(Sent, "at"), curves.column(Sent, "due"), strict=True))}
+    points.update(zip((p.end for p in phases), np.cumsum([p.messages for p in phases]), strict=True))
+    times = sorted(points)
+    start, end = np.interp([window.start, window.end], times, [points[time] for time in times])
+    return float(end - start) / window.duration if window.duration else 0.0
+
+
+def finish_rate(curves: Curves, window: Window) -> float | None:
+    if curves.evidence.workers and not curves.by_witness:
+        return rate_of(curves.column(Worked, "at"), curves.column(Worked, "processed"), window)
+    good = ~np.isnan(curves.finished)
+    counts = [(curves.times[good], lowest_from_then_on(curves.finished[good])[:, None])]
+    if curves.setup.partitions and not curves.by_witness:  # each of several consumers commits at its own moments
+        counts.insert(0, curves.partition_offsets[::2])
+    for times, positions in counts if curves.commit_interval else ():
+        if rate := rate_between_commits(times, positions, window, curves.commit_interval):
+            return rate
+    return rate_of(curves.times, curves.finished, window)
