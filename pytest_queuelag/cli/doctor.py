@@ -59,7 +59,7 @@ def _docker(images: list[str]) -> list[Need]:
         return [Need("Docker engine", "", engine.REMEDY)]
     for image in images:
         where = ""
-        with suppress(BrokerError), engine.asking("find it"):
+        with suppress(BrokerError), engine.docker_errors("find it"):
             if engine.has_image(image):
                 where = "here"
             elif engine.engine().images.get_registry_data(image):

@@ -12,7 +12,7 @@ from ..brokers.cluster import Cluster
 from ..brokers.shape import Blueprint, Shape
 from ..errors import BrokerError, UsageError
 from ..runtime.nodes.choice import chosen
-from ..runtime.processes.state_dir import StateDir, clear, own_estate
+from ..runtime.processes.state_dir import StateDir, clear, own_state_dir
 from ..settings import Settings
 
 Slot = tuple[str, bool]  # a broker, and whether the shape is its default
@@ -54,7 +54,7 @@ class Clusters:
                 if shape.url:
                     self._running[slot] = provisioning.connect(broker, shape)
                 else:
-                    self._running[slot] = provisioning.start(broker, shape, shared or own_estate())
+                    self._running[slot] = provisioning.start(broker, shape, shared or own_state_dir())
             except BrokerError as error:
                 self._failures[broker, shape] = str(error)
                 raise

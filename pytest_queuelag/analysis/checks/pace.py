@@ -10,8 +10,9 @@ from ..diagnosis.causes import why
 from ..evidence import old_counts
 from ..evidence.needs import Need
 from ..measures.curves import Curves
+from ..measures.rates import arrival_rate, finish_rate
 from ..measures.standstill import longest_standstill, longest_unseen, stalled_partition, standstill_allowed
-from ..measures.timeline import gaps
+from ..measures.timeline import gaps, rate_of
 from ..verdict import Check, Verdict, failed, inconclusive, passed
 from ..windows import Stretch, Window, under_load, whole_run
 from .windowed import OWN_PACE, windowed
@@ -26,7 +27,7 @@ def throughput_at_least(rate: float, *, during: Stretch | None = None) -> Check:
     question = f"whether throughput reaches {say.rate(wanted)}"
 
     def judge(curves: Curves, window: Window) -> Verdict:
-        finish = curves.finish_rate(window)
+        finish = finish_rate(curves, window)
         if flaw := old_counts.too_short(curves, window) or _unread_edge(curves, window):
             return inconclusive(curves, question, flaw)
         if window.duration < 1:
@@ -39,9 +40,14 @@ def throughput_at_least(rate: float, *, during: Stretch | None = None) -> Check:
         if finish >= enough:
             return passed(f"throughput is {say.rate(finish)}{window.during}; {say.rate(wanted)} needed")
         _, backlog = curves.known(curves.backlog, window)
-        on_offer = curves.arrival_rate(window) + (backlog[0] if len(backlog) else 0) / window.duration
+        on_offer = arrival_rate(curves, window) + (backlog[0] if len(backlog) else 0) / window.duration
         if on_offer < enough:
             return inconclusive(curves, question, f"the load offered only {say.rate(on_offer)}")
+        if finish + _uncommitted(curves, window, finish) / window.duration >= enough:
+            apart = f"progress shows only every {say.span(curves.commit_interval)}"
+            return inconclusive(
+                curves, question, f"{say.rate(finish)} were seen, but {apart}; a longer load would tell"
+            )
         figures = f"{say.rate(finish)}, {say.rate(wanted)} needed"
         return failed(curves, f"throughput is too low{window.during}", figures, why(curves, window))
 
@@ -91,7 +97,7 @@ def consumers_progress(*, stall: Duration | None = None, during: Stretch | None 
             when = f"for {say.span(unseen.duration)} from {say.span(unseen.start)} on"
             return inconclusive(curves, question, f"the broker was not read {when}, and no progress was seen then")
         # Those that were on their way when the window opened say nothing about it.
-        finish = curves.finish_rate(Window(min(window.start + 0.5, window.end), window.end))
+        finish = finish_rate(curves, Window(min(window.start + 0.5, window.end), window.end))
         if finish is None:
             return inconclusive(curves, question, "the harness cannot tell what arrives in this queue or leaves it")
         if not finish:
@@ -106,8 +112,16 @@ def _idle(window: Window) -> str:
     return f"nothing was finished for {say.span(window.duration)} from {say.span(window.start)} on"
 
 
+def _uncommitted(curves: Curves, window: Window, finish: float) -> float:
+    """The messages that may be done and not yet committed, where the window has too few commits to allow for them."""
+    _, backlog = curves.known(curves.backlog, window)
+    if not len(backlog) or finish != rate_of(curves.times, curves.finished, window):
+        return 0.0
+    return min(float(backlog[-1]), 2 * curves.commit_interval * finish)
+
+
 def _unread_edge(curves: Curves, window: Window) -> str | None:
-    """A rate is the difference of two counts, so it needs a reading near each end of its window."""
+    """Why no rate is known: it is the difference of two counts, and needs a reading near each end of its window."""
     times, _ = curves.known(curves.finished, Window(0, np.inf))
     for gap in [] if curves.evidence.workers else gaps(times, whole_run(curves.history), curves.history.end):
         for edge in (window.start, window.end):

@@ -7,6 +7,7 @@ from ...recording.entries import FaultSpan, Sent, Worked
 from .. import wording as say
 from ..measures.curves import Curves
 from ..measures.flow import episodes
+from ..measures.rates import finish_rate
 from ..measures.timeline import Series
 from ..windows import Window
 from .flaw import Flaw, FlawKind
@@ -71,7 +72,8 @@ def vanished_load(curves: Curves, window: Window) -> Flaw | None:
     due = curves.gain(Sent, "due", window)
     if count <= max(1, MOST_UNKNOWN * due):
         return None
-    why = "".join(f" ({event.detail})" for event in curves.events(EventKind.UNKNOWN)[:1])
+    first = curves.first_event(EventKind.UNKNOWN)
+    why = f" ({first.detail})" if first else ""
     text = f"{round(count):,} of {round(due):,} publishes got no confirm{why}, and may not have arrived"
     return Flaw(FlawKind.LOAD_MISSING, text)
 
@@ -91,7 +93,7 @@ def nothing_arrived(curves: Curves, window: Window) -> Flaw | None:
     if curves.evidence.arrivals_known:
         unseen = curves.setup.producer != "harness" and bool(written)
     else:
-        unseen = not curves.finish_rate(Window(0, curves.history.end))
+        unseen = not finish_rate(curves, Window(0, curves.history.end))
     return (
         Flaw(FlawKind.LOAD_MISSING, "no message was seen to reach this queue; is its name right?") if unseen else None
     )
@@ -185,5 +187,5 @@ def _arrivals_shown(curves: Curves) -> tuple[Series, Series]:
 
 
 def _first_problems(curves: Curves) -> list[str]:
-    raised = [f"The producer raised {event.detail}" for event in curves.events(EventKind.PUBLISH_RAISED)[:1]]
-    return raised + [f"The first refusal: {event.detail}" for event in curves.events(EventKind.REFUSED)[:1]]
+    labels = {EventKind.PUBLISH_RAISED: "The producer raised", EventKind.REFUSED: "The first refusal:"}
+    return [f"{label} {event.detail}" for kind, label in labels.items() if (event := curves.first_event(kind))]

@@ -14,9 +14,11 @@ from .. import wording as say
 from ..trend import Trend, assess
 from ..windows import Window, whole_run
 from .curves import Curves
+from .disagreement import never_committed
 from .drain import IN_FLIGHT
 from .durations import durations
 from .flow import episodes
+from .rates import arrival_rate, finish_rate
 from .standstill import (
     lagging_partitions,
     one_consumer_each,
@@ -49,7 +51,7 @@ def stopped_for_good(curves: Curves, window: Window) -> Trend | None:
     if any(fault.start >= window.end and fault.overlaps(still) for fault in episodes(curves)):
         return None
     _, earlier = curves.known(curves.backlog, window.later_half)
-    arrival = curves.arrival_rate(window.later_half)
+    arrival = arrival_rate(curves, window.later_half)
     usual = (float(np.quantile(earlier, 0.25)) if len(earlier) else 0) + max(1, IN_FLIGHT * arrival)
     at_first, at_last = np.interp([still.start, max(still.start, window.end)], times, backlog)
     # A consumer that commits after so many messages leaves its last few uncommitted.
@@ -60,7 +62,8 @@ def stopped_for_good(curves: Curves, window: Window) -> Trend | None:
     if still.duration > allowed:
         return HiddenGrowth("growing", arrival, what)
     if still.duration > max(SHORTEST_HANG + curves.reporting_delay, 1.5 * usual_step(curves)):
-        return Trend("inconclusive", None, f"{what}; a drain= of {say.span(allowed + 1)} would tell")
+        advice = f"; a drain= of {say.span(allowed + 1)} would tell" if curves.setup.phases else ""
+        return Trend("inconclusive", None, what + advice)
     return None
 
 
@@ -68,7 +71,7 @@ def partition_behind(curves: Curves, window: Window) -> Trend | None:
     """One partition is stuck or grows, while the others make up for it in the total."""
     times, ends, positions = curves.partition_offsets
     inside = (times >= window.start) & (times <= window.end)
-    if inside.sum() < 2 or ends.shape[1] < 2 or curves.never_committed:
+    if inside.sum() < 2 or ends.shape[1] < 2 or never_committed(curves):
         return None
     arrivals = (ends[inside][-1] - ends[inside][0]) / np.ptp(times[inside])
     doubt = "its consumer may be busy with other partitions, and a load that outlasts their backlog would tell"
@@ -109,7 +112,7 @@ def more_work_than_workers(curves: Curves, window: Window) -> Trend | None:
         return HiddenGrowth("growing", arrival - count / seconds, f"{what}; {math.floor(arrival * seconds) + 1} could")
     if load * (1 + 1.5 * error) > FULL:
         needed = window.duration * (2 * error * load / max(abs(FULL - load), 0.01)) ** 2
-        return _too_short(f"{what}, give or take {say.percent(2 * error)}", max(needed, 2 * window.duration))
+        return _too_short(curves, f"{what}, give or take {say.percent(2 * error)}", max(needed, 2 * window.duration))
     return None
 
 
@@ -117,12 +120,12 @@ def falling_behind_slowly(curves: Curves, window: Window) -> Trend | None:
     """The backlog of a consumer that is seen from outside creeps up, by too little for the trend to be sure."""
     settled = Window(window.start + window.duration / 5, window.end)
     times, backlog = curves.known(curves.backlog, settled)
-    arrival = curves.arrival_rate(settled)
+    arrival = arrival_rate(curves, settled)
     if curves.evidence.workers or len(times) < 9 or any(map(settled.overlaps, episodes(curves))):
         return None
     thirds = np.array_split(backlog, 3)
     last = Window(float(times[-len(thirds[-1])]), window.end)
-    if not 0.8 * arrival <= curves.arrival_rate(last) <= 1.2 * arrival:  # more is in flight under a higher load
+    if not 0.8 * arrival <= arrival_rate(curves, last) <= 1.2 * arrival:  # more is in flight under a higher load
         return None
     # Where in a commit interval the lowest reading falls is chance.
     jitter = arrival * (2.5 * curves.setup.sample_interval if curves.commit_interval else 0.1)
@@ -130,13 +133,13 @@ def falling_behind_slowly(curves: Curves, window: Window) -> Trend | None:
     growth = (means[2] - means[0]) / (settled.duration * 2 / 3)
     rising = means[0] < means[1] < means[2] and growth > 0.01 * arrival and rise >= max(1, jitter)
     _, ready = curves.known(curves.sampled("ready"), window.later_half)
-    never_idle = len(ready) and ready.all() and not curves.never_committed and growth > (FULL - 1) * arrival
+    never_idle = len(ready) and ready.all() and not never_committed(curves) and growth > (FULL - 1) * arrival
     if not arrival or not (rising or never_idle) or means[2] - means[0] < 0.75:
         return None
     what = (
         f"the backlog rose from about {say.amount(means[0])} to {say.amount(means[2])}, too little to tell from noise"
     )
-    return _too_short(what, max(2 * window.duration, max(CLEAR_GROWTH, 3 * arrival) / growth))
+    return _too_short(curves, what, max(2 * window.duration, max(CLEAR_GROWTH, 3 * arrival) / growth))
 
 
 def kept_level_otherwise(curves: Curves, window: Window) -> Trend | None:
@@ -145,7 +148,7 @@ def kept_level_otherwise(curves: Curves, window: Window) -> Trend | None:
     _, backlog = curves.known(curves.backlog, part)
     if curves.evidence.arrivals_known or not len(backlog) or not backlog.min():
         return None
-    finish = curves.finish_rate(part) if part.duration > 3 * curves.reporting_delay else None
+    finish = finish_rate(curves, part) if part.duration > 3 * curves.reporting_delay else None
     if finish == 0 or (finish is None and (np.diff(backlog) >= 0).all()):
         waiting = say.counted(backlog[-1], "message")
         return Trend("inconclusive", None, f"nothing was seen to be finished, with {waiting} waiting")
@@ -170,15 +173,20 @@ def _lasting_arrival_rate(curves: Curves, window: Window) -> tuple[float, float]
     line = np.polyfit(at[inside], counts[inside], 1)
     # Whole messages at an even pace scatter by 0.3 around a line. Random arrivals scatter by a quarter of their error.
     scatter = max(0.0, float(np.std(counts[inside] - np.polyval(line, at[inside]))) - 0.3)
-    rate = min(float(line[0]), curves.arrival_rate(ending) + 1 / ending.duration)
+    rate = min(float(line[0]), arrival_rate(curves, ending) + 1 / ending.duration)
     return rate, 4 * scatter / float(np.ptp(counts[inside]))
 
 
 def _time_for_a_message(curves: Curves, window: Window) -> tuple[float, float] | None:
-    """The mean, and its relative standard error. None for batches, which grow with the load."""
-    if (nominal := curves.setup.consumers.work) is not None:
-        return (nominal, 0.0) if nominal else None
-    part = window.later_half
+    """The mean time, and its relative standard error. Simulated work is known exactly, unless options add to it."""
+    nominal, measured = curves.setup.consumers.work, _measured_time(curves, window.later_half)
+    if nominal is None or (measured and measured[0] * (1 - 3 * measured[1]) > 1.02 * nominal):
+        return measured
+    return (nominal, 0.0) if nominal else None
+
+
+def _measured_time(curves: Curves, part: Window) -> tuple[float, float] | None:
+    """The same from the workers' reports. None for batches, which grow with the load."""
     processed, busy = curves.gain(Worked, "processed", part), curves.gain(Worked, "busy", part)
     parts = durations(curves.history, "handling", part).parts
     if not parts:
@@ -192,5 +200,6 @@ def _time_for_a_message(curves: Curves, window: Window) -> tuple[float, float] |
     return min(mean / FULL, busy / processed), spread / mean
 
 
-def _too_short(what: str, needed: float) -> Trend:
-    return Trend("inconclusive", None, f"{what}; a load of about {say.span(float(f'{needed:.2g}'))} would tell")
+def _too_short(curves: Curves, what: str, needed: float) -> Trend:
+    longer = "a load" if curves.setup.phases else "a window"
+    return Trend("inconclusive", None, f"{what}; {longer} of about {say.span(float(f'{needed:.2g}'))} would tell")
