@@ -6,3 +6,9 @@ def fails(run, check, words=""):
     (verdict,) = run.judge(check)
     assert verdict.status == "fail", verdict.message
     assert words in verdict.message, verdict.message
+
+
+def only(run, code, besides=()):
+    found = {finding.code: finding for finding in run.findings}
+    assert set(found) - set(besides) == {code}, run.findings
+    return found[code]

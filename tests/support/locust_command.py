@@ -10,7 +10,7 @@ import psutil
 
 from pytest_queuelag import Recording
 from pytest_queuelag.waiting import wait_for
-from tests.support.paths import ROOT
+from tests.support.paths import MEMORY_BROKER, ROOT
 
 LOCUSTFILES = ROOT / "locustfiles"
 
@@ -25,6 +25,7 @@ class Locust:
         self.folder = folder
         self._log = folder / f"{len(list(folder.glob('*.log')))}.log"
         command = [sys.executable, "-m", "locust", "-f", LOCUSTFILES / locustfile, *arguments.split(), *map(str, more)]
+        env["PYTHONPATH"] = os.pathsep.join([str(MEMORY_BROKER), *filter(None, [os.environ.get("PYTHONPATH")])])
         with self._log.open("w") as log:
             self.process = subprocess.Popen(
                 command, cwd=folder, env={**os.environ, **env}, stdin=subprocess.DEVNULL, stdout=log, stderr=log

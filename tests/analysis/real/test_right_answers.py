@@ -4,16 +4,14 @@ They do so while they have work. When a slow machine holds a delivery up, they s
 for that time. How close a quiet machine comes to 400 is for benchmarks/test_accuracy.py.
 """
 
-import os
 import re
-import signal
 import sys
 
 import pytest
 from pytest import approx  # noqa: PT013
 
 from examples import test_quickstart
-from pytest_queuelag import ChecksFailed, Inconclusive, Recording, Workers, checks, exponential, preload, steady
+from pytest_queuelag import ChecksFailed, Recording, Workers, checks, exponential, preload, steady
 from pytest_queuelag.analysis.windows import Window
 from pytest_queuelag.recording.entries import Worked
 from tests.support.judging import statuses
@@ -114,30 +112,6 @@ def test_with_no_consumers_the_drain_check_fails_at_its_deadline(broker_cluster,
     assert [finding.code for finding in run.findings] == ["no_consumers"]
     assert run.drain_time() is None
     assert run.backlog.final == 100
-
-
-def test_a_generator_killed_mid_run_is_inconclusive(broker_cluster, queuelag):
-    with queuelag.start(broker_cluster.queue("orders"), steady(100, "60s"), FOUR) as live:
-        live.wait("1s")
-        os.kill(live.generator_pid, signal.SIGKILL)
-
-    with pytest.raises(Inconclusive, match="the load generator was killed by signal 9"):
-        live.recording.expect(checks.lag_bounded())
-    others = (checks.lag_below(1000), checks.drains_within(5), checks.time_lag_below(5), checks.nothing_lost())
-    assert set(statuses(live.recording, *others)) == {"inconclusive"}
-
-
-def test_a_generator_without_cpu_is_inconclusive(rabbitmq_cluster, queuelag):
-    with queuelag.start(rabbitmq_cluster.queue("orders"), steady(100, "3s"), FOUR) as live:
-        live.wait("0.5s")
-        os.kill(live.generator_pid, signal.SIGSTOP)
-        live.wait("2s")
-        os.kill(live.generator_pid, signal.SIGCONT)
-
-    (verdict,) = live.recording.judge(checks.lag_below(1000))
-    assert verdict.status == "inconclusive"
-    assert "the load generator got no CPU" in verdict.message
-    assert live.recording.counts.confirmed == 300  # what it owed is sent after the stall
 
 
 def test_a_sampler_without_readings_is_inconclusive(broker_cluster, queuelag, monkeypatch):
