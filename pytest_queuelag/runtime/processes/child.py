@@ -58,8 +58,9 @@ class Child:
         self._outgoing: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self._outgoing.put(pickled_job)
         threading.Thread(target=self._write, daemon=True).start()
-        self._reader = threading.Thread(target=self._read, args=(on_message,), daemon=True)
-        self._reader.start()
+        # Thread.is_alive() will not do: if an interrupt arrives inside it, Python marks a running thread as ended.
+        self._ended = threading.Event()
+        threading.Thread(target=self._read, args=(on_message,), daemon=True).start()
 
     @property
     def pid(self) -> int:
@@ -68,7 +69,7 @@ class Child:
     @property
     def ended(self) -> bool:
         """Whether the child has exited and all its messages have been handled."""
-        return not self._reader.is_alive()
+        return self._ended.is_set()
 
     def send(self, message: object) -> None:
         """Queues a message for the child. It never blocks, even if the child is stuck."""
@@ -78,9 +79,9 @@ class Child:
         """Give the child `grace` seconds to end by itself, then kill it."""
         if self._output.closed:
             return
-        self._reader.join(grace)
+        self._ended.wait(grace)
         self._process.kill()
-        self._reader.join(10)
+        self._ended.wait(10)
         self._outgoing.put(b"")
         self._channel.close()
         with self._output:
@@ -98,8 +99,11 @@ class Child:
             self._channel.write(data)
 
     def _read(self, on_message: Callable[[Any], None]) -> None:
-        for message in self._channel:
-            on_message(message)
+        try:
+            for message in self._channel:
+                on_message(message)
+        finally:
+            self._ended.set()
 
 
 class Parent:
