@@ -82,5 +82,5 @@ def outstanding(recorder: QueueRecorder) -> Sample | None:
         return sample
     never_commits = queue.group and sent and sample.total >= sent.confirmed
     if recorder.witness and never_commits and not journal.unwitnessed():
-        return replace(sample, total=0)
+        return replace(sample, total=sample.in_flight or 0)  # the broker keeps what is never acknowledged
     return sample if queue.traits.shows_taken else replace(sample, total=sample.total + journal.workers.at_work)
