@@ -5,8 +5,11 @@ from collections import deque
 MOST_MARKS = 2000
 
 
-class Lane:
-    """A queue or a partition, taken to be first in, first out. What it held at the first reading arrived then."""
+class AgeTracker:
+    """Infers how long messages wait in a queue or a partition, which is taken to be first in, first out.
+
+    Messages that were there at the first reading count as having arrived then.
+    """
 
     def __init__(self) -> None:
         self.age = 0.0  # of the oldest message that waits
@@ -46,7 +49,7 @@ class Lane:
         return before
 
     def _thin(self) -> None:
-        """Evenly in time, so that the oldest marks are not thinned again and again."""
+        """Drops marks evenly in time, so that the oldest are not thinned again and again."""
         first, second, *middle, last = self._marks
         width = (last[0] - second[0]) / (MOST_MARKS / 2) or 1.0
         kept = {(mark[0] - second[0]) // width: mark for mark in middle}

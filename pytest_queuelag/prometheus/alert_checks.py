@@ -21,10 +21,10 @@ from ..arguments import Duration
 from ..errors import UsageError
 from ..recording.entries import Sent
 from .dialects import assumed_sources
-from .promql import spelled
+from .evaluation import AlertEvaluator, Evaluation, NoEvidence
+from .promql import duration_text
 from .promtool import Promtool
 from .rules import RulesFiles, read_alert
-from .trial import NoEvidence, Outcome, Trial
 
 Labels = Mapping[str, str] | str
 
@@ -46,38 +46,38 @@ def alert_fires(
     every series, and `queue` and `group` are the names that the rule expects.
     """
     limit = None if within is None else arguments.seconds("within", within)
-    trial = _trial(rules_file, name, stretch, labels, queue, group)
-    if limit is not None and limit < min(trial.alert.holds):
+    evaluator = _evaluator(rules_file, name, stretch, labels, queue, group)
+    if limit is not None and limit < (hold := min(evaluator.alert.holds)):
         raise UsageError(
-            f"{name} has `for: {spelled(min(trial.alert.holds))}`, so it cannot fire within {spelled(limit)}: "
+            f"{name} has `for: {duration_text(hold)}`, so it cannot fire within {duration_text(limit)}: "
             "within= goes by the rule's clock, not the run's"
         )
-    in_time = "" if limit is None else f" within {spelled(limit)}"
+    in_time = "" if limit is None else f" within {duration_text(limit)}"
 
-    def judge(curves: Curves, window: Window, outcome: Outcome) -> Verdict:
-        deadline = window.end if limit is None else window.start + limit / outcome.stretch
-        earlier = outcome.firing[outcome.times < window.start]
+    def judge(curves: Curves, window: Window, evaluation: Evaluation) -> Verdict:
+        deadline = window.end if limit is None else window.start + limit / evaluation.stretch
+        earlier = evaluation.firing[evaluation.times < window.start]
         if len(earlier) and earlier[-1]:
             raise NoEvidence(f"it was firing already when {window.name} began")
-        first = _first(outcome, window, trial)
-        _require_readings(outcome, Window(0, min(window.end, deadline, np.inf if first is None else first)))
+        first = _first_firing(evaluation, window, evaluator)
+        _require_readings(evaluation, Window(0, min(window.end, deadline, np.inf if first is None else first)))
         if first is not None and first <= deadline + 1e-6:
-            allowed = "" if limit is None else f"; {spelled(limit)} allowed"
-            return passed(f"{name} fires {_when(outcome, window, first)}{allowed}")
-        if outcome.doubt:
-            raise NoEvidence(outcome.doubt)
+            allowed = "" if limit is None else f"; {duration_text(limit)} allowed"
+            return passed(f"{name} fires {_when(evaluation, window, first)}{allowed}")
+        if evaluation.doubt:
+            raise NoEvidence(evaluation.doubt)
         if deadline > window.end + 1e-6:
-            covered = spelled(window.duration * outcome.stretch)
+            covered = duration_text(window.duration * evaluation.stretch)
             raise NoEvidence(
-                f"it has not fired in the {covered} there are{_clock(outcome)}; "
+                f"it has not fired in the {covered} there are{_clock(evaluation)}; "
                 "a longer run or a larger stretch= would tell"
             )
         if limit is None:
-            _require_decided(outcome, window, trial)
-        figures = _silence(outcome, window) if first is None else f"it fires {_when(outcome, window, first)}"
+            _require_decided(evaluation, window, evaluator)
+        figures = _silence(evaluation, window) if first is None else f"it fires {_when(evaluation, window, first)}"
         return failed(curves, f"{name} does not fire{in_time}{window.during}", figures, _backlog(curves, window))
 
-    return _check("alert_fires", f"whether {name} fires{in_time}", trial, during, judge)
+    return _check("alert_fires", f"whether {name} fires{in_time}", evaluator, during, judge)
 
 
 def alert_silent(
@@ -91,54 +91,56 @@ def alert_silent(
     group: str | None = None,
 ) -> Check:
     """The alert never fires, although the run gave it the data and the time to. The options are alert_fires'."""
-    trial = _trial(rules_file, name, stretch, labels, queue, group)
+    evaluator = _evaluator(rules_file, name, stretch, labels, queue, group)
     question = f"whether {name} stays silent"
 
-    def judge(curves: Curves, window: Window, outcome: Outcome) -> Verdict:
-        first = _first(outcome, window, trial)
-        _require_readings(outcome, Window(0, window.end if first is None else first))
+    def judge(curves: Curves, window: Window, evaluation: Evaluation) -> Verdict:
+        first = _first_firing(evaluation, window, evaluator)
+        _require_readings(evaluation, Window(0, window.end if first is None else first))
         if first is not None:
-            figures = f"it fires {_when(outcome, window, first)}"
+            figures = f"it fires {_when(evaluation, window, first)}"
             return failed(curves, f"{name} is not silent{window.during}", figures, _backlog(curves, window))
-        if outcome.doubt:
-            raise NoEvidence(outcome.doubt)
+        if evaluation.doubt:
+            raise NoEvidence(evaluation.doubt)
         # A broker that lets nothing in is a result that an alert may miss, so this check weighs that itself.
         if (flaw := first_flaw(curves, window, Need.ARRIVALS)) and flaw.kind is not FlawKind.NOTHING_CONFIRMED:
             raise NoEvidence(flaw.text)
         if flaw and not _kept_out(curves, window):
             raise NoEvidence(f"no message got into the queue{window.during}, and no fault, alarm or limit explains it")
-        _require_decided(outcome, window, trial)
-        return passed(f"{name} stays silent{window.during}: {_silence(outcome, window)}")
+        _require_decided(evaluation, window, evaluator)
+        return passed(f"{name} stays silent{window.during}: {_silence(evaluation, window)}")
 
-    return _check("alert_silent", question, trial, during, judge, OWN_PACE)
+    return _check("alert_silent", question, evaluator, during, judge, OWN_PACE)
 
 
 def _check(
     check: str,
     question: str,
-    trial: Trial,
+    evaluator: AlertEvaluator,
     during: Stretch | None,
-    judge: Callable[[Curves, Window, Outcome], Verdict],
+    judge: Callable[[Curves, Window, Evaluation], Verdict],
     needs_to_fail: Need = Need.LOAD,
 ) -> Check:
-    def tried(curves: Curves, window: Window) -> Verdict:
+    def judge_evaluated(curves: Curves, window: Window) -> Verdict:
         try:
             if not np.isfinite(curves.backlog).any():
                 raise NoEvidence(missing_samples(curves, window))
-            verdict = judge(curves, window, trial.run(curves, window))
+            verdict = judge(curves, window, evaluator.evaluate(curves, window))
         except NoEvidence as flaw:
             return inconclusive(curves, question, str(flaw))
-        metrics = [selector.metric or selector.text for selector in trial.alert.selectors]
+        metrics = [selector.metric or selector.text for selector in evaluator.alert.selectors]
         return replace(verdict, message="\n".join([verdict.message, *assumed_sources(metrics)]))
 
-    return windowed(check, question, during, whole_run, tried, needs=Need.LOAD, needs_to_fail=needs_to_fail)
+    return windowed(check, question, during, whole_run, judge_evaluated, needs=Need.LOAD, needs_to_fail=needs_to_fail)
 
 
-def _trial(files: RulesFiles, name: str, stretch: object, labels: object, queue: object, group: object) -> Trial:
+def _evaluator(
+    files: RulesFiles, name: str, stretch: object, labels: object, queue: object, group: object
+) -> AlertEvaluator:
     factor = None if stretch is None else arguments.number("stretch", stretch, low=1)
     names = [None if given is None else _text(what, given) for what, given in (("queue", queue), ("group", group))]
     added, promtool = _labels({} if labels is None else labels), Promtool()
-    return Trial(read_alert(files, name, promtool), promtool, factor, added, *names)
+    return AlertEvaluator(read_alert(files, name, promtool), promtool, factor, added, *names)
 
 
 def _labels(given: object) -> dict[str, str]:
@@ -155,62 +157,62 @@ def _labels(given: object) -> dict[str, str]:
 
 
 def _text(name: str, value: object) -> str:
-    """A command line gives a name such as 7 as a number."""
+    """Checks a name. A command line turns a name such as 7 into a number, so that is accepted too."""
     return arguments.text(name, str(value) if type(value) is int else value)
 
 
 def _kept_out(curves: Curves, window: Window) -> bool:
-    """By the broker, which is a result that an alert may miss, and not by a producer or a route that is broken."""
+    """Whether the broker kept the messages out, and not a broken producer or route."""
     full = curves.gain(Sent, "refusals", window) and curves.known(curves.backlog, window)[1].any()
     return bool(full) or any(map(window.overlaps, episodes(curves)))
 
 
-def _require_readings(outcome: Outcome, window: Window) -> None:
-    if flaw := outcome.gap(window):
+def _require_readings(evaluation: Evaluation, window: Window) -> None:
+    if flaw := evaluation.gap(window):
         raise NoEvidence(flaw)
 
 
-def _require_decided(outcome: Outcome, window: Window, trial: Trial) -> None:
-    """A rule that was pending only briefly at the end may have been so by noise."""
-    last = [spell for spell in _pending(outcome, window) if spell.end >= outcome.times[-1]]
-    if last and (waited := last[0].duration * outcome.stretch) >= min(filter(None, trial.alert.holds)) / 2:
-        raise NoEvidence(f"it had been pending for {spelled(waited)} when the run ended; a longer run would tell")
+def _require_decided(evaluation: Evaluation, window: Window, evaluator: AlertEvaluator) -> None:
+    """Raises NoEvidence if the rule ended up pending for half its `for` or more. Less than that may be noise."""
+    last = [period for period in _pending(evaluation, window) if period.end >= evaluation.times[-1]]
+    if last and (waited := last[0].duration * evaluation.stretch) >= min(filter(None, evaluator.alert.holds)) / 2:
+        raise NoEvidence(f"it had been pending for {duration_text(waited)} when the run ended; a longer run would tell")
 
 
-def _first(outcome: Outcome, window: Window, trial: Trial) -> float | None:
-    """When it fires. A spell that was over by the time the windows were full does not count."""
-    times, firing = outcome.times, outcome.firing
+def _first_firing(evaluation: Evaluation, window: Window, evaluator: AlertEvaluator) -> float | None:
+    """When the alert first fires. Firing that was over by the time its windows were full does not count."""
+    times, firing = evaluation.times, evaluation.firing
     moments = times[firing & (times >= window.start) & (times <= window.end)]
     if not len(moments):
         return None
-    filling = slice(np.searchsorted(times * outcome.stretch, trial.alert.reach) + 1)
+    filling = slice(np.searchsorted(times * evaluation.stretch, evaluator.alert.reach) + 1)
     moments = moments[moments > times[filling][~firing[filling]].max(initial=-1)]
     if not len(moments):
         raise NoEvidence("it fired only while its windows reached back to before the run; begin with a calm phase")
     return float(moments[0])
 
 
-def _pending(outcome: Outcome, window: Window) -> list[Window]:
-    marks = outcome.pending & (outcome.times <= window.end)
-    return [spell for spell in runs(outcome.times, marks[:-1] & marks[1:]) if spell.overlaps(window)]
+def _pending(evaluation: Evaluation, window: Window) -> list[Window]:
+    marks = evaluation.pending & (evaluation.times <= window.end)
+    return [period for period in runs(evaluation.times, marks[:-1] & marks[1:]) if period.overlaps(window)]
 
 
-def _when(outcome: Outcome, window: Window, moment: float) -> str:
+def _when(evaluation: Evaluation, window: Window, moment: float) -> str:
     since = f" of {window.name}" if window.name else ""
-    if outcome.stretch == 1:
+    if evaluation.stretch == 1:
         return f"after {say.span(moment - window.start)}{since}"
-    after = spelled((moment - window.start) * outcome.stretch)
-    return f"after {after}{since} ({say.span(moment)} into the run, stretched {outcome.stretch:g} times)"
+    after = duration_text((moment - window.start) * evaluation.stretch)
+    return f"after {after}{since} ({say.span(moment)} into the run, stretched {evaluation.stretch:g} times)"
 
 
-def _silence(outcome: Outcome, window: Window) -> str:
-    longest = max((spell.duration for spell in _pending(outcome, window)), default=0.0)
-    state = f"pending for {spelled(longest * outcome.stretch)} at most" if longest else "never pending"
-    return f"{state} in {spelled(window.duration * outcome.stretch)}{_clock(outcome)}"
+def _silence(evaluation: Evaluation, window: Window) -> str:
+    longest = max((period.duration for period in _pending(evaluation, window)), default=0.0)
+    state = f"pending for {duration_text(longest * evaluation.stretch)} at most" if longest else "never pending"
+    return f"{state} in {duration_text(window.duration * evaluation.stretch)}{_clock(evaluation)}"
 
 
-def _clock(outcome: Outcome) -> str:
-    return "" if outcome.stretch == 1 else f" (the run stretched {outcome.stretch:g} times)"
+def _clock(evaluation: Evaluation) -> str:
+    return "" if evaluation.stretch == 1 else f" (the run stretched {evaluation.stretch:g} times)"
 
 
 def _backlog(curves: Curves, window: Window) -> str:

@@ -11,14 +11,13 @@ from prometheus_client.registry import Collector
 from .. import arguments
 from ..errors import UsageError
 from ..recording.feed import Feed
+from ..runtime.nodes.base import LOOPBACK
 from .metrics import COUNTERS, GAUGES, HISTOGRAMS, PREFIX, QueueMetrics, Reading
-
-LOOPBACK = "127.0.0.1"
 
 
 @contextmanager
 def serve(address: str, feeds: Sequence[Feed]) -> Iterator[str]:
-    """`address` is a port of loopback, or host:port. Gives the URL. A scrape reads only the entries that are new."""
+    """Serves a run's metrics at a port of loopback or at host:port, and yields the URL."""
     queues = [QueueMetrics(feed.setup) for feed in feeds]
     seen = [0] * len(feeds)
 
@@ -35,7 +34,7 @@ def serve(address: str, feeds: Sequence[Feed]) -> Iterator[str]:
 
 @contextmanager
 def serve_readings(address: str, readings: Callable[[], Iterable[Reading]]) -> Iterator[str]:
-    """`readings` is called for one scrape at a time."""
+    """Serves what `readings` returns, and yields the URL. It is called for one scrape at a time."""
     host, port = host_and_port(address)
     registry = CollectorRegistry(auto_describe=False)
     registry.register(_Scrape(readings))

@@ -13,7 +13,7 @@ from ..analysis.measures.timeline import LONGEST_GAP
 from ..recording.buckets import upper_edge
 from ..recording.causes import EventKind
 from ..recording.entries import OUTCOMES, Alarm, Entry, Event, Health, Sample, Sent, Setup, Timings, Worked
-from .ages import Lane
+from .ages import AgeTracker
 
 PREFIX = "queuelag_"
 GAUGES = {
@@ -69,7 +69,10 @@ class Histogram:
 
 
 class QueueMetrics:
-    """None is unknown. A reading expires once other entries have gone on for too long without a new one."""
+    """The current values of one queue's metrics, with None for unknown.
+
+    A reading expires once other entries have gone on for too long without a new one.
+    """
 
     def __init__(self, setup: Setup) -> None:
         self.setup = setup
@@ -89,7 +92,7 @@ class QueueMetrics:
         self._health: Health | None = None
         self._sent = Sent(at=0.0, due=0, sent=0, confirmed=0) if self._known.arrivals_known else None
         self._worked = Worked(at=0.0, workers=0, processed=0) if self._known.workers else None
-        self._lanes: defaultdict[int, Lane] = defaultdict(Lane)
+        self._trackers: defaultdict[int, AgeTracker] = defaultdict(AgeTracker)
 
     def add(self, entry: Entry) -> None:
         self._now = max(self._now, getattr(entry, "at", 0.0))
@@ -119,15 +122,15 @@ class QueueMetrics:
         return self._health.alarms if self._health and self._fresh(self._health.at) else None
 
     @property
-    def oldest(self) -> Lane | None:
-        """The lane whose first message has waited longest."""
+    def oldest(self) -> AgeTracker | None:
+        """The tracker of the queue or partition whose first message has waited longest."""
         if (sample := self.sample) is None:
             return None
         if not sample.total:
-            return Lane()
+            return AgeTracker()
         if self._worked and not self._fresh(self._worked.at) and not self._known.workers:
             return None
-        return max(self._lanes.values(), key=lambda lane: lane.age, default=None)
+        return max(self._trackers.values(), key=lambda tracker: tracker.age, default=None)
 
     def readings(self) -> Iterator[Reading]:
         setup = self.setup
@@ -180,7 +183,7 @@ class QueueMetrics:
             self._answered = sent.at
 
     def _arrived_by_count(self, at: float, accounted_for: int) -> int:
-        """What stays missing from the backlog and the finished messages was purged or dropped."""
+        """The arrivals so far. Messages that stay missing from `accounted_for` count as purged or dropped."""
         missing = (self.arrived or 0) - accounted_for - self._vanished
         if missing <= 0 or at - self._added_up > LONGEST_COUNTING_DELAY:
             self._added_up = at
@@ -195,7 +198,7 @@ class QueueMetrics:
             return
         first = self._first = self._first or sample
         if sample.ends:
-            lanes = list(zip(sample.ends, sample.positions, strict=True))
+            progress = list(zip(sample.ends, sample.positions, strict=True))
             arrived = sum(sample.ends) - sum(first.ends)
             finished = sum(sample.positions) - sum(first.positions) - (sample.dropped or 0) + (first.dropped or 0)
         else:
@@ -209,11 +212,11 @@ class QueueMetrics:
                 return
             finished = initial + arrived - sample.total - sample.retries - sample.delayed - sample.removed
             entered = initial + max(arrived, self.arrived or 0)
-            lanes = [(entered, entered - sample.total - sample.delayed)]
+            progress = [(entered, entered - sample.total - sample.delayed)]
         # Sources of different age jitter, and Prometheus would take a counter's fall for a restart.
         self.arrived = max(arrived, self.arrived or 0)
         if not worked:
             self.finished = max(finished, self.finished or 0)
-        waits = [self._lanes[number].advance(sample.at, *lane) for number, lane in enumerate(lanes)]
+        waits = [self._trackers[number].advance(sample.at, *counts) for number, counts in enumerate(progress)]
         if not self._known.workers:
             self.histograms.setdefault("time_lag", Histogram(method="inferred")).observe(*zip(*waits, strict=True))

@@ -1,30 +1,28 @@
-"""What a valid PromQL expression reads, and how far back. Evaluating it is left to promtool."""
+"""Finds the series that a PromQL expression reads, and how far back. promtool validates and evaluates it.
+
+promql-parser's trees are only read, never printed: it prints strings without their escapes, and drops milliseconds.
+"""
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import timedelta
 
-_STRING = r""" "(?:[^"\\]|\\.)*" | '(?:[^'\\]|\\.)*' | `[^`]*` """
-_TOKEN = re.compile(
-    rf"""\s+ | \#[^\n]* | (?P<token> {_STRING} | \{{ (?: {_STRING} | \#[^\n]*\n | [^}}"'`\#] )* \}} | \[ [^\]]* \]
-    | [A-Za-z_:][\w:]* | \.?\d (?: [eE][+-]\d | [\w.] )* | . )""",
-    re.VERBOSE | re.DOTALL,
-)
-_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400, "y": 365 * 86400}
-_BEFORE_LABELS = {"by", "without", "on", "ignoring", "group_left", "group_right"}
-_OTHER_WORDS = {"and", "or", "unless", "atan2", "bool", "offset", "inf", "nan"}
-_AGGREGATIONS = {"sum", "min", "max", "avg", "group", "stddev", "stdvar", "count", "count_values", "quantile"}
-_AGGREGATIONS |= {"topk", "bottomk", "limitk", "limit_ratio"}
+import promql_parser as ast
+
+_STRING_OR_COMMENT = re.compile(r""" "(?:[^"\\]|\\.)*" | '(?:[^'\\]|\\.)*' | `[^`]*` | \#[^\r\n]* """, re.VERBOSE)
+_PLACEHOLDER = re.compile(r'"?__string_(\d+)__"?')  # the parser takes the quotes off a quoted label name
+# A parenthesis, with the function before it if that gives a rate. increase() is a rate times its window.
+_PARENTHESIS = re.compile(r"(?<![\w:])(?:rate|irate|deriv|increase)\s*\(|[()]")
 _CALENDAR = {"minute", "hour", "day_of_week", "day_of_month", "day_of_year", "days_in_month", "month", "year"}
-_PER_SECOND = {"rate", "irate", "deriv", "increase"}  # the last is a rate times its window
 
 
 @dataclass
 class Selector:
     text: str
-    metric: str | None  # None if only the braces say
-    reach: float = 0.0  # seconds before the evaluation
+    metric: str | None  # None if only the braces name it
+    reach: float  # how many seconds before the evaluation it reads
 
 
 @dataclass
@@ -32,86 +30,99 @@ class Expression:
     text: str
     selectors: list[Selector] = field(default_factory=list)
     windows: list[float] = field(default_factory=list)  # the lengths of its ranges
-    obstacle: str | None = None  # why a recording cannot stand in for the real thing
-    _rates: list[tuple[int, int]] = field(default_factory=list)
+    obstacle: str | None = None  # why it cannot be evaluated on a recording
 
     def with_rates_times(self, factor: float) -> str:
-        """Stretching time would divide every rate, and this undoes that."""
-        text = self.text
-        marks = [mark for start, end in self._rates for mark in ((start, "("), (end, f" * {factor!r})"))]
-        for place, piece in sorted(marks, reverse=True) if factor != 1 else ():
-            text = text[:place] + piece + text[place:]
-        return text
+        """The expression with each rate multiplied by `factor`, by which stretching time would divide it."""
+        closings: list[str] = []
+
+        def scaled(match: re.Match[str]) -> str:
+            if match[0] == ")":
+                return closings.pop()
+            is_rate = match[0] != "("
+            closings.append(f") * {factor!r})" if is_rate else ")")
+            return f"({match[0]}" if is_rate else "("
+
+        masked, strings = _mask_strings(self.text)
+        return self.text if factor == 1 else _restore_strings(_PARENTHESIS.sub(scaled, masked), strings)
 
 
 def parse(text: str) -> Expression:
+    """An expression that is not understood in full gets an obstacle, so that no check on it can pass."""
+    masked, strings = _mask_strings(text)
     found = Expression(text)
-    tokens = [match for match in _TOKEN.finditer(text) if match["token"]]
-    words = [*(match[0] for match in tokens), ""]
-    opened: list[tuple[int, int]] = []  # for each parenthesis, its place and the number of selectors before it
-    operand: list[Selector] = []  # those that a range or an offset would apply to
-    for place in _outside_label_lists(words):
-        word, following = words[place], words[place + 1]
-        if word == "(":
-            opened.append((place, len(found.selectors)))
-        elif word == ")":
-            start, first = opened.pop()
-            operand = found.selectors[first:]
-            if words[start - 1] in _PER_SECOND:
-                found._rates.append((tokens[start - 1].start(), tokens[place].end()))
-        elif word.startswith("[") or word.lower() == "offset":
-            length = duration(following if word.isalpha() else word[1:-1].partition(":")[0])
-            if length is None:
-                found.obstacle = "it has a range or an offset that is not a plain duration"
-                continue
-            found.windows += [] if word.isalpha() else [length]
-            for selector in operand:
-                selector.reach += length
-        elif word == "@" or (word in _CALENDAR and following == "("):
-            found.obstacle = f"it depends on the date or the time of day, through {word}"
-        elif _is_metric(word, following) or (word.startswith("{") and not _is_metric(words[place - 1], word)):
-            named = not word.startswith("{")
-            operand = [Selector(word + following * (named and following.startswith("{")), word if named else None)]
-            found.selectors += operand
+    try:
+        unvisited = [(ast.parse(masked), 0.0)]
+    except (ValueError, OverflowError) as error:
+        return Expression(text, obstacle=f"promql-parser cannot read it: {_restore_strings(str(error), strings)}")
+    while unvisited:
+        node, reach = unvisited.pop()
+        if isinstance(node, ast.MatrixSelector | ast.SubqueryExpr) and node.range:
+            found.windows.append(node.range.total_seconds())
+            reach += node.range.total_seconds()
+        if isinstance(node, ast.VectorSelector | ast.SubqueryExpr):
+            reach += (offset := (node.offset or timedelta()).total_seconds())
+            if offset < 0:
+                found.obstacle = "it has a negative offset"
+            if node.at:
+                found.obstacle = "it depends on the date or the time of day, through @"
+        if isinstance(node, ast.Call) and node.func.name in _CALENDAR:
+            found.obstacle = f"it depends on the date or the time of day, through {node.func.name}"
+        if isinstance(node, ast.VectorSelector):
+            selector = (node.name or "") + str(node.matchers).removesuffix("{}")
+            found.selectors.append(Selector(_restore_strings(selector, strings), node.name, reach))
+        elif (operands := _operands(node)) is None:
+            found.obstacle = f"it has a {type(node).__name__}, which this release does not know"
+        else:
+            unvisited += [(operand, reach) for operand in reversed(operands)]
     return found
 
 
-def duration(text: str) -> float | None:
-    """In seconds. Prometheus 3 also takes a bare number."""
-    text = text.strip()
-    if re.fullmatch(r"\d+(\.\d+)?", text):
-        return float(text)
-    if not re.fullmatch(r"(\d+(ms|[smhdwy]))+", text):
-        return None
-    return float(sum(int(amount) * _UNITS[unit] for amount, unit in re.findall(r"(\d+)(ms|[smhdwy])", text)))
-
-
-def spelled(seconds: float) -> str:
-    """As in a rule: 1h30m."""
-    left, parts = round(seconds), []
-    for unit in ("d", "h", "m", "s"):
-        amount, left = divmod(left, int(_UNITS[unit]))
-        parts += [f"{amount}{unit}"] if amount else []
-    return "".join(parts) or "0s"
+def duration_text(seconds: float) -> str:
+    """Whole seconds as a rule would write them, such as 1h30m."""
+    left, text = round(seconds), ""
+    for unit, length in (("d", 86400), ("h", 3600), ("m", 60), ("s", 1)):
+        amount, left = divmod(left, length)
+        text += f"{amount}{unit}" if amount else ""
+    return text or "0s"
 
 
 def series(metric: str, labels: Mapping[str, str]) -> str:
-    """Also a selector for it. promtool would take a # for a comment, even inside quotes."""
+    """The name of a series, which also selects it. promtool would take a # for a comment, even inside quotes."""
     quoted = {name: json.dumps(value, ensure_ascii=False).replace("#", r"\x23") for name, value in labels.items()}
     return metric + "{" + ",".join(f"{name}={value}" for name, value in quoted.items()) + "}"
 
 
-def _outside_label_lists(words: list[str]) -> Iterator[int]:
-    place = 0
-    while words[place]:
-        if words[place].lower() in _BEFORE_LABELS and words[place + 1] == "(":
-            place = words.index(")", place)
-        else:
-            yield place
-        place += 1
+def _operands(node: ast.Expr) -> list[ast.Expr] | None:
+    """The expressions directly inside a node. None for a kind of node that a later parser has added."""
+    match node:
+        case ast.MatrixSelector():
+            return [node.vector_selector]
+        case ast.ParenExpr() | ast.UnaryExpr() | ast.SubqueryExpr():
+            return [node.expr]
+        case ast.BinaryExpr():
+            return [node.lhs, node.rhs]
+        case ast.AggregateExpr():
+            return [node.expr] if node.param is None else [node.param, node.expr]
+        case ast.Call():
+            return node.args
+    return [] if isinstance(node, ast.NumberLiteral | ast.StringLiteral) else None
 
 
-def _is_metric(word: str, following: str) -> bool:
-    aggregates = word.lower() in _AGGREGATIONS and following.lower() in ("by", "without")
-    reserved = word.lower() in _BEFORE_LABELS | _OTHER_WORDS
-    return bool(re.match(r"[A-Za-z_:]", word)) and following != "(" and not aggregates and not reserved
+def _mask_strings(text: str) -> tuple[str, list[str]]:
+    """Removes comments and puts a placeholder for each string. Returns the new text and the strings.
+
+    promql-parser refuses strings that Prometheus takes: a backslash between backticks, and some of Go's regular
+    expressions.
+    """
+    strings: list[str] = []
+
+    def placeholder(match: re.Match[str]) -> str:
+        strings.append(match[0])
+        return "" if match[0].startswith("#") else f'"__string_{len(strings) - 1}__"'
+
+    return _STRING_OR_COMMENT.sub(placeholder, text), strings
+
+
+def _restore_strings(text: str, strings: list[str]) -> str:
+    return _PLACEHOLDER.sub(lambda match: strings[int(match[1])], text)

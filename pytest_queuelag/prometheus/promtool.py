@@ -22,8 +22,8 @@ class Promtool:
             raise UsageError("alert checks need promtool on the PATH. It comes with Prometheus (apt install promtool)")
         self._program = str(Path(program).absolute())
 
-    def complaint(self, rules: str) -> str | None:
-        """What is wrong with the text of a rules file."""
+    def check_rules(self, rules: str) -> str | None:
+        """What is wrong with the text of a rules file, or None if it is valid."""
         done = self._run(["check", "rules", "rules.yml"], {"rules.yml": rules})
         return _problem(done) if done.returncode else None
 
@@ -34,7 +34,7 @@ class Promtool:
         series: Mapping[str, Sequence[float]],
         step_ms: int,
     ) -> list[float]:
-        """The answers, with 0 for none. Series have a value, or NaN, at each step, and so often the rules run.
+        """Answers each question, with 0 for no value. A series has a value or NaN at each step, when the rules run.
 
         promtool only compares. So each test expects nothing, and its failure says what there was.
         """
@@ -81,7 +81,7 @@ class Promtool:
 
 
 def _yaml(document: object) -> str:
-    """JSON is YAML in which all text is quoted."""
+    """Writes YAML as JSON, in which all text is quoted."""
     return json.dumps(document, ensure_ascii=False)
 
 

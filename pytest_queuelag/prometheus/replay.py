@@ -23,22 +23,22 @@ class SeriesKey(NamedTuple):
 
 
 def step_of(curves: Curves) -> float:
-    """In seconds of the run."""
+    """The time between two evaluations, in seconds of the run."""
     return max(curves.setup.sample_interval, curves.history.end / MOST_STEPS)
 
 
 def longest_gap(curves: Curves) -> float:
-    """Between two values of a series. Up to this they are bridged: once stretched, they would restart a `for`."""
+    """The longest gap in a series that is bridged. Left open and stretched, it would restart a rule's `for`."""
     return max(curves.allowed_gap, 2 * step_of(curves))
 
 
 def replay(curves: Curves, setup: Setup, labels: Mapping[str, str], times: Series) -> dict[SeriesKey, Series]:
-    """Under our names and the others, with NaN where there is no value. `setup` gives the queue its names."""
+    """Each series at `times`, under our names and the exporters', with NaN for no value. `setup` names the queue."""
     metrics, usage = QueueMetrics(setup), Health()
     found: defaultdict[tuple[str, tuple[tuple[str, str], ...]], Series] = defaultdict(lambda: times * np.nan)
-    happenings, durations = _happenings(curves, times), _durations(curves, times)
+    events, durations = _events(curves, times), _durations(curves, times)
     for step, readings in enumerate(zip(*_reports(curves, times), _samples(curves, times), strict=True)):
-        for entry in (*happenings[step], *readings):
+        for entry in (*events[step], *readings):
             metrics.add(entry)
             if isinstance(entry, Health) and entry.nodes:
                 usage = entry
@@ -99,8 +99,8 @@ def _reports(curves: Curves, times: Series) -> Iterator[list[Entry]]:
         yield [kind(**dict(zip(("at", *names), row, strict=True))) for row in rows]
 
 
-def _happenings(curves: Curves, times: Series) -> defaultdict[int, list[Entry]]:
-    """By the first step that shows them."""
+def _events(curves: Curves, times: Series) -> defaultdict[int, list[Entry]]:
+    """The events and health readings, by the first step that shows them."""
     by_step: defaultdict[int, list[Entry]] = defaultdict(list)
     for entry in curves.history.entries:
         if isinstance(entry, Event | Health):

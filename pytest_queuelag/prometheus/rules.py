@@ -27,11 +27,12 @@ class Rule:
 
     @property
     def hold(self) -> float:
-        return promql.duration(self.fields.get("for") or "0") or 0.0
+        """The rule's `for`, in seconds."""
+        return arguments.seconds("for", self.fields.get("for") or 0, zero=True)
 
 
 class Alert:
-    """All the rules of that name: a warning and a critical one often share it."""
+    """All the alerting rules with one name. A warning and a critical rule often share it."""
 
     def __init__(self, name: str, rules: Sequence[Mapping[str, Any]]) -> None:
         self.name = name
@@ -60,9 +61,9 @@ class Alert:
 
     @property
     def obstacle(self) -> str | None:
-        if not self.selectors:
-            return "it reads no metric"
-        return next(filter(None, (rule.expression.obstacle for rule in self.rules)), None)
+        """Why the alert cannot be evaluated on a recording, if it cannot."""
+        obstacles = filter(None, (rule.expression.obstacle for rule in self.rules))
+        return next(obstacles, None if self.selectors else "it reads no metric")
 
     def records(self, selector: Selector) -> bool:
         return selector.metric in self._recorded
@@ -91,7 +92,7 @@ class Alert:
 
 
 class _TextLoader(yaml.SafeLoader):
-    """Prometheus reads `no` and `1.10` as text."""
+    """A YAML loader that reads `no` and `1.10` as text, as Prometheus does."""
 
 
 _TextLoader.yaml_implicit_resolvers = {
@@ -122,8 +123,8 @@ def _rules_in(path: object, promtool: Promtool) -> Iterator[Mapping[str, Any]]:
         raise UsageError(f"the rules file {path} is not YAML: {error}") from None
     specs = [d.get("spec") or {} for d in documents if isinstance(d, dict) and d.get("kind") == "PrometheusRule"]
     for source in [yaml.safe_dump(spec) for spec in specs] or [text]:
-        if complaint := promtool.complaint(source):
-            raise UsageError(f"promtool refuses the rules file {path}: {complaint}")
+        if problem := promtool.check_rules(source):
+            raise UsageError(f"promtool refuses the rules file {path}: {problem}")
     for document in filter(None, specs or documents[:1]):  # of a plain file, Prometheus reads only the first
         for group in filter(None, document.get("groups") or ()):
             for rule in filter(None, group.get("rules") or ()):

@@ -5,6 +5,7 @@ import yaml
 from msgspec.structs import replace
 
 from pytest_queuelag import Recording, UsageError, checks
+from pytest_queuelag.prometheus.promtool import Promtool
 from pytest_queuelag.prometheus.rules import LARGEST_FILE
 from pytest_queuelag.recording.entries import Alarm, Event, Health, Ledger, NodeUsage, Sample, Setup
 from pytest_queuelag.recording.history import History
@@ -193,13 +194,23 @@ def test_silence_on_a_queue_that_the_load_never_reached_proves_nothing(rules):
         (f"{DEPTH} > 9000", blind(-1, 99), None, "no reading of the backlog"),
         (f"{DEPTH} > 0", plus(LEAK, Event(at=50, kind="generator_died", detail="it died")), None, "it died at 50 s"),
         (f"queuelag_published_total / on () {DEPTH} > 0", LEAK, None, "promtool could not evaluate it"),
+        (f"{DEPTH} > 9000 or {DEPTH} offset -1m > 9000", LEAK, None, "it has a negative offset"),
     ],
-    ids=["metric", "nameless", "calendar", "short", "offset", "gap", "blind", "load", "error"],
+    ids=["metric", "nameless", "calendar", "short", "offset", "gap", "blind", "load", "error", "future"],
 )
 def test_missing_evidence_is_inconclusive(rules, expr, run, stretch, flaw):
     result = verdict(run, checks.alert_silent(rules(expr), "A", stretch=stretch))
     assert result.status == "inconclusive"
     assert flaw in result.message
+
+
+@pytest.mark.parametrize("check", [checks.alert_silent, checks.alert_fires])
+def test_a_recording_rule_that_only_promtool_can_read_is_inconclusive(rules, monkeypatch, check):
+    monkeypatch.setattr(Promtool, "check_rules", lambda *_: None)  # as a later promtool might
+    file = rules(f"{DEPTH} > 9000 or smooth > 9000", "15m", {"record": "smooth", "expr": f"future({DEPTH}[5m])"})
+    result = verdict(CALM, check(file, "A"))
+    assert result.status == "inconclusive"
+    assert "promql-parser cannot read it: unknown function with name 'future'" in result.message
 
 
 def test_firing_counts_before_a_gap_and_not_after_one(rules):

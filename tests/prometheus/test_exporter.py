@@ -9,7 +9,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from pytest_queuelag import UsageError
-from pytest_queuelag.prometheus.ages import MOST_MARKS, Lane
+from pytest_queuelag.prometheus.ages import MOST_MARKS, AgeTracker
 from pytest_queuelag.prometheus.exporter import serve
 from pytest_queuelag.prometheus.metrics import QueueMetrics
 from pytest_queuelag.recording.entries import Alarm, Event, Health, Sample, Setup, Worked
@@ -168,8 +168,8 @@ def test_arrivals_and_ages_recover_from_a_purge():
 
 
 def test_a_backlog_that_grows_for_days_takes_bounded_memory():
-    lane = Lane()
+    tracker = AgeTracker()
     for minute in range(10_001):
-        lane.advance(60 * minute, 100 * minute, 10 * minute)
-    assert len(lane._marks) <= MOST_MARKS
-    assert lane.age == pytest.approx(0.9 * 600_000, rel=1e-4)
+        tracker.advance(60 * minute, 100 * minute, 10 * minute)
+    assert len(tracker._marks) <= MOST_MARKS
+    assert tracker.age == pytest.approx(0.9 * 600_000, rel=1e-4)

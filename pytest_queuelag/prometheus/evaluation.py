@@ -1,4 +1,4 @@
-"""Puts one alert through one recording."""
+"""Evaluates one alert on one recording, with promtool."""
 
 import difflib
 import math
@@ -17,7 +17,7 @@ from ..analysis.measures.timeline import Series, gaps
 from ..analysis.windows import Window, under_load
 from ..errors import HarnessError
 from . import promql
-from .promql import Selector, spelled
+from .promql import Selector, duration_text
 from .promtool import Promtool
 from .replay import SeriesKey, longest_gap, replay, step_of
 from .rules import Alert
@@ -37,7 +37,9 @@ class NoEvidence(Exception):
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Evaluation:
+    """The state of an alert at each step of a recording."""
+
     curves: Curves
     stretch: float
     times: Series  # of the evaluations, in seconds of the run
@@ -55,7 +57,9 @@ class Outcome:
 
 
 @dataclass(frozen=True)
-class Trial:
+class AlertEvaluator:
+    """An alert, with the options of the check on it."""
+
     alert: Alert
     promtool: Promtool
     stretch: float | None
@@ -63,7 +67,7 @@ class Trial:
     queue: str | None
     group: str | None
 
-    def run(self, curves: Curves, window: Window) -> Outcome:
+    def evaluate(self, curves: Curves, window: Window) -> Evaluation:
         if obstacle := self.alert.obstacle:
             raise NoEvidence(obstacle)
         stretch = self._stretch(curves, min(window.end, curves.history.end) - window.start)
@@ -84,7 +88,7 @@ class Trial:
             if not marks.any():
                 raise NoEvidence(_unmatched(offered, selector))
         present = {s.text: marks for s, marks in zip(selectors, matched, strict=True) if not self.alert.records(s)}
-        return Outcome(curves, stretch, times, firing, pending, present, _doubt(curves, read))
+        return Evaluation(curves, stretch, times, firing, pending, present, _doubt(curves, read))
 
     def _stretch(self, curves: Curves, length: float) -> float:
         """The stretch for a window of `length` seconds.
@@ -107,10 +111,10 @@ class Trial:
             raise NoEvidence(f"its readings are too coarse for stretch={stretch:g}, and allow {most} at most")
         if (length - 2 * step) * stretch < alert.span or length < STEPS_IN_A_WINDOW * step:
             enough = math.ceil(alert.span / max(step, length - 2 * step))
-            remedy = "a longer run" + f" or stretch={enough}" * (stretch < enough <= most)
+            remedy = f"a longer run or stretch={enough}" if stretch < enough <= most else "a longer run"
             raise NoEvidence(
-                f"the rule needs {spelled(alert.span)} for its `for` and its windows, and {say.span(length)} "
-                f"stretched {stretch:g} times give only {spelled(max(0, length - 2 * step) * stretch)}; "
+                f"the rule needs {duration_text(alert.span)} for its `for` and its windows, and {say.span(length)} "
+                f"stretched {stretch:g} times give only {duration_text(max(0, length - 2 * step) * stretch)}; "
                 f"{remedy} would tell"
             )
         return stretch
@@ -137,7 +141,7 @@ def _unmatched(offered: Mapping[SeriesKey, Series], selector: Selector) -> str:
         example = promql.series(keys[0].metric, dict(keys[0].labels))
         return f"no series matches {selector.text}. The recording has {example}; labels=, queue= and group= change that"
     nearest = difflib.get_close_matches(selector.metric or "", {key.metric for key in offered}, n=1, cutoff=0.8)
-    return f"the recording has no series for {selector.text}" + "".join(f"; the nearest is {name}" for name in nearest)
+    return f"the recording has no series for {selector.text}" + (f"; the nearest is {nearest[0]}" if nearest else "")
 
 
 def _doubt(curves: Curves, read: Mapping[SeriesKey, Series]) -> str | None:
