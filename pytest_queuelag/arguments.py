@@ -1,6 +1,7 @@
 """Turns users' arguments into plain numbers, or refuses them by name."""
 
 import math
+import re
 from collections.abc import Collection
 from contextlib import suppress
 from datetime import timedelta
@@ -12,9 +13,24 @@ from .errors import UsageError
 
 Duration = float | timedelta | str
 
+_SIZE = re.compile(r"(\d+\.?\d*) ?(?:([kmgt])(i?))?b?", re.IGNORECASE)
+
 
 def refuse(name: str, value: object, allowed: str) -> UsageError:
     return UsageError(f"{name} must be {allowed}, not {value!r}")
+
+
+def from_text(word: str) -> int | float | str:
+    """A word of a command line as Python would be given it: a number if it is one, or else the text."""
+    for kind in (int, float):
+        with suppress(ValueError):
+            return kind(word)
+    return word
+
+
+def flag(name: str) -> str:
+    """The command-line form of a keyword argument: --time-unit for time_unit."""
+    return f"--{name.replace('_', '-')}"
 
 
 def seconds(name: str, value: object, *, zero: bool = False) -> float:
@@ -60,6 +76,16 @@ def share(name: str, value: object) -> float:
     return result
 
 
+def size(name: str, value: object, *, low: float = 1) -> float:
+    amount = value
+    if isinstance(value, str) and (match := _SIZE.fullmatch(value.strip())):
+        amount = float(match[1]) * (1024 if match[3] else 1000) ** " kmgt".index((match[2] or " ").lower())
+    result = _finite(amount)
+    if result is None or result < low:
+        raise refuse(name, value, "a number of bytes, or text such as '2kB', '512MiB' or '1.5GB'")
+    return result
+
+
 def choice(name: str, value: object, allowed: Collection[str]) -> str:
     if not isinstance(value, str) or value not in allowed:
         raise refuse(name, value, "one of " + ", ".join(map(repr, allowed)))
@@ -73,8 +99,9 @@ def text(name: str, value: object) -> str:
 
 
 def _finite(value: object) -> float | None:
-    if isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value):
-        return float(value)
+    with suppress(OverflowError):  # an int too large for a float
+        if isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value):
+            return float(value)
     return None
 
 

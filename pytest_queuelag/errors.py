@@ -25,9 +25,10 @@ class Inconclusive(AssertionError):
     """No check failed, but at least one lacked the evidence to pass."""
 
 
+EXPECTED_ERRORS = (UsageError, RecordingError, BrokerError, HarnessError)  # shown by their message, with no traceback
 EXIT_CODES = {"pass": 0, "fail": 1, "usage": 2, "inconclusive": 3}
 
 
 def exit_code_of(error: BaseException) -> int:
-    """A broker that cannot be reached says nothing about the consumers, so that is inconclusive."""
+    """The exit code after an error. Trouble with a broker says nothing about the consumers, so it is inconclusive."""
     return EXIT_CODES["usage" if isinstance(error, UsageError | RecordingError) else "inconclusive"]

@@ -1,9 +1,9 @@
 """Capacity arithmetic that needs no broker. Rates are means, and taken to stay as they are."""
 
 import math
-import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from .. import arguments
@@ -14,9 +14,8 @@ from .measures.drain import forecast
 DEFAULT_BUDGET = 3600.0  # seconds; what a remedy aims at when the backlog never drains and no budget is given
 LARGEST = 10**15
 _ROUNDING = 1e-9  # 300 * 0.07 is a little over 21, and must not cost another worker
-_SIZE = re.compile(r"(\d+\.?\d*) ?(?:([kmgt])(i?))?b?", re.IGNORECASE)
 
-Spell = Callable[[str], str]
+OptionName = Callable[[str], str]
 
 
 @dataclass(frozen=True)
@@ -62,11 +61,11 @@ def plan(
     return plan_of(locals(), lambda name: f"{name}=")
 
 
-def plan_of(figures: Mapping[str, Any], spell: Spell) -> Plan:
-    """`plan` for a front that has its own way to `spell` the name of a figure."""
-    given = {name: _READERS[name](spell(name), value) for name, value in figures.items() if value is not None}
-    finish, work = _consumers(given, spell)
-    _check_enough(given, finish, work, spell)
+def plan_of(figures: Mapping[str, Any], option: OptionName) -> Plan:
+    """As `plan`. Messages name each figure by `option(name)`, such as `--backlog` on a command line."""
+    given = {name: _READERS[name](option(name), value) for name, value in figures.items() if value is not None}
+    finish, work = _consumers(given, option)
+    _check_enough(given, finish, work, option)
     backlog, arrival = given.get("backlog"), given.get("arrival", 0.0)
     answers: dict[str, Any] = {}
     if finish is not None:
@@ -98,7 +97,7 @@ def plan_of(figures: Mapping[str, Any], spell: Spell) -> Plan:
     return Plan(backlog, arrival, finish, **answers)
 
 
-def _consumers(given: Mapping[str, float], spell: Spell) -> tuple[float | None, float | None]:
+def _consumers(given: Mapping[str, float], option: OptionName) -> tuple[float | None, float | None]:
     """The finish rate and the time for a message. Any two of those and the workers give the third."""
     finish, workers, work = given.get("finish"), given.get("workers"), given.get("work")
     if workers is None:
@@ -106,43 +105,45 @@ def _consumers(given: Mapping[str, float], spell: Spell) -> tuple[float | None, 
     if work is not None:
         if finish is not None and not math.isclose(finish, workers / work, rel_tol=0.01):
             raise UsageError(
-                f"{spell('finish')} is {finish:g} msg/s, but {spell('workers')} and {spell('work')} come to "
+                f"{option('finish')} is {finish:g} msg/s, but {option('workers')} and {option('work')} come to "
                 f"{workers / work:g} msg/s: leave one of the three out"
             )
         return workers / work if finish is None else finish, work
     if finish is None:
-        raise UsageError(f"{spell('workers')} needs {spell('work')}, the time that one takes for a message")
+        raise UsageError(f"{option('workers')} needs {option('work')}, the time that one takes for a message")
     if finish and not workers:
-        raise UsageError(f"no workers cannot finish {finish:g} msg/s: correct {spell('workers')} or {spell('finish')}")
+        raise UsageError(
+            f"no workers cannot finish {finish:g} msg/s: correct {option('workers')} or {option('finish')}"
+        )
     return finish, workers / finish if finish else None
 
 
-def _check_enough(given: Mapping[str, float], finish: float | None, work: float | None, spell: Spell) -> None:
-    """Every figure given has to count in some answer."""
-    consumers = f"{spell('finish')}, or {spell('workers')} and {spell('work')}"
+def _check_enough(given: Mapping[str, float], finish: float | None, work: float | None, option: OptionName) -> None:
+    """Refuses a figure that would count in no answer, and names what else it needs."""
+    consumers = f"{option('finish')}, or {option('workers')} and {option('work')}"
     backlog, arrival, within = "backlog" in given, given.get("arrival", 0), "within" in given
     sized = bool(work and (arrival or (within and given.get("backlog"))))
     needs = (
-        ("within", backlog, f"{spell('backlog')}, the messages to drain in that time"),
+        ("within", backlog, f"{option('backlog')}, the messages to drain in that time"),
         ("wait", arrival if finish is None else finish, f"a finish rate above 0: {consumers}"),
-        ("limit", "message_size" in given, f"{spell('message_size')}, the room that one message takes"),
-        ("limit", "arrival" in given, spell("arrival")),
+        ("limit", "message_size" in given, f"{option('message_size')}, the room that one message takes"),
+        ("limit", "arrival" in given, option("arrival")),
         ("limit", finish is not None, f"{consumers}. For consumers that are down, make it 0"),
-        ("message_size", "limit" in given, f"{spell('limit')}, the memory or disk that may be filled"),
-        ("used", "limit" in given, f"{spell('limit')}, the memory or disk that may be filled"),
-        ("utilization", sized, f"{spell('work')} and {spell('arrival')}"),
-        ("work", sized or "workers" in given, f"{spell('workers')}, {spell('arrival')} or {spell('within')}"),
-        ("backlog", finish is not None or arrival or within, f"{consumers}, or a drain budget as {spell('within')}"),
-        ("arrival", finish is not None or sized or backlog or "wait" in given, f"{consumers}, or {spell('work')}"),
-        ("finish", backlog or given.keys() & {"arrival", "wait"}, f"{spell('backlog')} or {spell('arrival')}"),
-        ("workers", backlog or given.keys() & {"arrival", "wait"}, f"{spell('backlog')} or {spell('arrival')}"),
+        ("message_size", "limit" in given, f"{option('limit')}, the memory or disk that may be filled"),
+        ("used", "limit" in given, f"{option('limit')}, the memory or disk that may be filled"),
+        ("utilization", sized, f"{option('work')} and {option('arrival')}"),
+        ("work", sized or "workers" in given, f"{option('workers')}, {option('arrival')} or {option('within')}"),
+        ("backlog", finish is not None or arrival or within, f"{consumers}, or a drain budget as {option('within')}"),
+        ("arrival", finish is not None or sized or backlog or "wait" in given, f"{consumers}, or {option('work')}"),
+        ("finish", backlog or given.keys() & {"arrival", "wait"}, f"{option('backlog')} or {option('arrival')}"),
+        ("workers", backlog or given.keys() & {"arrival", "wait"}, f"{option('backlog')} or {option('arrival')}"),
     )
     for name, enough, more in needs:
         if name in given and not enough:
-            raise UsageError(f"{spell(name)} also needs {more}")
+            raise UsageError(f"{option(name)} also needs {more}")
     if not given:
         raise UsageError(
-            f"there is nothing to work out: give {spell('backlog')}, {spell('arrival')} and {spell('finish')}"
+            f"there is nothing to work out: give {option('backlog')}, {option('arrival')} and {option('finish')}"
         )
 
 
@@ -162,26 +163,16 @@ def _busy_share(name: str, value: object) -> float:
     return share
 
 
-def _size(name: str, value: object, *, low: float = 1) -> float:
-    amount = value
-    if isinstance(value, str) and (match := _SIZE.fullmatch(value.strip())):
-        amount = float(match[1]) * (1024 if match[3] else 1000) ** " kmgt".index((match[2] or " ").lower())
-    try:
-        return arguments.number(name, amount, low=low)
-    except UsageError:
-        raise arguments.refuse(name, value, "a number of bytes, or text such as '2kB', '512MiB' or '1.5GB'") from None
-
-
 _READERS: dict[str, Callable[[str, object], float]] = {
     "backlog": _amount,
     "arrival": _amount,
     "finish": _amount,
-    "workers": lambda name, value: arguments.whole(name, value, high=LARGEST),
+    "workers": partial(arguments.whole, high=LARGEST),
     "work": _time,
     "within": _time,
     "utilization": _busy_share,
     "wait": _time,
-    "limit": _size,
-    "message_size": _size,
-    "used": lambda name, value: _size(name, value, low=0),
+    "limit": arguments.size,
+    "message_size": arguments.size,
+    "used": partial(arguments.size, low=0),
 }

@@ -77,7 +77,7 @@ class Check:
             raise UsageError(f"{self.name}() needs a broker with {self.feature}, and {which} has none")
 
 
-def as_checks(checks: Iterable[object]) -> tuple[Check, ...]:
+def as_checks(checks: Check | Iterable[object]) -> tuple[Check, ...]:
     given = list(checks) if isinstance(checks, Iterable) else [checks]
     for check in given:
         if not isinstance(check, Check):

@@ -5,7 +5,7 @@ from importlib import import_module
 
 import typer
 
-from ..errors import BrokerError, HarnessError, RecordingError, UsageError, exit_code_of
+from ..errors import EXPECTED_ERRORS, exit_code_of
 from ..runtime.processes.signals import sigterm_interrupts
 
 COMMANDS = ("init", "doctor", "plan", "analyze", "capacity", "compare", "report", "watch", "stop")
@@ -19,9 +19,7 @@ def app() -> typer.Typer:
         pretty_exceptions_enable=False,  # they would show local variables, and so passwords
     )
     for name in COMMANDS:
-        if command := getattr(import_module(f"{__name__}.{name}"), "command", None):
-            made.command(name)(command)
-    made.callback()(lambda: None)
+        made.command(name)(import_module(f"{__name__}.{name}").command)
     return made
 
 
@@ -29,6 +27,6 @@ def main() -> None:
     try:
         with sigterm_interrupts():
             app()(prog_name="queuelag")
-    except (UsageError, RecordingError, BrokerError, HarnessError) as error:
+    except EXPECTED_ERRORS as error:
         print(f"queuelag: {error}", file=sys.stderr)
         sys.exit(exit_code_of(error))

@@ -1,13 +1,13 @@
 """`queuelag analyze`."""
 
-import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ..errors import EXIT_CODES, UsageError
+from ..errors import UsageError
+from .results import exit_with_trends, print_json
 
 if TYPE_CHECKING:
     from ..importers import Series
@@ -44,27 +44,24 @@ def command(
     timezone: Annotated[str | None, _hint("ZONE", "Of local times, such as Europe/Berlin.")] = None,
 ) -> None:
     """Tell whether exported backlogs keep growing. Exits 1 if any does, or else 3 if any is inconclusive."""
-    from .. import importers as series
+    from .. import importers
 
-    hints = series.Hints(column or (), time_column, time_unit, dates, decimal, timezone, as_flags=True)
+    hints = importers.Hints(column or (), time_column, time_unit, dates, decimal, timezone, as_flags=True)
     statuses, problems = [], []
     for path in files:
         try:
-            statuses += [_status(f"{path}: {found.name}", found) for found in series.read("FILE", path, hints)]
+            statuses += [_status(f"{path}: {found.name}", found) for found in importers.read("FILE", path, hints)]
         except UsageError as error:
-            problems.append(_inert(str(error)))
+            problems.append(_escaped(str(error)))
     if problems:
         raise UsageError("\nqueuelag: ".join(problems))
     if as_json:
-        print(json.dumps([asdict(status) for status in statuses], indent=2))
+        print_json([asdict(status) for status in statuses])
     else:
         for status in statuses:
             label = typer.style(f"{status.trend:<14}", fg=_COLOURS[status.trend])
-            typer.echo(f"{label}{_inert(status.name)}\n{'':<14}{_sentence(status)}")
-    trends = {status.trend for status in statuses}
-    raise typer.Exit(
-        EXIT_CODES["fail" if "growing" in trends else "inconclusive" if "inconclusive" in trends else "pass"]
-    )
+            typer.echo(f"{label}{_escaped(status.name)}\n{'':<14}{_sentence(status)}")
+    exit_with_trends(status.trend for status in statuses)
 
 
 def _status(name: str, series: "Series") -> SeriesStatus:
@@ -102,7 +99,8 @@ def _sentence(status: SeriesStatus) -> str:
     if status.growth_per_second is None or status.backlog is None:
         return f"{status.reason} ({evidence})"
     pace = abs(status.growth_per_second)
-    unit, seconds = ("msg/s", 1) if pace >= 1 else ("an hour", 3600) if status.seconds < 2 * 86400 else ("a day", 86400)
+    slow = ("an hour", 3600) if status.seconds < 2 * 86400 else ("a day", 86400)
+    unit, seconds = ("msg/s", 1) if pace >= 1 else slow
     change, now = f"{amount(pace * seconds)} {unit}", f"{amount(status.backlog)} at the end"
     if status.trend == "growing":
         return f"keeps rising by {change}; {now} ({evidence})"
@@ -111,6 +109,6 @@ def _sentence(status: SeriesStatus) -> str:
     return f"{status.reason}; {now} ({evidence})"
 
 
-def _inert(text: str) -> str:
-    """Spells out what a terminal would act on."""
+def _escaped(text: str) -> str:
+    """Escapes the characters that a terminal would act on."""
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)

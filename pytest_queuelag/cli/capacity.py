@@ -1,12 +1,9 @@
 """`queuelag capacity`."""
 
-import json
-import shutil
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from dataclasses import replace
-from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -14,7 +11,9 @@ import typer
 from typer import Option
 
 from .. import arguments, brokers
-from ..errors import EXIT_CODES, UsageError
+from ..errors import UsageError
+from ..settings import Settings
+from .results import AsJson, exit_with, print_json
 
 if TYPE_CHECKING:
     from ..analysis.capacity.result import Trial
@@ -25,6 +24,7 @@ _URL = "The broker's URL; or rabbitmq, kafka, redis or sqs, to start one."
 
 
 def command(
+    context: typer.Context,
     url: Annotated[str, typer.Argument(envvar="QUEUELAG_URL", help=_URL)],
     queue: Annotated[str, Option(metavar="NAME", help="The queue or topic. It receives the trials' messages.")],
     group: Annotated[str | None, Option(metavar="NAME", help="The consumer group whose lag counts.")] = None,
@@ -50,17 +50,16 @@ def command(
     management_url: Annotated[str, Option(metavar="URL", help="RabbitMQ's management API, if elsewhere.")] = "",
     output: Annotated[
         Path, Option(envvar="QUEUELAG_OUTPUT", metavar="FOLDER", help="For the report and the trials' recordings.")
-    ] = Path(".queuelag"),
-    as_json: Annotated[bool, Option("--json", help="Print the result as JSON.")] = False,
+    ] = Path(Settings.output),
+    as_json: AsJson = False,
 ) -> None:
     """Find the highest rate that consumers sustain. Without --simulate or --command: whoever consumes the queue."""
     from ..analysis.capacity.result import needed_rate
-    from ..reporting.folder import prune
-    from ..reporting.output import RunOutput
+    from ..reporting.output import command_output, timestamped
     from ..reporting.progress import StatusLine
-    from ..reporting.terminal import summary
+    from ..reporting.terminal import print_summary
     from ..reporting.text import plain_throughout
-    from ..run.capacity import Searcher, checked_search, trial_checks
+    from ..run.capacity import Searcher, SearchOptions, checked_search, trial_checks
     from ..run.existing_queue import queue_on
     from ..run.options import checks_from, queue_options_from
 
@@ -71,36 +70,31 @@ def command(
     _require(counts is None or consumers is not None, "--counts needs --simulate or --command")
     _require(url not in brokers.NAMES or consumers is not None, "a new cluster needs --simulate or --command")
     for_queue = queue_options_from(queue_options, group)
-    sweep = None if counts is None else [_whole(piece) for piece in counts.split(",")]
+    sweep = None if counts is None else _counts(counts)
     needed = None if peak is None else needed_rate(peak, 1 if headroom is None else headroom)
-    given = {"start": start, "max_rate": max_rate, "max_trials": max_trials, "messages": messages}
-    given |= {"duration": duration, "tolerance": tolerance, "timeout": timeout, "processes": processes}
-    options: Any = {name: _spelled(value) for name, value in given.items() if value is not None}
-    options["on_trial"] = _show
+    options: Any = {"on_trial": _show}
+    for name, value in context.params.items():
+        if name in SearchOptions.__annotations__ and value is not None:
+            options[name] = arguments.from_text(value) if isinstance(value, str) else value
     checked_search(dict(options), gentle=False)  # before a cluster is started for it
-    folder = output / f"capacity-{datetime.now():%Y%m%d-%H%M%S}"
-    _make(folder.parent)
-    observer = RunOutput(folder, StatusLine(sys.stderr) if sys.stderr.isatty() else None, title=f"capacity of {queue}")
+    _make(output)
+    status_line = StatusLine(sys.stderr) if sys.stderr.isatty() else None
 
-    with ExitStack() as if_interrupted, _cluster(url, management_url) as cluster:
-        if_interrupted.callback(observer.close)
-        if url in brokers.NAMES:
-            measured = cluster.queue(queue, **for_queue)
-        else:
-            measured = queue_on(cluster, queue, for_queue, simulated=simulate is not None)
-        searcher = Searcher(measured, consumers, checks, options, observer)
-        result = searcher.scaling(sweep, target) if sweep else searcher.capacity(needed)
-        if_interrupted.pop_all()
-    observer.concluded(result)
-    rows = observer.rows()
-    with suppress(OSError):
-        prune(output)
+    with command_output(output / timestamped("capacity"), f"capacity of {queue}", status_line) as observer:
+        with _cluster(url, management_url) as cluster:
+            if url in brokers.NAMES:
+                measured = cluster.queue(queue, **for_queue)
+            else:
+                measured = queue_on(cluster, queue, for_queue, simulated=simulate is not None)
+            searcher = Searcher(measured, consumers, checks, options, observer)
+            result = searcher.scaling(sweep, target) if sweep else searcher.capacity(needed)
+        observer.concluded(result)
+        rows = observer.rows()
     if as_json:
-        data = {**result.as_json(), "report": observer.report and str(observer.report)}
-        print(json.dumps(plain_throughout(data), indent=2))
+        print_json(plain_throughout({**result.as_json(), "report": str(observer.report) if observer.report else None}))
     else:
-        print(summary({queue: rows}, shutil.get_terminal_size((200, 0)).columns, sys.stdout.isatty()))
-    raise typer.Exit(EXIT_CODES[result.status])
+        print_summary(queue, rows, sys.stdout)
+    exit_with(result.status)
 
 
 def _consumers(simulate: str | None, program: str | None, count: int | None) -> "Consumers | None":
@@ -118,7 +112,6 @@ def _consumers(simulate: str | None, program: str | None, count: int | None) -> 
 def _cluster(url: str, management_url: str) -> "Iterator[Cluster]":
     from ..run.clusters import Clusters
     from ..run.existing_queue import cluster_at
-    from ..settings import Settings
 
     if url not in brokers.NAMES:
         with cluster_at(url, management_url) as cluster:
@@ -139,17 +132,11 @@ def _show(trial: "Trial") -> None:
     print("tried", trial.row(0)[1].partition("\n")[0], file=sys.stderr)
 
 
-def _spelled(value: object) -> object:
-    """A bare number is seconds, bytes or a share, as it is in Python."""
-    if isinstance(value, str) and value.replace(".", "", 1).isdecimal():
-        return int(value) if value.isdecimal() else float(value)
-    return value
-
-
-def _whole(text: str) -> int:
+def _counts(text: str) -> list[int]:
     from ..consumers.base import MAX_COUNT
 
-    return arguments.whole("each of --counts", _spelled(text.strip()), low=1, high=MAX_COUNT)
+    given = map(arguments.from_text, text.split(","))
+    return [arguments.whole("each of --counts", count, low=1, high=MAX_COUNT) for count in given]
 
 
 def _make(folder: Path) -> None:

@@ -1,7 +1,5 @@
 """`queuelag compare`."""
 
-import json
-import shutil
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -9,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from .. import arguments
-from ..errors import EXIT_CODES, UsageError
+from ..errors import UsageError
+from .results import AsJson, exit_with, print_json
 
 if TYPE_CHECKING:
     from ..analysis.baseline.file import Baseline
@@ -24,11 +23,11 @@ def command(
         str | None,
         typer.Option(metavar="SHARE", help="How much worse a figure may be. Default: the baseline's, or 8%."),
     ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Compare capacity, drain time and time lag with a baseline."""
     from ..analysis.baseline.comparison import compare
-    from ..reporting.terminal import summary
+    from ..reporting.terminal import print_summary
 
     share = None if tolerance is None else _share(tolerance)
     then, now = _read("BASELINE", baseline), _read("CURRENT", current)
@@ -36,16 +35,15 @@ def command(
         raise UsageError("BASELINE and CURRENT must be two baselines or two recordings, not one of each")
     comparison = compare(then.tests, now.tests, then.tolerance if share is None else share)
     if as_json:
-        print(json.dumps(comparison.as_json(), indent=2))
+        print_json(comparison.as_json())
     else:
         nothing = [] if comparison.changes else [("INCONCLUSIVE", f"{baseline} has no figure to compare with")]
-        rows = {f"{current} against {baseline}": [*nothing, *comparison.rows()]}
-        print(summary(rows, shutil.get_terminal_size((200, 0)).columns, sys.stdout.isatty()))
-    raise typer.Exit(EXIT_CODES[comparison.status])
+        print_summary(f"{current} against {baseline}", [*nothing, *comparison.rows()], sys.stdout)
+    exit_with(comparison.status)
 
 
 def _share(text: str) -> float:
-    share = arguments.share("--tolerance", float(text) if text.replace(".", "", 1).isdecimal() else text)
+    share = arguments.share("--tolerance", arguments.from_text(text))
     if share == 1:  # any capacity would pass, and "1" is more likely meant as 1%
         raise arguments.refuse("--tolerance", text, "less than 100%, such as 1% or 0.01")
     return share

@@ -1,12 +1,14 @@
 """`queuelag plan`."""
 
-import json
 import math
 from collections.abc import Iterator
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+
+from .. import arguments
+from .results import print_json
 
 if TYPE_CHECKING:
     from ..analysis.arithmetic import Plan
@@ -31,26 +33,19 @@ def command(
     as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
 ) -> None:
     """Work out drain time, workers needed, waiting time, max-length and time to a limit, with no broker."""
-    figures = {name: _plain(text) for name, text in locals().items() if isinstance(text, str)}
+    figures = {name: arguments.from_text(text) for name, text in locals().items() if isinstance(text, str)}
     from ..analysis.arithmetic import plan_of
 
-    plan = plan_of(figures, lambda name: f"--{name.replace('_', '-')}")
+    plan = plan_of(figures, arguments.flag)
     if as_json:
-        print(json.dumps(_answered(plan), indent=2))
+        print_json(_answered(plan))
     else:
         for label, sentence in _sentences(plan):
             print(f"{label:<8}{sentence}")
 
 
-def _plain(text: str) -> float | str:
-    try:
-        return float(text)
-    except ValueError:
-        return text
-
-
 def _answered(plan: "Plan") -> dict[str, object]:
-    """What does not follow from the figures is left out, so that null only ever means never."""
+    """The plan for JSON. What does not follow from the figures is left out, so that null only ever means never."""
     never = {"drain_seconds": plan.drains is False, "limit_seconds": plan.reaches_limit is False}
     return {
         name: _rounded(value) if isinstance(value, float) else value
@@ -95,7 +90,7 @@ def _sentences(plan: "Plan") -> Iterator[tuple[str, str]]:
 
 
 def _rate(value: float, *, at_least: bool = False) -> str:
-    """To four digits, because 320.4 against 320 is the whole answer. A rate that is needed is rounded up."""
+    """A rate to four digits, since 320.4 against 320 may be the whole answer. `at_least` rounds it up."""
     places = max(0, 3 - math.floor(math.log10(value))) if value else 0
     if at_least:
         value = math.ceil(value * 10**places - 1e-6) / 10**places

@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from ..errors import EXIT_CODES, UsageError
+from ..errors import UsageError
+from .results import AsJson, exit_with
 
 
 def command(
@@ -17,7 +18,7 @@ def command(
     output: Annotated[
         Path | None, typer.Option(help="The .html file, or a folder for report.html. By default, one in .queuelag.")
     ] = None,
-    json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Make the report of a saved run: HTML, with JSON and CSV beside it."""
     from ..recording.recording import Recording, aligned
@@ -38,8 +39,9 @@ def command(
         raise UsageError(f"cannot read {recording}: {error.strerror}") from None
     run = Run(loaded, loaded.judge(*checks) if checks else loaded.verdicts)
     report = Report(f"{', '.join(loaded.queues)} ({recording.name})", run)
-    rows = [(NOT_JUDGED, "no verdict was saved with this run: give checks with --expect")] * (not run.verdicts)
-    rows += run.rows()
+    rows = run.rows()
+    if not run.verdicts:
+        rows.insert(0, (NOT_JUDGED, "no verdict was saved with this run: give checks with --expect"))
 
     def write() -> Path:
         page = output
@@ -65,5 +67,5 @@ def command(
     except OSError as error:
         raise UsageError(f"cannot write the report at {error.filename}: {error.strerror}") from None
     finally:
-        print(report.json().rstrip() if json else plain(aligned(rows)))
-    raise typer.Exit(EXIT_CODES[report.status or "inconclusive"])
+        print(report.json().rstrip() if as_json else plain(aligned(rows)))
+    exit_with(report.status)

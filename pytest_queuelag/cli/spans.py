@@ -1,4 +1,4 @@
-"""Spans of time that run to weeks, as those of production do."""
+"""Formats spans of time that may run to weeks, as those of production data do."""
 
 from ..analysis.wording import span
 

@@ -1,4 +1,4 @@
-"""The files for a new project: this one's own, rearranged to stand alone."""
+"""The files that `queuelag init` writes: this project's own, rearranged to stand alone."""
 
 import io
 import re
@@ -19,7 +19,7 @@ def files(tests: str) -> dict[str, bytes]:
     }
 
     def copied(reference: re.Match[str]) -> str:
-        """The brokers' settings and the alert rules, which the checkout's files take from the package."""
+        """Copies the broker settings or alert rules that a Compose file names in the package. Returns the new path."""
         place = re.sub(r"^\w+/|/node\b", "", reference[1])
         for path in _files_in(_PACKAGE / reference[1]):
             made[str("compose" / Path(place) / path.relative_to(_PACKAGE / reference[1]))] = path.read_bytes()
@@ -35,7 +35,7 @@ def files(tests: str) -> dict[str, bytes]:
 
 
 def _wheel() -> dict[str, bytes]:
-    """This very installation, for the locust image: a build may be unable to reach where it came from."""
+    """Packs this installation as a wheel for the locust image, whose build may be unable to download it."""
     installed, packed = distribution("pytest-queuelag"), io.BytesIO()
     stem = f"pytest_queuelag-{installed.version}"
     with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as wheel:

@@ -1,6 +1,5 @@
 """`queuelag watch`."""
 
-import json
 import os
 import re
 import signal
@@ -15,7 +14,8 @@ import typer
 
 from .. import arguments
 from ..analysis import wording as say
-from ..errors import EXIT_CODES, UsageError
+from ..errors import UsageError
+from .results import exit_with_trends, print_json
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -50,7 +50,7 @@ def command(
 
     url, names = _url_and_names(words or [], queue or [])
     options = queue_options_from(queue_options, group)
-    length = None if duration is None else arguments.seconds("--duration", _number_or_text(duration))
+    length = None if duration is None else arguments.seconds("--duration", arguments.from_text(duration))
     if metrics:
         host_and_port(metrics)
     statuses: list[QueueStatus] = []
@@ -70,16 +70,17 @@ def command(
                 time.sleep(min(1, left))
         statuses = monitor.statuses()
         if as_json:
-            print(json.dumps([asdict(status) for status in statuses], indent=2))
+            print_json([asdict(status) for status in statuses])
         else:
             print("\n".join(f"{_line(monitor.now, status)}\n  {status.reason}" for status in statuses))
-    trends = {status.trend for status in statuses} or {"inconclusive"}
-    status = "fail" if "growing" in trends else "inconclusive" if "inconclusive" in trends else "pass"
-    raise typer.Exit(EXIT_CODES[status])
+    exit_with_trends(status.trend for status in statuses)
 
 
 def _url_and_names(words: Sequence[str], queues: Sequence[str]) -> tuple[str, list[str]]:
-    """In `--queue a b`, the b arrives as an argument. No message repeats one, since it may hold a password."""
+    """Tells the URL from the queues' names: in `--queue a b`, the b arrives as an argument.
+
+    No message repeats an argument, since it may hold a password.
+    """
     urls = [word for word in words if "://" in word] or [os.environ.get("QUEUELAG_URL", "")]
     names = list(dict.fromkeys([*queues, *(word for word in words if word not in urls)]))
     if len(urls) > 1 or not urls[0] or any(re.search("://|:.*@", name) for name in names):
@@ -87,12 +88,6 @@ def _url_and_names(words: Sequence[str], queues: Sequence[str]) -> tuple[str, li
     if not queues:
         raise UsageError("watch needs --queue NAME")
     return urls[0], names
-
-
-def _number_or_text(text: str) -> float | str:
-    with suppress(ValueError):
-        return float(text)
-    return text
 
 
 @contextmanager
@@ -123,19 +118,19 @@ def _table(now: float, statuses: Sequence["QueueStatus"]) -> "RenderableType":
     for status in statuses:
         table.add_row(Text(status.name), *map(Text, _cells(status)), style=STYLES[status.trend])
         unsure = [status.reason] if status.trend == "inconclusive" else []
-        notes += [Text(f"{status.name}: {note}") for note in _troubles(status) or unsure]
+        notes += [Text(f"{status.name}: {note}") for note in _problems(status) or unsure]
     footer = f"Watched for {say.span(round(now))}. The oldest message's age is inferred. Ctrl-C ends."
     return Group(table, *notes, Text(footer, style="dim"))
 
 
 def _line(now: float, status: "QueueStatus") -> str:
     figures = [f"{column} {cell}" for column, cell in zip(COLUMNS, _cells(status), strict=True)]
-    return f"{now:.0f} s  {status.name}: {'; '.join([*figures, *_troubles(status)])}"
+    return f"{now:.0f} s  {status.name}: {'; '.join([*figures, *_problems(status)])}"
 
 
 def _cells(status: "QueueStatus") -> list[str]:
-    def known(value: float | None, spell: Callable[[float], str] = say.amount) -> str:
-        return "?" if value is None else spell(value)
+    def known(value: float | None, formatted: Callable[[float], str] = say.amount) -> str:
+        return "?" if value is None else formatted(value)
 
     trend, growth, seconds = status.trend, status.growth_per_second, status.drain_seconds
     drains = {"growing": "never", "bounded": "-"}.get(trend, "?")
@@ -145,12 +140,12 @@ def _cells(status: "QueueStatus") -> list[str]:
         known(status.backlog),
         f"{trend} {say.amount(abs(growth))}/s" if growth and trend != "bounded" else trend,
         drains,
-        ">" * status.oldest_may_be_older + known(status.oldest_seconds, say.span),
+        (">" if status.oldest_may_be_older else "") + known(status.oldest_seconds, say.span),
         known(status.arrived_per_second),
         known(status.finished_per_second),
         known(status.consumers),
     ]
 
 
-def _troubles(status: "QueueStatus") -> list[str]:
+def _problems(status: "QueueStatus") -> list[str]:
     return [*filter(None, [status.error]), *(f"alarm for {alarm}" for alarm in status.alarms or ())]

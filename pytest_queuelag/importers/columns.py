@@ -25,7 +25,7 @@ _MEANT_AS_NUMBER = re.compile(r"\W? ?\d|#[A-Z/0]+[!?]|##")  # also a spreadsheet
 
 def series_in(text: str, hints: Hints) -> list[Series]:
     table = table_in(text, hints)
-    others = [column for column in table.others if not _is_aside(column, alone=len(table.others) == 1)]
+    others = [column for column in table.others if not _is_ignored(column, alone=len(table.others) == 1)]
     repeats = len(set(table.time.cells)) <= 0.75 * len(table.time.cells)
     labels = [column for column in others if _is_label(column, repeats=repeats)]
     measured = [column for column in others if column not in labels and not _is_text(column)]
@@ -63,8 +63,11 @@ def series_in(text: str, hints: Hints) -> list[Series]:
     return made
 
 
-def _is_aside(column: Column, *, alone: bool) -> bool:
-    """Row numbers, room for notes, and the time once more. A heading alone proves little: "index" may be a queue."""
+def _is_ignored(column: Column, *, alone: bool) -> bool:
+    """Whether a column holds row numbers, room for notes, or the time again.
+
+    A heading alone proves little: "index" may be a queue.
+    """
     name, cells = column.name, column.cells
     if not any(cells):
         return _NOTES.fullmatch(name) is not None
@@ -90,7 +93,7 @@ def _is_label(column: Column, *, repeats: bool) -> bool:
 
 
 def _is_text(column: Column) -> bool:
-    """One bare number makes it a column of values, so that a damaged one is refused and not left out."""
+    """Whether a column holds text. One bare number makes it values, so that a damaged column is refused."""
     if any(numbers.unit_of(cell) == "" for cell in column.cells[:20]):
         return False
     filled = [cell for cell in dict.fromkeys(column.cells) if not numbers.is_missing(cell)]
@@ -109,7 +112,7 @@ def _groups(labels: Sequence[Column], count: int) -> dict[str, Rows]:
 
 
 def _require_one_way(seconds: Array, rows: Rows, time: Column) -> None:
-    """Without dates, sorting would shuffle the readings of different days together."""
+    """Refuses times of day that are out of order. Sorting them would mix the readings of different days."""
     steps = np.diff(seconds)
     onward, back = np.flatnonzero(steps > 0), np.flatnonzero(steps < 0)
     if len(onward) and len(back):

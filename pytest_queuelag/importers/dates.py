@@ -139,7 +139,7 @@ def _date(text: str, order: str, *, told: bool) -> date | None:
                 order = "dmy"
             fields = dict(zip(order, match.group(1, 3, 4), strict=True))
             year = int(fields["y"])
-            return date(year + 2000 * (year < 100), int(fields["m"]), int(fields["d"]))
+            return date(year + 2000 if year < 100 else year, int(fields["m"]), int(fields["d"]))
         if len(text) < 60 and re.search(_MONTH, text, re.IGNORECASE):
             # dateutil fills what is missing from its default, so two defaults show whether anything is.
             one, two = (parser.parse(text, default=datetime(2000 + n, n, n), ignoretz=True).date() for n in (1, 3))

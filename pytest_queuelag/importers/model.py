@@ -1,4 +1,4 @@
-"""What the reader is told, and what it gives back."""
+"""The types that the importers share: a user's hints, a column of a file, and the series that results."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -38,7 +38,7 @@ class Hints:
     dates: str | None = None
     decimal: str | None = None
     timezone: str | None = None
-    as_flags: bool = False  # whether messages spell these as on a command line
+    as_flags: bool = False  # whether messages name these as on a command line
 
     def __post_init__(self) -> None:
         for name, allowed in (("time_unit", TIME_UNITS), ("dates", DATE_ORDERS), ("decimal", (".", ","))):
@@ -71,7 +71,7 @@ class Hints:
         return sorted(places)
 
     def _name(self, name: str) -> str:
-        return f"--{name.replace('_', '-')}" if self.as_flags else name
+        return arguments.flag(name) if self.as_flags else name
 
 
 @dataclass(frozen=True)

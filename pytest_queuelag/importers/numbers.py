@@ -80,9 +80,9 @@ def is_missing(cell: str) -> bool:
 
 
 def unit_of(cell: str) -> str | None:
-    """Empty for a bare number, and None for what is no number."""
+    """The unit after a cell's number: "" for a bare number, and None if the cell is no number."""
     match = _NUMBER.fullmatch(cell)
-    return match["unit"] or "" if match else None
+    return (match["unit"] or "") if match else None
 
 
 def period_of(label: str) -> float | None:

@@ -133,7 +133,7 @@ def _headings(rows: list[Cells]) -> tuple[Cells, int]:
 
 
 def _with_units(header: Cells, below: Cells, clock: int) -> list[str]:
-    """From a row of units under the headings, those that change what the numbers mean join their heading."""
+    """The headings, each with its unit from the row below if that changes what the numbers mean."""
     units = [cell.strip("([])") for cell in below] + [""] * len(header)
     if times.is_time(units[clock]):
         return list(header)
@@ -144,7 +144,7 @@ def _with_units(header: Cells, below: Cells, clock: int) -> list[str]:
 
 
 def _starts_data(cells: Cells, following: list[Cells]) -> bool:
-    """A title may hold a date, and headings may be numbers, as those of partitions are."""
+    """Whether a row is the first of the data. A title may hold a date, and partitions' headings are numbers."""
     if len(cells) < 2 or cells[0].startswith("#") or not any(map(times.is_time, cells)):
         return False
     if (any(map(times.names_time, cells)) or cells[1:3] == ("0", "1")) and not _is_figure(cells[0]):
@@ -188,13 +188,13 @@ def _time_columns(header: Cells, rows: list[Cells], hints: Hints) -> list[int]:
 
 
 def _runs_one_way(cells: list[str]) -> bool:
-    """Judged by the whole parts, since the decimal mark is not known yet."""
+    """Whether the numbers are sorted, going by their whole parts, since the decimal mark is not known yet."""
     values = [int(match[0]) for cell in cells if (match := re.match(r"-?\d{1,20}", cell))]
     return values in (sorted(values), sorted(values, reverse=True))
 
 
 def _holds_data(row: Row, header: Cells, clock: int, *, last: bool) -> bool:
-    """Notes, totals and repeated headings hold none. A row with values and a bad time is refused."""
+    """Whether a row is data, and not a note, a total or a heading. A row with values and a bad time is refused."""
     line, cells = row
     time = cells[clock] if clock < len(cells) else ""
     if time[:1].isdigit() and len(cells) > 1 and cells[-1] and not last:

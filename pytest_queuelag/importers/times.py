@@ -17,12 +17,12 @@ EPOCH_UNITS = ((1e17, "ns"), (1e14, "us"), (1e11, "ms"))  # from 1973 on
 _COMPACT_DATE = re.compile(r"(20\d\d[01]\d[0-3]\d)(\d{4}|\d{6})?")
 _TIME_WORDS = {"time", "timestamp", "datetime", "date", "t", "ts", "epoch", "unix", "elapsed", "offset", "when"}
 _TIME_WORDS |= {"zeit", "uhrzeit", "datum", "heure", "fecha", "hora"}
-_ASIDES = {"in", "since", "start", "stamp", "of", "utc", "gmt", "local", "iso", "iso8601", "and"}
+_FILLER_WORDS = {"in", "since", "start", "stamp", "of", "utc", "gmt", "local", "iso", "iso8601", "and"}
 
 
 def names_time(heading: str) -> bool:
     """Whether a heading says "time" and no more: "Time (UTC)" and "elapsed_ms" do, "wait time" does not."""
-    words = set(_words(re.sub(r"(?<=.)[(\[].*", "", heading))) - _ASIDES
+    words = set(_words(re.sub(r"(?<=.)[(\[].*", "", heading))) - _FILLER_WORDS
     return bool(words) and words <= _TIME_WORDS | numbers.DURATIONS.keys() and words != {"offset"}
 
 

@@ -1,4 +1,4 @@
-"""Joins locust's events."""
+"""Adds queuelag's listeners to locust's events."""
 
 import logging
 from typing import Any
@@ -12,7 +12,7 @@ from .lifecycle import Lifecycle
 from .options import add_options
 
 _events: Any = locust.events
-_conductors: list[Lifecycle] = []
+_lifecycles: list[Lifecycle] = []
 
 
 def _on_init(environment: Any, **_: object) -> None:
@@ -25,12 +25,12 @@ def _on_init(environment: Any, **_: object) -> None:
     if not isinstance(environment.runner, MasterRunner):
         LocustWorker(environment)
     if not isinstance(environment.runner, WorkerRunner) and Lifecycle.is_wanted(environment):
-        _conductors.append(Lifecycle(environment))
+        _lifecycles.append(Lifecycle(environment))
 
 
 def _on_quitting(**_: object) -> None:
-    """Added on import, so that it comes after the locustfile's own listeners, which may set an exit code too."""
-    for lifecycle in _conductors:
+    """Sets the exit code. It is added on import, to run after the locustfile's listeners, which may set one too."""
+    for lifecycle in _lifecycles:
         lifecycle.set_exit_code()
 
 

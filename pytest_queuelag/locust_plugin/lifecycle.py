@@ -1,7 +1,6 @@
 """Fits runs into locust's own life: its start and stop, its time limit, its web form and its exit code."""
 
 import logging
-import shutil
 import sys
 from contextlib import suppress
 from typing import Any
@@ -16,23 +15,23 @@ from werkzeug.datastructures import ImmutableMultiDict
 from ..brokers.urls import masked
 from ..errors import EXIT_CODES, UsageError
 from ..load.locustfile import STOP_TIMEOUT
-from ..reporting.terminal import summary
+from ..reporting.terminal import print_summary
 from ..runtime.nodes.base import LOOPBACK
 from .locust_run import LocustRun
-from .request import Request, is_broker_url, queue_users
+from .request import RunRequest, is_broker_url, queue_users
 
 log = logging.getLogger("queuelag")
 
 CSV_INTERVAL = 1.0  # at which locust writes its files; it does not write them at the end
-TIDY_TIMEOUT = 60.0
+TEARDOWN_TIMEOUT = 60.0
 
 
 class Lifecycle:
     @staticmethod
     def is_wanted(environment: Any) -> bool:
         options = environment.parsed_options
-        asking = ("queue", "group", "expect", "simulate", "enqueues", "stop_early", "drain", "messages", "metrics")
-        return bool(queue_users(environment)) or any(getattr(options, name) for name in asking)
+        ours = ("queue", "group", "expect", "simulate", "enqueues", "stop_early", "drain", "messages", "metrics")
+        return bool(queue_users(environment)) or any(getattr(options, name) for name in ours)
 
     def __init__(self, environment: Any) -> None:
         self._environment = environment
@@ -62,10 +61,10 @@ class Lifecycle:
         events.quit.add_listener(self._on_quit)
 
     def set_exit_code(self) -> None:
-        """A pass leaves a code that the locustfile has set, and locust's own for the failures of users' tasks."""
+        """Sets locust's exit code. A pass keeps one that the locustfile has set, and locust's own for failed tasks."""
         latest, environment = self._latest, self._environment
         code = latest.exit_code if latest else EXIT_CODES["inconclusive"]
-        if code or (latest and latest.planned and environment.process_exit_code is None):
+        if code or (latest and latest.has_schedule and environment.process_exit_code is None):
             environment.process_exit_code = code
 
     def _check_options(self) -> None:
@@ -78,14 +77,14 @@ class Lifecycle:
                 worker.kill()  # it has not connected yet, and would wait minutes for its master
             sys.exit(EXIT_CODES["usage"])
 
-    def _request(self) -> Request:
+    def _request(self) -> RunRequest:
         self._hide_passwords()
         hosts = [self._environment.host, self._options.broker_url, *(u.host for u in queue_users(self._environment))]
         url = str(next(filter(is_broker_url, hosts), self._options.broker_url or ""))
-        return Request(self._environment, self._urls.get(url, url), self._run_time)
+        return RunRequest(self._environment, self._urls.get(url, url), self._run_time)
 
     def _hide_passwords(self) -> None:
-        """locust shows the host in its pages and reports."""
+        """Masks the password in each host, since locust shows those in its pages and reports."""
         for holder in (self._environment, self._options, *self._environment.user_classes):
             if is_broker_url(url := holder.host) and masked(url) != url:
                 self._urls[masked(url)] = url
@@ -100,20 +99,20 @@ class Lifecycle:
                 request.form = ImmutableMultiDict(fields)
 
     def _on_start(self, **_: object) -> None:
-        """locust starts its users when this returns."""
+        """Starts a run, and waits for it to begin. locust starts its users when this returns."""
         if self._latest:
             self._latest.greenlet.join()  # it is draining, which has a deadline
         self._stopped_by_locust, self._starter = False, gevent.getcurrent()
         self._latest = locust_run = LocustRun(self._environment, self._request)
         try:
-            begun = locust_run.begins()
+            begun = locust_run.wait_until_begun()
         except gevent.GreenletExit:  # the Stop button
             locust_run.greenlet.kill(block=False)
             raise
-        gevent.spawn(self._after, locust_run)
+        gevent.spawn(self._after_run, locust_run)
         if not begun:
             raise gevent.GreenletExit
-        if not locust_run.planned:
+        if not locust_run.has_schedule:
             self._environment.stop_timeout = self._environment.stop_timeout or STOP_TIMEOUT
 
     def _on_stopping(self, **_: object) -> None:
@@ -123,7 +122,7 @@ class Lifecycle:
             self._stopped_by_locust = True
             self._latest.end_load()
 
-    def _after(self, locust_run: LocustRun) -> None:
+    def _after_run(self, locust_run: LocustRun) -> None:
         locust_run.greenlet.join()
         options, environment = self._options, self._environment
         if self._quitting:
@@ -143,17 +142,14 @@ class Lifecycle:
             environment.web_ui.stop()
 
     def _on_quitting(self, **_: object) -> None:
-        """After a signal the run is cut short, and cannot pass. A load that locust has ended itself may drain."""
+        """Ends the run. After a signal it is cut short and cannot pass; if locust ended the load, it may drain."""
         self._quitting = True
         if self._latest:
             if self._stopped_by_locust and self._options.headless:
                 self._latest.greenlet.join()
-            self._latest.greenlet.kill(timeout=TIDY_TIMEOUT)
+            self._latest.greenlet.kill(timeout=TEARDOWN_TIMEOUT)
 
     def _on_quit(self, **_: object) -> None:
         rows = self._latest.rows if self._latest else [("INCONCLUSIVE", "no run was started")]
-        terminal = sys.stdout.isatty()
         # With --json, locust's figures are all that is on standard output.
-        stream = sys.stderr if self._options.json else sys.stdout
-        width = shutil.get_terminal_size().columns if terminal else 200
-        print(summary({"queuelag": rows}, width, terminal), file=stream, flush=True)
+        print_summary("queuelag", rows, sys.stderr if self._options.json else sys.stdout)

@@ -4,7 +4,6 @@ import logging
 import traceback
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -15,16 +14,15 @@ from ..analysis import wording as say
 from ..analysis.evidence.needs import Need
 from ..analysis.verdict import Check, inconclusive, passed, worst_of
 from ..brokers.urls import redacted
-from ..errors import EXIT_CODES, BrokerError, ChecksFailed, HarnessError, Inconclusive, UsageError, exit_code_of
+from ..errors import EXIT_CODES, EXPECTED_ERRORS, ChecksFailed, Inconclusive, exit_code_of
 from ..generator.handle import in_a_child
 from ..generator.locust.master import LOCAL, Master, workers_of
 from ..recording.recording import Row
-from ..reporting.folder import prune
-from ..reporting.output import RunOutput, folder_name
+from ..reporting.output import command_output, folder_name, timestamped
 from ..run.existing_queue import cluster_at, queue_on
 from ..run.live import LiveRun
-from ..run.plan import Plan
-from .request import Request
+from ..run.plan import RunPlan
+from .request import RunRequest
 from .statistics import Statistics
 
 log = logging.getLogger("queuelag")
@@ -39,18 +37,18 @@ SENT_SOMETHING = Check(
 
 
 class LocustRun:
-    def __init__(self, environment: Any, request: Callable[[], Request]) -> None:
+    def __init__(self, environment: Any, request: Callable[[], RunRequest]) -> None:
         self.exit_code = EXIT_CODES["inconclusive"]
         self.rows: list[Row] = [("INCONCLUSIVE", "the run was stopped before it had begun")]
-        self.planned = True
+        self.has_schedule = True
         self._environment = environment
         self._url = ""
         self._live: LiveRun | None = None
         self._begun = Event()
         self.greenlet = gevent.spawn(self._run, request)
 
-    def begins(self) -> bool:
-        """Wait until the clock runs, or until it is clear that it never will. Each step has its own deadline."""
+    def wait_until_begun(self) -> bool:
+        """Returns whether the run began. Each step of its start-up has a deadline, so this does not hang."""
         gevent.wait([self._begun, self.greenlet], count=1)
         return bool(self._begun.is_set())
 
@@ -62,46 +60,45 @@ class LocustRun:
         assert self._live
         self._live.end_load()
 
-    def _run(self, make_request: Callable[[], Request]) -> None:
+    def _run(self, make_request: Callable[[], RunRequest]) -> None:
         try:
             request = make_request()
-            self._url, self.planned = request.url, request.planned
+            self._url, self.has_schedule = request.url, request.has_schedule
             with cluster_at(request.url, self._environment.parsed_options.management_url) as cluster:
                 queue = queue_on(cluster, request.queue, request.queue_options, simulated=request.workers is not None)
-                self._perform(request, request.plan(queue, len(workers_of(self._environment.runner))))
+                self._run_load(request, request.plan(queue, len(workers_of(self._environment.runner))))
         except Exception as error:
-            known = isinstance(error, UsageError | BrokerError | HarnessError)
-            problem = ("ERROR", redacted(str(error) if known else traceback.format_exc(), self._url))
+            text = str(error) if isinstance(error, EXPECTED_ERRORS) else traceback.format_exc()
+            problem = ("ERROR", redacted(text, self._url))
             self.rows = [*self.rows, problem] if self._begun.is_set() else [problem]
-            self.exit_code = EXIT_CODES["fail"] if self.exit_code == EXIT_CODES["fail"] else exit_code_of(error)
+            if self.exit_code != EXIT_CODES["fail"]:
+                self.exit_code = exit_code_of(error)
 
-    def _perform(self, request: Request, plan: Plan) -> None:
+    def _run_load(self, request: RunRequest, plan: RunPlan) -> None:
         environment, workers = self._environment, workers_of(self._environment.runner)
         options, runner = environment.parsed_options, environment.runner
         title = f"{Path(environment.locustfile or 'locust').stem}-{request.queue}"
-        folder = Path(options.output).absolute() / folder_name(f"{title}-{datetime.now():%Y%m%d-%H%M%S}")
-        output = RunOutput(folder, None, title=title)
+        folder = Path(options.output).absolute() / folder_name(timestamped(title))
         # Alone, a schedule still gets a process of its own, where neither the sampler nor the web UI can delay it.
-        alone = request.planned and workers == [LOCAL]
+        alone = request.has_schedule and workers == [LOCAL]
         launch = in_a_child if alone else lambda job, hear: Master(runner, workers, job, hear)
-        self._live = live = LiveRun(plan, output, options.metrics, launch)
-        statistics = Statistics(runner.stats, request.queue, publishes=request.planned)
-        try:
-            with suppress(ChecksFailed, Inconclusive), ExitStack() as attending, live:
-                log.info("Load for %s on %s, then the drain", say.span(plan.schedule.duration), request.queue)
-                runner.stats.clear_all()  # or its rates would count the start-up
-                self._begun.set()
-                attending.callback(gevent.spawn(self._attend, live, statistics).kill)
-        finally:
-            if live.ended:
-                self._conclude(live, plan, statistics)
-                self.rows = output.rows()
-            output.close()
-            with suppress(OSError):
-                prune(folder.parent)
+        statistics = Statistics(runner.stats, request.queue, publishes=request.has_schedule)
+        with command_output(folder, title) as output:
+            self._live = live = LiveRun(plan, output, options.metrics, launch)
+            try:
+                with suppress(ChecksFailed, Inconclusive), ExitStack() as following, live:
+                    log.info("Load for %s on %s, then the drain", say.span(plan.schedule.duration), request.queue)
+                    runner.stats.clear_all()  # or its rates would count the start-up
+                    self._begun.set()
+                    following.callback(gevent.spawn(self._follow, live, statistics).kill)
+            finally:
+                if live.ended:
+                    self._conclude(live, plan, statistics)
+                    self.rows = output.rows()
 
-    def _attend(self, live: LiveRun, statistics: Statistics) -> None:
-        users_run = not self.planned
+    def _follow(self, live: LiveRun, statistics: Statistics) -> None:
+        """Feeds locust's statistics, and stops users who publish by their own tasks once the load is over."""
+        users_run = not self.has_schedule
         while True:
             gevent.sleep(0.05)
             statistics.take(live.feeds[0].since(statistics.seen))
@@ -109,7 +106,7 @@ class LocustRun:
                 users_run = False
                 gevent.spawn(self._environment.runner.stop)
 
-    def _conclude(self, live: LiveRun, plan: Plan, statistics: Statistics) -> None:
+    def _conclude(self, live: LiveRun, plan: RunPlan, statistics: Statistics) -> None:
         recording = live.recording
         with suppress(ChecksFailed, Inconclusive):
             if not len(recording.verdicts):

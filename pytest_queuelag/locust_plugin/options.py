@@ -9,36 +9,29 @@ WORKERS_WAIT = 300
 
 
 def add_options(parser: Any) -> None:
-    def add(flag: str, help: str, *, in_form: bool = False, **how: object) -> None:
-        parser.add_argument(flag, help=help, include_in_web_ui=in_form, **how)
+    def add(flag: str, help: str, **how: object) -> None:
+        """Adds an option that the web form does not show."""
+        parser.add_argument(flag, help=help, include_in_web_ui=False, **how)
 
-    add("--queue", "the queue or topic whose lag counts", in_form=True, default="", env_var="QUEUELAG_QUEUE")
-    add("--group", "the consumer group whose lag counts", in_form=True, default="", env_var="QUEUELAG_GROUP")
-    add(
-        "--queue-options",
-        "as for attach(), such as kind=celery,task=shop.store",
-        in_form=True,
-        default="",
-        metavar="NAME=VALUE,...",
-        env_var="QUEUELAG_QUEUE_OPTIONS",
-    )
-    add(
+    def add_field(flag: str, help: str, *, default: str | None = "", **how: object) -> None:
+        """Adds an option that is also a field of the web form, and a variable such as QUEUELAG_QUEUE_OPTIONS."""
+        variable = "QUEUELAG_" + flag.removeprefix("--").replace("-", "_").upper()
+        parser.add_argument(flag, help=help, default=default, env_var=variable, **how)
+
+    add_field("--queue", "the queue or topic whose lag counts")
+    add_field("--group", "the consumer group whose lag counts")
+    add_field("--queue-options", "as for attach(), such as kind=celery,task=shop.store", metavar="NAME=VALUE,...")
+    add_field(
         "--expect",
         "a check such as drains_within=20s; give it once for each (default: lag_bounded)",
-        in_form=True,
+        default=None,
         action="append",
         metavar="CHECK",
-        env_var="QUEUELAG_EXPECT",
     )
-    add(
-        "--simulate",
-        "simulated consumers, such as 4x10ms; the queue is made if it is missing",
-        in_form=True,
-        default="",
-        metavar="COUNTxTIME",
-        env_var="QUEUELAG_SIMULATE",
+    add_field(
+        "--simulate", "simulated consumers, such as 4x10ms; the queue is made if it is missing", metavar="COUNTxTIME"
     )
-    add("--stop-early", "end the run once a check is certain to fail", in_form=True, action="store_true")
+    parser.add_argument("--stop-early", help="end the run once a check is certain to fail", action="store_true")
     add("--drain", "how long to wait for the backlog after the load", metavar="DURATION")
     add("--messages", "a size in bytes, or a JSON Lines file", metavar="SIZE|FILE")
     add("--enqueues", "the name of the request that puts one message in the queue", metavar="NAME")

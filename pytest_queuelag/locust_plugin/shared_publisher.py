@@ -53,10 +53,10 @@ class SharedPublisher:
         self._answer(ids, NotConfirmed("unknown", reason))
 
     def throttled(self, seconds: float) -> None:
-        """The wait shows in the users' response times."""
+        """Ignores throttling, which shows in the users' response times."""
 
     def note(self, kind: str, detail: str = "") -> None:
-        """So does a blocked connection."""
+        """Ignores notes such as a blocked connection, which shows in the response times too."""
 
     def _answer(self, ids: Sequence[int], problem: NotConfirmed | None) -> None:
         for id in ids:

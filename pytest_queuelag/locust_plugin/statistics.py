@@ -16,7 +16,7 @@ LAG = "LAG"  # these rows stay out of the aggregate, which is of publishes alone
 
 
 class Statistics:
-    """Publishes go in by the histogram. An event for each would cost more than sending it."""
+    """Adds a run's entries to locust's statistics in batches. An event for each message costs more than sending it."""
 
     def __init__(self, stats: RequestStats, queue: str, *, publishes: bool) -> None:
         self.seen = 0
@@ -65,8 +65,9 @@ class Statistics:
             batch = self._batch(failed, timed=False)
             batch.num_failures = batch.num_fail_per_sec[int(time.time())] = failed
             self._log_publishes(batch)
-        for reason, count in (Counter(sent.reasons) - Counter(before.reasons)).items() if self._publishes else ():
-            self._log_error(PUBLISH, self._queue, reason, count)
+        if self._publishes:
+            for reason, count in (Counter(sent.reasons) - Counter(before.reasons)).items():
+                self._log_error(PUBLISH, self._queue, reason, count)
 
     def _log_error(self, method: str, name: str, text: str, count: int) -> None:
         error = self._stats.errors.setdefault(StatsError.create_key(method, name, text), StatsError(method, name, text))

@@ -21,12 +21,12 @@ Phases = Phase | Sequence[Phase]
 
 
 def stand_by(_: User) -> None:
-    """All that a user with a load does: the pacer sends it."""
+    """The only task of a user with a `load`. It sleeps, since the pacer sends the load."""
     gevent.sleep(0.5)
 
 
 class QueueUser(User):
-    """For whichever broker the host names. Give it either a `load`, or tasks that call `publish`.
+    """A locust user for whichever broker the host names. Give it either a `load`, or tasks that call `publish`.
 
     A load is open-loop, and is sent whatever the number of users. Tasks keep locust's own, closed-loop pace.
     """
@@ -74,7 +74,7 @@ class QueueUser(User):
 
 
 class RabbitMQUser(QueueUser):
-    """For amqp:// and amqps:// hosts."""
+    """A locust user for amqp:// and amqps:// hosts."""
 
     abstract = True
     broker = "rabbitmq"
@@ -84,7 +84,7 @@ class RabbitMQUser(QueueUser):
 
 
 class KafkaUser(QueueUser):
-    """For kafka:// and kafkas:// hosts."""
+    """A locust user for kafka:// and kafkas:// hosts."""
 
     abstract = True
     broker = "kafka"

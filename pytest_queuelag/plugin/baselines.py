@@ -98,7 +98,7 @@ class Gate:
         tests = self._baseline.tests
         if self._ran:
             missed = sorted(set(tests) - self._ran)
-            shown = ", ".join(missed[:5]) + ", ..." * (len(missed) > 5)
+            shown = ", ".join(missed[:5]) + (", ..." if len(missed) > 5 else "")
             summary = f"queuelag: {len(tests) - len(missed)} of the {len(tests)} tests in {self._path} ran"
             terminalreporter.line(summary + (f"; not compared: {shown}" if missed else ""), yellow=bool(missed))
         if failure := terminalreporter.config.stash.get(GATE_FAILURE, ""):
@@ -110,7 +110,7 @@ class Gate:
 
 
 class Saver:
-    """Measures travel on the reports, so that under pytest-xdist one process alone writes the file."""
+    """Saves the tests' measures. They travel on the reports, so that under pytest-xdist one process writes them."""
 
     def __init__(self, path: Path, *, writes: bool) -> None:
         from ..analysis.baseline import file as baseline_file
@@ -131,7 +131,8 @@ class Saver:
         report = yield
         if call.when == "call" and RUNNER in item.stash and not report.skipped:
             entry: object = {"measures": {}} if report.failed else _measures(item)
-            report.queuelag_measures = entry and msgspec.json.encode(entry).decode()  # type: ignore[attr-defined]
+            if entry:
+                report.queuelag_measures = msgspec.json.encode(entry).decode()  # type: ignore[attr-defined]
         return report
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
@@ -153,7 +154,7 @@ class Saver:
         try:
             before = existing(SAVE, self._path).tests
             for test in set(entries) - set(left_out):
-                if loss := _loss(before.get(test), entries[test]):
+                if loss := _why_not_saved(before.get(test), entries[test]):
                     left_out[test] = loss
             now = datetime.now(UTC).isoformat(timespec="milliseconds")
             stamped = {test: msgspec.structs.replace(entry, saved=now) for test, entry in entries.items()}
@@ -170,8 +171,8 @@ class Saver:
             terminalreporter.line(f"queuelag: {line}")
 
 
-def _loss(before: Entry | None, now: Entry) -> str:
-    """A flawed run must not wipe out a figure that later runs would have been held to."""
+def _why_not_saved(before: Entry | None, now: Entry) -> str:
+    """Why `now` must not be saved, or "". A flawed run must not wipe out a figure that later runs are held to."""
     for name, measure in now.measures.items():
         old = before.measures.get(name) if before else None
         if not old or old.value is None or old.load != measure.load:
@@ -191,13 +192,13 @@ def _measures(item: pytest.Item) -> Entry | None:
 
 
 def _test_id(nodeid: str) -> str:
-    """Without the group that pytest-xdist's --dist loadgroup appends."""
+    """The test's id, without the group that pytest-xdist's --dist loadgroup appends."""
     name, at, group = nodeid.rpartition("@")
     return name if at and "::" in name and "]" not in group else nodeid
 
 
 def _path(config: pytest.Config, setting: str) -> Path | None:
-    """A path in the ini starts from the rootdir, and any other from where pytest was called."""
+    """The file that a setting names: from the rootdir if it is in the ini, or else from where pytest was called."""
     if not (given := getattr(config.stash[SETTINGS], setting)):
         return None
     start = config.rootpath if _is_from_ini(config, setting) else config.invocation_params.dir

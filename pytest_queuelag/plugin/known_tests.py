@@ -39,7 +39,7 @@ class KnownTests:
         return any(child not in self._children[parent] for parent, child in pairwise(ids) if parent in self._children)
 
     def _file_lacks(self, path: str, names: list[str]) -> bool:
-        """For a file that was not collected. It cannot hold a test that it neither names nor imports with `*`."""
+        """Whether a file that was not collected surely lacks a test: it neither names it nor imports with `*`."""
         try:
             text = (self._config.rootpath / path).read_text(encoding="utf-8", errors="replace")
         except OSError as error:

@@ -67,7 +67,7 @@ def pytest_runtest_makereport(
 
 
 class _Overview:
-    """In the process that gets every test's report, which under pytest-xdist is the controller."""
+    """Writes the index and the summary. Under pytest-xdist it runs in the controller, which gets every report."""
 
     def __init__(self) -> None:
         self._results: dict[str, Result] = {}
@@ -136,16 +136,16 @@ def _open(item: pytest.Item, settings: Settings) -> RunOutput:
 
 def _finish(item: pytest.Item, call: pytest.CallInfo[None], report: pytest.TestReport, output: RunOutput) -> None:
     from ..reporting.overview import Result, junit_properties, outline
-    from ..reporting.report import UNJUDGED, Outcome
-    from . import evidence
+    from ..reporting.report import UNJUDGED, PytestOutcome
+    from . import failures
 
-    clusters = [] if report.passed else evidence.clusters_of(item, item.stash.get(_REQUEST, None), call.when)
+    clusters = [] if report.passed else failures.clusters_of(item, item.stash.get(_REQUEST, None), call.when)
     before = output.outcome.status if output.outcome else UNJUDGED  # a fixture may judge the run in its teardown
     if output.outcome is None or before == UNJUDGED or (report.failed and before != "fail"):
-        status, error = evidence.outcome(call, report, output.status)
-        output.outcome = Outcome(status, evidence.redacted(error, clusters, _settings(item)))
+        status, error = failures.outcome(call, report, output.status)
+        output.outcome = PytestOutcome(status, failures.redacted(error, clusters, _settings(item)))
     if report.failed:
-        evidence.keep_logs(clusters, output)
+        failures.keep_logs(clusters, output)
     if not (rows := output.rows()):
         return
     result = Result(

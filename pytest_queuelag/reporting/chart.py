@@ -32,7 +32,7 @@ def shown(value: float | None, unit: Unit) -> str:
 
 
 class Axis:
-    """From 0 to `end`."""
+    """An axis from 0 to `end`, with its ticks."""
 
     def __init__(self, end: float, unit: Unit, *, ticks: int = 8, round_up: bool = False) -> None:
         roughly = end / ticks or 1
@@ -127,7 +127,7 @@ class Chart:
 
 
 def merged(x: Axis, spans: Iterable[Span]) -> list[Span]:
-    """Spans too close to be told apart become one, which bounds their number."""
+    """Joins spans that are too close to be told apart, which bounds their number."""
     kept: list[Span] = []
     for span in sorted(spans, key=lambda span: span.start):
         if kept and span.start - kept[-1].end < x.end / 300:

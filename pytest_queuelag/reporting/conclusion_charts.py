@@ -21,7 +21,7 @@ class Table(NamedTuple):
 
 
 class Bars(NamedTuple):
-    """In percent of the widest."""
+    """The bars for one measure against its baseline, in percent of the widest."""
 
     change: Change
     baseline: float

@@ -21,7 +21,7 @@ _CONSUMER_LOG = re.compile(r"(run-\d+)-\d+-[\w.-]*-\d+\.log")
 
 
 class Folder:
-    """Taken for as long as this process lives."""
+    """A folder that this process holds for as long as it lives."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -45,7 +45,7 @@ class Folder:
         return name in self._made or not os.path.lexists(self.path / name)
 
     def reserve(self, name: str) -> Path:
-        """Listed before it is written, so that even what a killed run leaves is removed by the next."""
+        """Lists a file before it is written, so that the next run removes even what a killed run leaves."""
         self.path.mkdir(parents=True, exist_ok=True)  # a long run must outlive a `git clean`
         with _locked_list(self.path, create=True) as listing:
             if not (lines := listing.read().splitlines()):
@@ -62,7 +62,7 @@ class Folder:
         return self.path / name
 
     def consumer_logs(self) -> list[tuple[str, str]]:
-        """The stem of its run, and the name, of each."""
+        """The consumers' logs in the folder, each as the stem of its run and its file name."""
         found = filter(None, map(_CONSUMER_LOG.fullmatch, sorted(os.listdir(self.path))))
         return [(log[1], log[0]) for log in found if _LOGS + log[1] in self._made]
 
@@ -73,7 +73,7 @@ class Folder:
 
 
 def write_whole(path: Path, text: str) -> None:
-    """A reader never sees half of it, and a link at that place is replaced, not followed."""
+    """Writes a file atomically. A symbolic link at that place is replaced, not followed."""
     partial = path.with_name(f"{path.name}.{os.getpid()}.partial")
     try:
         partial.write_text(text, encoding="utf-8", newline="")
@@ -92,7 +92,7 @@ def may_replace(path: Path, signature: str) -> bool:
 
 def prune(output: Path) -> None:
     """Remove our files from the folders in `output` that no run has written to for KEEP_DAYS."""
-    for path in output.iterdir():
+    for path in output.glob("*"):
         with suppress(OSError):  # not ours, or another run is pruning it too
             if not path.is_symlink():
                 _discard(path, older_than=KEEP_DAYS * 86_400)

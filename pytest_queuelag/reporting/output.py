@@ -4,6 +4,7 @@ import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from datetime import datetime
 from itertools import takewhile
 from pathlib import Path
 
@@ -12,18 +13,31 @@ from ..analysis.verdict import Status, Verdict
 from ..recording.entries import Sample, Sent
 from ..recording.recording import Recording, Row
 from .conclusion_charts import trials_of
-from .folder import Folder
+from .folder import Folder, prune
 from .progress import StatusLine
-from .report import NOT_JUDGED, UNJUDGED, Link, Outcome, Report, Run, worst
+from .report import NOT_JUDGED, SIGNATURES, UNJUDGED, Link, PytestOutcome, Report, Run, worst
 from .text import plain, shortened
-
-_FORMS = ("html", "json", "csv")
 
 
 def folder_name(test_id: str) -> str:
-    """Readable, and different for tests of the same name in different files."""
+    """A readable name for a test's folder, which differs for tests of the same name in different files."""
     readable = _file_name(plain(test_id).split("::", 1)[-1])[:80]
     return f"{readable}-{zlib.crc32(test_id.encode(errors='replace')):08x}"
+
+
+def timestamped(name: str) -> str:
+    return f"{name}-{datetime.now():%Y%m%d-%H%M%S}"
+
+
+@contextmanager
+def command_output(folder: Path, title: str, status: StatusLine | None = None) -> Iterator["RunOutput"]:
+    """The output of a locust run or a command. At the end it is closed, and old folders beside it are pruned."""
+    output = RunOutput(folder, status, title=title)
+    try:
+        yield output
+    finally:
+        output.close()
+        prune(folder.parent)
 
 
 def shown_path(path: Path) -> str:
@@ -31,7 +45,7 @@ def shown_path(path: Path) -> str:
 
 
 class RunOutput:
-    """An Observer. No failure to write is raised, as that would hide the verdicts: each becomes a row."""
+    """The Observer that writes runs to a folder. A failed write becomes a row: an error would hide the verdicts."""
 
     def __init__(self, folder: Path, status: StatusLine | None, *, title: str = "") -> None:
         self._status = status
@@ -43,22 +57,17 @@ class RunOutput:
         self._broker_logs: list[str] = []
         self._notes: list[Row] = []
         self._problems: list[Row] = []
-        self.outcome: Outcome | None = None
+        self.outcome: PytestOutcome | None = None
         self.report: Path | None = None  # the first, once it is written
         self.changed = False  # since rows()
         self._files = Folder(folder)
         with suppress(OSError):  # every write will then fail too, and say why
             self._files.take()
-        self._folder = self._files.path
-
-    @property
-    def folder(self) -> Path:
-        """It differs from the one asked for while another process is using that."""
-        return self._folder
+        self.folder = self._files.path  # not the one asked for, if another process is using that
 
     @property
     def runs(self) -> list[Run]:
-        """Without the trials of searches."""
+        """The runs, without the trials of searches."""
         trials = [run for _, runs in self._conclusions for run in runs]
         return [run for run in self._runs if run not in trials]
 
@@ -83,7 +92,7 @@ class RunOutput:
         with suppress(OSError):
             self._files.reserve_logs(f"run-{self._started}")
             self._files.reserve(f"run-{self._started}.jsonl.gz")
-        return self._folder / f"run-{self._started}"
+        return self.folder / f"run-{self._started}"
 
     def not_saved(self, path: Path, reason: str) -> None:
         self._problems.append(("error", f"could not write {shown_path(path)}: {reason}"))
@@ -101,10 +110,10 @@ class RunOutput:
         run.verdicts += [verdict for verdict in verdicts if verdict not in run.verdicts]
         self.changed = True
         saved = run in self._saved  # or the report is unlikely to be written either
-        return shown_path(self._folder / f"{self._name(run)}.html") if saved else ""
+        return shown_path(self.folder / f"{self._name(run)}.html") if saved else ""
 
     def concluded(self, result: Conclusion) -> None:
-        """The trials of a search are the last runs with load. Those without only emptied the queue for a trial."""
+        """Keeps a result. A search's trials are the last runs with load; those without only emptied the queue."""
         trials, self.changed = trials_of(result), True
         unjudged = list(takewhile(lambda run: not run.verdicts, reversed(self._runs)))
         with_load = [run for run in unjudged if any(phase.messages for phase in run.queues[0].recording.phases)]
@@ -123,7 +132,7 @@ class RunOutput:
         self._notes += rows
 
     def keep_broker_log(self, node: str, text: str) -> None:
-        """The first that is given for a node: by a failure in the teardown, the node may be gone."""
+        """Saves a node's log, only the first time: after a failure in the teardown, the node may be gone."""
         name = f"broker-{_file_name(node)}.log"
         if name not in self._broker_logs:
             with self._writing(name):
@@ -145,17 +154,17 @@ class RunOutput:
             if run.verdicts:
                 self._save(run)
         # A search has no run of its own, and neither has a test that failed before its run began.
-        pages = [*([None] if rows and not self.runs else []), *self._runs]
+        pages = [None, *self._runs] if rows and not self.runs else list(self._runs)
         written = [path for run in pages if (path := self._write(run))]
         if self._broker_logs:
-            rows.append(("logs", shown_path(self._folder / "broker-*.log")))
+            rows.append(("logs", shown_path(self.folder / "broker-*.log")))
         rows += [*dict.fromkeys(self._problems), *(("report", shown_path(path)) for path in written)]
         return [(label, plain(text)) for label, text in rows]
 
     def close(self) -> None:
-        """For an end that came without rows(), as on Ctrl-C."""
+        """Writes what rows() has not written, as after Ctrl-C, and removes the folder if it is unused."""
         if self.changed:
-            self.outcome = self.outcome or Outcome("inconclusive", "the test was interrupted")
+            self.outcome = self.outcome or PytestOutcome("inconclusive", "the test was interrupted")
             self.rows()
         self._files.drop_if_unused()
 
@@ -167,35 +176,34 @@ class RunOutput:
             name = f"report-{runs.index(run) + 1}"
         else:
             name = f"trial-{[other for other in self._runs if other not in runs].index(run) + 1}"
-        while not all(self._files.is_free(f"{name}.{form}") for form in _FORMS):  # a file of the user's
+        while not all(self._files.is_free(f"{name}.{form}") for form in SIGNATURES):  # a file of the user's
             name = f"queuelag-{name}"
         return name
 
     def _write(self, run: Run | None) -> Path | None:
-        """Gives the page, unless it is a trial's."""
+        """Writes a run's report in each form. Returns the page, or None if it is a trial's or was not written."""
         name, is_trial = self._name(run), run is not None and run not in self.runs
         first = run is None or run in self.runs[:1]
         title = self._title or (", ".join(run.recording.queues) if run else "queuelag")
         report = Report(title if first else f"{title} ({name})", run, outcome=None if is_trial else self.outcome)
         if first:
             report.conclusions = [(c, [f"{self._name(t)}.html" for t in trials]) for c, trials in self._conclusions]
-        others: list[Run | None] = [other for other in self.runs if other is not run]
-        report.other_runs = [
-            Link(f"{self._name(other)}.html", worst(verdict.status for verdict in other.verdicts) if other else None)
-            for other in others or [None] * is_trial
-        ]
-        forms = _FORMS if run else _FORMS[:2]
-        for form in forms[1:]:
+        for other in self.runs:
+            if other is not run:
+                report.other_runs.append(Link(f"{self._name(other)}.html", worst(v.status for v in other.verdicts)))
+        if is_trial and not self.runs:
+            report.other_runs.append(Link(f"{self._name(None)}.html"))  # the page of its search
+        for form in ("json", "csv") if run else ("json",):
             with self._writing(f"{name}.{form}"):
                 report.files.append(Link(self._files.write(f"{name}.{form}", getattr(report, form)()).name))
         with self._writing(f"{name}.html"):
-            report.files += map(Link, self._evidence(run))
+            report.files += map(Link, self._linked_files(run))
             path = self._files.write(f"{name}.html", report.html())
             self.report = path if first else self.report
             return None if is_trial else path
         return None
 
-    def _evidence(self, run: Run | None) -> list[str]:
+    def _linked_files(self, run: Run | None) -> list[str]:
         """The files that a page links to. The logs of a run without a page go with every one."""
         stems = {path.name.partition(".")[0]: other for other, path in self._runs.items()}
         logs = [name for stem, name in self._files.consumer_logs() if stems.get(stem, run) is run]
@@ -212,7 +220,7 @@ class RunOutput:
         try:
             yield
         except Exception as error:
-            self.not_saved(self._folder / name, str(error.strerror) if isinstance(error, OSError) else repr(error))
+            self.not_saved(self.folder / name, str(error.strerror) if isinstance(error, OSError) else repr(error))
 
 
 def _file_name(text: str) -> str:

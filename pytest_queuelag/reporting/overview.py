@@ -12,7 +12,7 @@ from ..recording.recording import aligned
 from .folder import may_replace, write_whole
 from .output import RunOutput
 from .pages import SIGNATURE, render
-from .report import UNJUDGED
+from .report import UNJUDGED, worst
 from .text import code_block, code_span, plain, shortened
 
 MARKDOWN_LENGTH = 60_000  # GitHub refuses a comment of more than 65,536 characters
@@ -23,7 +23,7 @@ _WORDS = {"fail": "failed", "pass": "passed", UNJUDGED: "not judged"}
 
 
 class Result(TypedDict):
-    """Of one test. Plain data, since pytest-xdist sends it from a worker."""
+    """The result of one test. It is plain data, since pytest-xdist sends it from a worker."""
 
     test: str
     status: str
@@ -41,17 +41,15 @@ def outline(output: RunOutput) -> str:
 
 
 def junit_properties(output: RunOutput, result: Result) -> list[tuple[str, str]]:
-    found = [
-        ("status", result["status"]),
-        *[("report", text) for label, text in result["rows"] if label == "report"][:1],
-    ]
+    reports = [row for row in result["rows"] if row[0] == "report"]
+    found = [("status", result["status"]), *reports[:1]]
     for number, run in enumerate(output.runs, 1):
-        prefix = f"run-{number}." * (len(output.runs) > 1)
+        prefix = f"run-{number}." if len(output.runs) > 1 else ""
         found += [
             (f"{prefix}check.{verdict.check}", f"{verdict.status}: {verdict.message}") for verdict in run.verdicts
         ]
         for queue in run.queues:
-            where = prefix + f"{queue.name}." * (len(run.queues) > 1)
+            where = f"{prefix}{queue.name}." if len(run.queues) > 1 else prefix
             known = {name: value for name, value in queue.headline.items() if value is not None}
             found += [(where + name, f"{v:.6g}" if isinstance(v, float) else str(v)) for name, v in known.items()]
     for conclusion in output.conclusions:
@@ -62,42 +60,41 @@ def junit_properties(output: RunOutput, result: Result) -> list[tuple[str, str]]
     properties = []
     for name, value in found:  # most readers keep only the last property of a name
         seen[name] += 1
-        properties.append((plain(f"queuelag.{name}" + f"-{seen[name]}" * (seen[name] > 1)), plain(value)))
+        unique = f"{name}-{seen[name]}" if seen[name] > 1 else name
+        properties.append((plain(f"queuelag.{unique}"), plain(value)))
     return properties
 
 
 def write_overview(output: Path, results: Sequence[Result], trouble: str = "") -> Path:
-    """`trouble` says what else went wrong with the pytest run. Gives the index."""
+    """Writes the index and the summary, and returns the index. `trouble` is what else went wrong with pytest."""
     results = sorted(results, key=lambda result: list(_MARKS).index(result["status"]))
     counts = Counter(result["status"] for result in results)
     tally = ", ".join(f"{count} {_WORDS.get(status, status)}" for status, count in counts.items())
-    status = results[0]["status"] if results[0]["status"] in ("fail", "inconclusive") else None
-    status = status or ("inconclusive" if trouble else "pass" if counts["pass"] else None)
-    status = status or (UNJUDGED if counts[UNJUDGED] else "skipped")
+    status = worst([*counts, "inconclusive" if trouble else None]) or (UNJUDGED if counts[UNJUDGED] else "skipped")
     ended = datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC")
     output.mkdir(parents=True, exist_ok=True)
-    write_whole(_our_place(output / "summary.md"), _markdown(results, f"{_MARKS[status]} queuelag: {tally}", trouble))
-    index = _our_place(output / "index.html")
+    write_whole(_free_path(output / "summary.md"), _markdown(results, f"{_MARKS[status]} queuelag: {tally}", trouble))
+    index = _free_path(output / "index.html")
     write_whole(index, render("index.html", title=tally, status=status, results=results, ended=ended, trouble=trouble))
     return index
 
 
 def withdraw_overview(output: Path, written_before: float) -> None:
-    """If this pytest run is killed, that of an earlier one must not stand in for it."""
+    """Removes an earlier pytest run's index and summary, which would pass for this one's if it were killed."""
     for name in ("index.html", "summary.md"):
         with suppress(OSError):
-            if (path := _our_place(output / name)).stat().st_mtime < written_before:
+            if (path := _free_path(output / name)).stat().st_mtime < written_before:
                 path.unlink()
 
 
-def _our_place(path: Path) -> Path:
+def _free_path(path: Path) -> Path:
     while not may_replace(path, SIGNATURE):
         path = path.with_name(f"queuelag-{path.name}")
     return path
 
 
 def _markdown(results: Sequence[Result], heading: str, trouble: str) -> str:
-    parts = [f"{SIGNATURE}\n### {heading}\n" + f"\n{trouble}\n" * bool(trouble)]
+    parts = [f"{SIGNATURE}\n### {heading}\n" + (f"\n{trouble}\n" if trouble else "")]
     table = "\n| | Test | Result |\n| --- | --- | --- |\n"
     for result in results:
         mark, test, rows = _MARKS[result["status"]], code_span(shortened(plain(result["test"]), 300)), result["rows"]
@@ -105,7 +102,8 @@ def _markdown(results: Sequence[Result], heading: str, trouble: str) -> str:
             parts.append(f"\n{mark} {test}\n\n{code_block(shortened(plain(aligned(rows)), 3000))}\n")
         else:
             figures = [text for label, text in rows if label == "lag"] or [text for _, text in rows[:1]]
-            figures = [_WORDS[UNJUDGED]] * (result["status"] == UNJUDGED) + figures
+            if result["status"] == UNJUDGED:
+                figures.insert(0, _WORDS[UNJUDGED])
             parts.append(f"{table}| {mark} | {test} | {code_span(shortened('; '.join(figures), 300))} |\n")
             table = ""
     text = ""

@@ -11,7 +11,7 @@ from ..analysis.verdict import WORST_FIRST, Status, Verdict, worst_first
 from ..recording.recording import Recording, Row
 from .chart import Axis
 from .conclusion_charts import section_of
-from .measures import CSV_HEADING, Measures
+from .figures import CSV_HEADING, QueueFigures
 from .pages import SIGNATURE, render
 from .run_charts import QueueCharts
 from .text import plain_throughout
@@ -28,22 +28,24 @@ class Link(NamedTuple):
     status: str | None = None
 
 
-class Outcome(NamedTuple):
-    """Of the test, which may fail by something other than a check."""
+class PytestOutcome(NamedTuple):
+    """How the test itself ended. It may fail by something other than a check."""
 
     status: str  # a Status, or "skipped", "xfailed" or UNJUDGED
     error: str = ""
 
 
 class Run:
+    """A recording with its verdicts."""
+
     def __init__(self, recording: Recording, verdicts: Iterable[Verdict] = ()) -> None:
         self.recording = recording
         self.verdicts = list(verdicts)
-        self.queues = [Measures(queue) for queue in recording.queues.values()]
+        self.queues = [QueueFigures(queue) for queue in recording.queues.values()]
 
     def rows(self) -> list[Row]:
         several = len(self.queues) > 1
-        figures = [("lag", f"{queue.name}: " * several + queue.in_a_line()) for queue in self.queues]
+        figures = [("lag", (f"{queue.name}: " if several else "") + queue.in_a_line()) for queue in self.queues]
         return self.recording.rows(self.verdicts) + figures
 
     def charts(self, columns: int = COLUMNS) -> tuple[Axis, list[QueueCharts]]:
@@ -55,7 +57,7 @@ class Run:
 
 
 def worst(statuses: Iterable[str | None]) -> Status | None:
-    """None if nothing was judged, which is not a pass."""
+    """The worst of the statuses. None if nothing was judged, which is not a pass."""
     given = set(statuses)
     return next((status for status in WORST_FIRST if status in given), None)
 
@@ -65,9 +67,9 @@ class Report:
     title: str
     run: Run | None = None
     conclusions: Sequence[tuple[Conclusion, Sequence[str]]] = ()  # each with the reports of its trials
-    outcome: Outcome | None = None
+    outcome: PytestOutcome | None = None
     files: list[Link] = field(default_factory=list)
-    other_runs: Sequence[Link] = ()
+    other_runs: list[Link] = field(default_factory=list)
 
     @property
     def verdicts(self) -> list[Verdict]:
@@ -75,7 +77,7 @@ class Report:
 
     @property
     def status(self) -> Status | None:
-        """A test that passed without a check has shown nothing, so only its failure counts."""
+        """The worst status in the report. The test's own counts only if it did not pass."""
         failure = self.outcome.status if self.outcome and self.outcome.status != "pass" else None
         results: list[Verdict | Conclusion] = [*self.verdicts, *(result for result, _ in self.conclusions)]
         return worst([failure, *(result.status for result in results)])
@@ -103,7 +105,7 @@ class Report:
             "queuelag_report": JSON_FORMAT,
             "title": self.title,
             "status": self.status,
-            "test": self.outcome and self.outcome._asdict(),
+            "test": self.outcome._asdict() if self.outcome else None,
             "verdicts": [
                 {"check": v.check, "status": v.status, "message": v.message, "budgets": _budgets(v)}
                 for v in self.verdicts
@@ -124,6 +126,6 @@ def _budgets(verdict: Verdict) -> list[dict[str, Any]]:
 
 
 def _without_trials(rows: list[Row]) -> list[Row]:
-    """The rows of a search end with those of its trials, which the page has in a table."""
+    """A search's rows without those of its trials, which the page has in a table."""
     details = (index for index, (label, _) in enumerate(rows) if label.startswith(("trial ", "count ")))
     return rows[: next(details, len(rows))]

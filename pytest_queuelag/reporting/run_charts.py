@@ -14,13 +14,15 @@ from ..analysis.measures.timeline import Series
 from ..recording.entries import Budget, Health, Sent, Worked
 from . import series
 from .chart import Axis, Chart, Limit, Line, Span, Style, merged, shading, shown
-from .measures import Measures
+from .figures import QueueFigures
 
 RATE_WINDOW = 0.8  # seconds; over less, a rate shows mostly when reports happened to come
 COLOURS = ("c1", "c2", "c3", "c4", "c5", "c6", "c7", "c8")
 
 
-class Lane(NamedTuple):
+class TimelineRow(NamedTuple):
+    """The phases, faults, alarms or blockages of a run, as a row above its charts."""
+
     kind: str
     spans: list[Span]
     shading: str
@@ -36,46 +38,47 @@ class _Total(NamedTuple):
 
 
 class QueueCharts:
-    def __init__(self, measures: Measures, budgets: Sequence[Budget], x: Axis, columns: int) -> None:
-        self._measures = measures
-        self._run = measures.recording
+    def __init__(self, figures: QueueFigures, budgets: Sequence[Budget], x: Axis, columns: int) -> None:
+        self._figures = figures
+        self._run = figures.recording
         self._curves = curves = self._run.curves
         self._budgets = [budget for budget in dict.fromkeys(budgets) if budget.queue == curves.setup.queue]
         self._x = x
         self._chart = partial(Chart, x=x, columns=columns)
         self._longest_step = max(1.5, 5 * curves.setup.sample_interval)
 
-    def lanes(self) -> list[Lane]:
+    def timeline(self) -> list[TimelineRow]:
         run, end = self._run, self._run.history.end
 
         def span(label: str, node: str | None, start: float, stop: float | None) -> Span:
             return Span(f"{label} on {node}" if node else label, start, end if stop is None else stop)
 
         phases = [Span(phase.name, phase.start, phase.end) for phase in run.phases if phase.end > phase.start]
-        troubles = {
+        disruptions = {
             "fault": [
-                span(name + " (no effect seen)" * (fault.effect is None), fault.node, fault.start, fault.end)
+                span(f"{name} (no effect seen)" if fault.effect is None else name, fault.node, fault.start, fault.end)
                 for name, fault in run.faults.items()
             ],
             "alarm": [span(alarm.resource, alarm.node, alarm.start, alarm.end) for alarm in run.alarms],
             "blocked": [span(blockage.reason, None, blockage.start, blockage.end) for blockage in run.blocked],
         }
         wide = [phase for phase in phases if phase.end - phase.start >= self._x.end / 500]
-        return [
-            *[Lane("phase", wide, shading(self._x, phases[1::2]))] * bool(phases),
-            *(Lane(kind, merged(self._x, spans), shading(self._x, spans)) for kind, spans in troubles.items() if spans),
-        ]
+        rows = [TimelineRow("phase", wide, shading(self._x, phases[1::2]))] if phases else []
+        for kind, spans in disruptions.items():
+            if spans:
+                rows.append(TimelineRow(kind, merged(self._x, spans), shading(self._x, spans)))
+        return rows
 
     def charts(self) -> list[Chart]:
-        """Rates, backlog and time lag always, so that a want of readings shows."""
-        totals, timings = self._totals(), self._measures.timings
+        """The charts that have data. Rates, backlog and time lag are always there, so that missing readings show."""
+        totals, timings = self._totals(), self._figures.timings
         too_low = may_be_too_low(self._curves)
         lag_note = f"{method(self._curves)} {f'It may be too low: {too_low}.' if too_low else ''}"
         partitions = self._partitions()
         first = [
             self._chart("Rates", "msg/s", lines=self._rates(totals), limits=self._limits("throughput"), tall=True),
             self.backlog(),
-            *[partitions] * (len(partitions.traces) > 1),
+            *([partitions] if len(partitions.traces) > 1 else []),
             self._durations("Time lag", "time_lag", timings["time_lag"], lag_note, tall=True),
         ]
         others = [
@@ -143,17 +146,17 @@ class QueueCharts:
         width = max(RATE_WINDOW, curves.commit_interval, setup.staleness)
         return [*totals, _Total("finished", "c3", curves.times, curves.finished, width=width)]
 
-    def _rates(self, totals: Iterable[_Total], mishaps: bool = True) -> list[Line]:
+    def _rates(self, totals: Iterable[_Total], with_failures: bool = True) -> list[Line]:
         curves = self._curves
         sent, worked = partial(curves.column, Sent), partial(curves.column, Worked)
-        bad = [
+        failures = [
             _Total("refused or shed", "c4", sent("at"), sent("rejected") + sent("shed")),
             _Total("failed attempts", "c2", worked("at"), worked("failed")),
             _Total("dropped", "c5", curves.times, curves.dropped),
         ]
         return [
             Line(t.label, t.colour, *series.rate(t.times, t.counts, t.width, self._longest_step), t.style)
-            for t in [*totals, *(total for total in bad if mishaps and total.counts.any())]
+            for t in [*totals, *(total for total in failures if with_failures and total.counts.any())]
         ]
 
     def _bytes(self, totals: Sequence[_Total]) -> Chart:
@@ -165,7 +168,7 @@ class QueueCharts:
             unsent = np.maximum(0, counts - sent[-1]) * size[-1] / max(1, sent[-1])
             return np.asarray(np.interp(counts, np.append(0, sent), np.append(0, size)) + unsent)
 
-        lines = self._rates([total._replace(counts=in_bytes(total.counts)) for total in totals], mishaps=False)
+        lines = self._rates([total._replace(counts=in_bytes(total.counts)) for total in totals], with_failures=False)
         return self._chart("Bytes", "B/s", lines=lines, aside="of the bodies, in the order of sending")
 
     def _partitions(self) -> Chart:

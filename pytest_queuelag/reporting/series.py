@@ -19,7 +19,7 @@ FEWEST_IN_A_SLOT = 5  # messages, on average
 
 
 def with_gaps(times: Series, values: Series, longest_step: float) -> tuple[Series, Series]:
-    """A silence is as unknown as a reading that failed, and no line may bridge it."""
+    """Inserts NaN wherever readings are more than `longest_step` apart, so that no line bridges the gap."""
     after = np.flatnonzero(np.diff(times) > longest_step) + 1
     return np.insert(times, after, (times[after - 1] + times[after]) / 2), np.insert(values, after, np.nan)
 
@@ -38,7 +38,7 @@ def rate(times: Series, totals: Series, width: float, longest_step: float) -> tu
 
 
 def percentiles(parts: Sequence[Timings], wanted: Sequence[float]) -> tuple[Series, list[Series]]:
-    """Of the messages that were due in each slot of time, with the middles of the slots."""
+    """The middle of each slot of time, and the `wanted` percentiles of the messages that were due in it."""
     sizes = [len(part.buckets) for part in parts]
     buckets = np.fromiter(chain.from_iterable(part.buckets for part in parts), np.int64, sum(sizes))
     counts = np.fromiter(chain.from_iterable(part.counts for part in parts), np.int64, sum(sizes))
@@ -59,7 +59,7 @@ def percentiles(parts: Sequence[Timings], wanted: Sequence[float]) -> tuple[Seri
 
 
 def decimated(times: Series, values: Series, columns: int) -> tuple[Series, Series]:
-    """Of each column's points: the lowest, the highest, and one that is unknown."""
+    """Thins a series to the lowest, the highest and one unknown point of each column."""
     if len(times) <= 2 * columns:
         return times, values
     size = math.ceil(len(times) / columns)

@@ -1,6 +1,8 @@
-"""The table that ends a pytest run."""
+"""The table of verdicts that ends a pytest run, a locust run or a command."""
 
+import shutil
 from collections.abc import Mapping, Sequence
+from typing import TextIO
 
 from rich.console import Console
 from rich.table import Table
@@ -12,8 +14,13 @@ from .text import plain
 _STYLES = {"PASS": "green", "FAIL": "bold red", "INCONCLUSIVE": "bold yellow", NOT_JUDGED: "yellow"}
 
 
+def print_summary(title: str, rows: Sequence[Sequence[str]], stream: TextIO) -> None:
+    width = shutil.get_terminal_size(fallback=(200, 0)).columns
+    print(summary({title: rows}, width, stream.isatty()), file=stream, flush=True)
+
+
 def summary(tests: Mapping[str, Sequence[Sequence[str]]], width: int, colour: bool) -> str:
-    """`tests` holds rows of a label and a message for each test."""
+    """The table as text. `tests` has rows of a label and a message for each test."""
     console = Console(width=width, force_terminal=colour, no_color=not colour, highlight=False)
     label_width = max((len(label) for rows in tests.values() for label, _ in rows), default=0)
     with console.capture() as captured:

@@ -1,4 +1,4 @@
-"""Names and error texts come from users and brokers. These keep them text, in each kind of output."""
+"""Escapes the names and errors that come from users and brokers, for each kind of output."""
 
 import re
 from typing import Any
@@ -9,7 +9,7 @@ _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u206
 
 
 def plain(text: str) -> str:
-    """Without the password of any URL, and with control characters spelled out."""
+    """The text without the password of any URL, and with control characters escaped."""
     text = _PASSWORD.sub(r"\1:***@", _COLOUR.sub("", text).replace("\r\n", "\n"))
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
 
@@ -27,14 +27,14 @@ def shortened(text: str, length: int) -> str:
 
 
 def csv_cell(text: str) -> str:
-    """A spreadsheet takes a cell with one of these signs in front as a formula, quoted or not."""
+    """The text as a CSV cell. It gets an apostrophe in front if a spreadsheet would take it for a formula."""
     text = " ".join(plain(text).split())
     guard = "'" if text.startswith(("=", "+", "-", "@")) else ""
     return '"' + guard + text.replace('"', '""') + '"' if text else ""
 
 
 def code_span(text: str) -> str:
-    """In Markdown only code is safe from links, mentions and issue numbers. This may stand in a table."""
+    """The text as Markdown code that fits in a table. Only code is safe from links, mentions and issue numbers."""
     text = " ".join(plain(text).split())
     # Renderers disagree on whether a backslash before an escaped bar takes the escape away.
     text = text.replace("\\|", "\\\u200b|").replace("|", "\\|")

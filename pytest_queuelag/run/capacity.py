@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from typing import Any, TypedDict
+from typing import Any
 
 from .. import arguments
 from ..analysis import wording as say
@@ -15,27 +15,24 @@ from ..analysis.checks.lag import lag_bounded
 from ..analysis.measures.drain import IN_FLIGHT
 from ..analysis.verdict import Check, as_checks
 from ..arguments import Duration
-from ..brokers.clients import Delivery
 from ..brokers.queue import Queue
 from ..consumers.base import MAX_COUNT, Consumers
 from ..consumers.workers import Workers
 from ..errors import UsageError
 from ..load.messages import Messages
 from ..load.phases import MAX_RATE, Phase, idle, steady
-from ..load.refusals import RefusalPolicy
 from ..recording.causes import EventKind
 from ..recording.recording import Recording
 from .drain import LONGEST
 from .live import LiveRun, Observer
-from .plan import Plan
-from .witness import Witness
+from .plan import RunPlan, SharedOptions
 
 SHORTEST_TRIAL = 5
 START, STRIDE = 100.0, 4.0
 GENTLE_START, GENTLE_STRIDE = 10.0, 2.0  # for a queue whose backlog we cannot discard
 
 
-class SearchOptions(TypedDict, total=False):
+class SearchOptions(SharedOptions, total=False):
     start: float
     duration: Duration
     tolerance: float | str
@@ -43,18 +40,11 @@ class SearchOptions(TypedDict, total=False):
     max_trials: int
     timeout: Duration
     on_trial: Callable[[Trial], None]
-    # As for a run:
     messages: Messages
-    processes: int
-    seed: int
-    max_in_flight: int
-    on_refusal: RefusalPolicy
-    publish: Callable[[Delivery], Any]
-    witness: Witness
 
 
 class Searcher:
-    """All arguments are checked before the first trial."""
+    """Runs capacity searches on one queue. It checks all its arguments before the first trial."""
 
     def __init__(
         self,
@@ -77,8 +67,8 @@ class Searcher:
         self._on_trial = self._run_options.pop("on_trial", lambda trial: None)
         self._start_given = "start" in options
         self._search = checked_search(self._run_options, gentle=not queue.ours)
-        Plan(queue, steady(1, 1), consumers, expect=self._checks, **self._run_options)
-        self._usual = 0.0  # what other producers keep in a queue whose consumers keep up
+        RunPlan(queue, steady(1, 1), consumers, expect=self._checks, **self._run_options)
+        self._usual_backlog = 0.0  # what other producers keep in a queue whose consumers keep up
         self.last: Recording | None = None
 
     def capacity(self, needed: float | None = None) -> Capacity:
@@ -93,8 +83,8 @@ class Searcher:
         given = list(counts) if isinstance(counts, Iterable) and not isinstance(counts, str) else []
         if not given:
             raise arguments.refuse("counts", counts, "a list of consumer counts, such as [1, 2, 4]")
-        curve = Scaling({}, None if target is None else arguments.number("target", target, low=LOWEST_RATE))
-        curve = replace(curve, partitions=self._queue.partitions)
+        target = None if target is None else arguments.number("target", target, low=LOWEST_RATE)
+        curve = Scaling({}, target, partitions=self._queue.partitions)
 
         def measured(curve: Scaling, count: int) -> Scaling:
             point = self._find(consumers.with_count(count), curve.expected_at(count), None)
@@ -103,13 +93,13 @@ class Searcher:
         for count in sorted({arguments.whole("each count", count, low=1, high=MAX_COUNT) for count in given}):
             curve = measured(curve, count)
         # A count that lies between those given is tried, so that the answer is measured and not read off a line.
-        between = curve.target and curve.estimate_for(curve.target)
+        between = curve.estimate_for(curve.target) if curve.target else None
         if between and between not in curve.points and between < max(curve.points):
-            curve = measured(curve, int(between))
+            curve = measured(curve, between)
         return curve
 
     def _find(self, consumers: Consumers | None, expected: float | None, needed: float | None) -> Capacity:
-        search, began = self._aimed(consumers, expected, needed), time.monotonic()
+        search, began = self._search_for(consumers, expected, needed), time.monotonic()
         trials: list[Trial] = []
         obstacle = ""
         while isinstance(step := next_step(search, trials, time.monotonic() - began), Step):
@@ -135,7 +125,7 @@ class Searcher:
             checks=tuple(check.name for check in self._checks),
         )
 
-    def _aimed(self, consumers: Consumers | None, expected: float | None, needed: float | None) -> Search:
+    def _search_for(self, consumers: Consumers | None, expected: float | None, needed: float | None) -> Search:
         work = consumers.setup.work if consumers else None
         start = needed if needed and self._queue.ours else self._search.start
         if expected is None and consumers and work:
@@ -155,44 +145,45 @@ class Searcher:
         return max(step.duration, *(check.watch for check in self._checks))
 
     def _clear(self, consumers: Consumers | None, rate: float, time_left: float) -> str:
-        """Says what is in the way, if the queue cannot be emptied."""
+        """Empties the queue for a trial. Returns what is in the way if that fails, or else ""."""
         queue = self._queue
         left = queue.backlog().total
         if left != 0 and queue.ours:
             queue.discard_backlog()
             left = queue.backlog().total
-        few = 0 if queue.ours else IN_FLIGHT * rate
-        if left is None or left > few + self._usual:
+        in_flight = 0 if queue.ours else IN_FLIGHT * rate
+        if left is None or left > in_flight + self._usual_backlog:
             waited = self._run(consumers, idle(0.1), None if time_left >= LONGEST else max(0, time_left))
-            left, self._usual = waited.backlog.final, 0 if queue.ours else usual_backlog(waited)
+            left = waited.backlog.final
+            self._usual_backlog = 0 if queue.ours else usual_backlog(waited)
         if left is None:
             return "the backlog could not be read"
-        return f"{say.counted(left, 'message')} did not drain" if left > few + self._usual else ""
+        return f"{say.counted(left, 'message')} did not drain" if left > in_flight + self._usual_backlog else ""
 
     def _run(self, consumers: Consumers | None, load: Phase, drain: float | None) -> Recording:
-        plan = Plan(self._queue, load, consumers, drain=drain, **self._run_options)
+        plan = RunPlan(self._queue, load, consumers, drain=drain, **self._run_options)
         with LiveRun(plan, self._observer, self._metrics) as live:
             pass
         return live.recording
 
 
 def trial_checks(expect: Check | Sequence[Check]) -> tuple[Check, ...]:
-    """A rate at which the backlog grows is no capacity, whatever else holds for the length of a trial."""
-    given = as_checks([expect] if isinstance(expect, Check) else expect)
+    """The checks on each trial. They always include lag_bounded: a rate at which the backlog grows is no capacity."""
+    given = as_checks(expect)
     if any(check.name == "throughput_at_least" for check in given):
         raise UsageError("a search sets the rate itself, so throughput_at_least does not apply: ask for headroom")
     return lag_bounded(), *(check for check in given if check.name != "lag_bounded")
 
 
 def checked_search(options: dict[str, Any], *, gentle: bool) -> Search:
-    """Takes its own out of the options."""
-    usual = Search(GENTLE_START, stride=GENTLE_STRIDE) if gentle else Search(START, stride=STRIDE)
+    """Removes the search's options from `options`, leaving those of a run, and returns them checked."""
+    defaults = Search(GENTLE_START, stride=GENTLE_STRIDE) if gentle else Search(START, stride=STRIDE)
     given = {
-        name: options.pop(name, getattr(usual, name))
+        name: options.pop(name, getattr(defaults, name))
         for name in ("start", "duration", "tolerance", "max_rate", "max_trials", "timeout")
     }
     search = replace(
-        usual,
+        defaults,
         start=arguments.number("start", given["start"], low=LOWEST_RATE, high=MAX_RATE),
         duration=arguments.seconds("duration", given["duration"]),
         tolerance=arguments.share("tolerance", given["tolerance"]),

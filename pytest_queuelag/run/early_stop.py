@@ -11,7 +11,7 @@ from ..analysis.measures.curves import Curves
 from ..analysis.verdict import Verdict
 from ..recording.entries import End
 from ..recording.history import History
-from .plan import Plan
+from .plan import RunPlan
 from .queue_recorder import QueueRecorder
 
 INTERVAL = 1.0
@@ -19,7 +19,7 @@ REST = 20  # times as long as a look took, since looks get dearer as the run gro
 
 
 class EarlyStop:
-    def __init__(self, plan: Plan, recorders: Sequence[QueueRecorder]) -> None:
+    def __init__(self, plan: RunPlan, recorders: Sequence[QueueRecorder]) -> None:
         self._plan = plan
         self._recorders = recorders
         self._next = INTERVAL

@@ -27,7 +27,7 @@ from ..recording.history import History, spool
 from ..recording.recording import Recording
 from .drain import LONGEST, DrainDeadline
 from .early_stop import EarlyStop
-from .plan import Plan
+from .plan import RunPlan
 from .queue_recorder import QueueRecorder
 from .sampler import Sampler
 from .witness import FunctionWitness, OutputWitness, start_witness
@@ -54,7 +54,7 @@ class Observer(Protocol):
 class LiveRun:
     """A run in progress. Leaving the block waits for the load to end and the backlog to drain."""
 
-    def __init__(self, plan: Plan, observer: Observer, metrics: str = "", launch: Launch = in_a_child) -> None:
+    def __init__(self, plan: RunPlan, observer: Observer, metrics: str = "", launch: Launch = in_a_child) -> None:
         self._launch = launch
         self._metrics = metrics
         self._plan = plan

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib.metadata import version
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 from msgspec.structs import replace
 
@@ -41,6 +41,22 @@ Load = Phase | Sequence[Phase] | Locustfile
 ConsumersByQueue = Consumers | Mapping[Queue, Consumers | None] | None
 
 
+class SharedOptions(TypedDict, total=False):
+    """The keyword options that both a run and a capacity search take."""
+
+    seed: int
+    max_in_flight: int
+    on_refusal: RefusalPolicy
+    publish: Callable[[Delivery], Any]
+    witness: Witness | Mapping[Queue, Witness]
+    processes: int | Processes
+
+
+class RunOptions(SharedOptions, total=False):
+    expect: Check | Sequence[Check]
+    stop_early: bool
+
+
 @dataclass(frozen=True)
 class QueuePlan:
     queue: Queue
@@ -54,7 +70,7 @@ class QueuePlan:
         return isinstance(self.consumers, Workers)
 
 
-class Plan:
+class RunPlan:
     def __init__(
         self,
         target: Target,
@@ -62,16 +78,12 @@ class Plan:
         consumers: ConsumersByQueue = None,
         messages: Messages | None = None,
         drain: Duration | None = None,
-        *,
-        expect: Check | Sequence[Check] | None = None,
-        seed: int = 0,
-        max_in_flight: int | None = None,
-        on_refusal: RefusalPolicy | None = None,
-        publish: Callable[[Delivery], Any] | None = None,
-        witness: Witness | Mapping[Queue, Witness] | None = None,
-        processes: int | Processes = 1,
-        stop_early: bool = False,
+        **options: Unpack[RunOptions],
     ) -> None:
+        for name in options:
+            arguments.choice("an option of the run", name, RunOptions.__annotations__)
+        on_refusal, publish = options.get("on_refusal"), options.get("publish")
+        seed, max_in_flight = options.get("seed", 0), options.get("max_in_flight")
         if not isinstance(target, Target):
             raise arguments.refuse("queue", target, "a queue or an exchange from a cluster fixture")
         if on_refusal is not None and not isinstance(on_refusal, RefusalPolicy):
@@ -80,7 +92,7 @@ class Plan:
             raise arguments.refuse("publish", publish, "a plain function of one message")
         self.target = target
         self.locustfile = load if isinstance(load, Locustfile) else None
-        if self.locustfile and (messages, max_in_flight, on_refusal, publish) != (None,) * 4:
+        if self.locustfile and any(given is not None for given in (messages, max_in_flight, on_refusal, publish)):
             raise UsageError(
                 "a locustfile is the producer: messages=, max_in_flight=, on_refusal= and publish= do not apply"
             )
@@ -88,24 +100,20 @@ class Plan:
         self.source = source_of(messages)
         self.publish = publish
         self.producer = "locustfile" if self.locustfile else "function" if publish else "harness"
-        self.processes = processes_of(processes)
-        self.stop_early = stop_early
+        self.processes = processes_of(options.get("processes", 1))
+        self.stop_early = options.get("stop_early", False)
         self.on_refusal = on_refusal or give_up()
         if max_in_flight is None:
             max_in_flight = DEFAULT_CALLS_IN_FLIGHT if publish else DEFAULT_MAX_IN_FLIGHT
         self.max_in_flight = arguments.whole("max_in_flight", max_in_flight, low=1, high=1_000_000)
         self.drain = None if drain is None else arguments.seconds("drain", drain, zero=True)
         self.interval = max(SAMPLE_INTERVAL, self.schedule.duration / MAX_SAMPLES)
-        self.checks = () if expect is None else as_checks([expect] if isinstance(expect, Check) else expect)
-        if expect is not None and not self.checks:
-            raise UsageError(
-                "expect= is empty, so nothing would be judged: give it checks, such as checks.lag_bounded()"
-            )
-        if stop_early and not self.checks:
+        self.checks = _checks(options.get("expect"))
+        if self.stop_early and not self.checks:
             raise UsageError("stop_early= needs the checks as expect=")
         for check in self.checks:
             check.validate(self.schedule.spans)
-        self.queues = self._queues(_consumers_by_queue(target, consumers), witness)
+        self.queues = self._queues(_consumers_by_queue(target, consumers), options.get("witness"))
         if self.producer == "harness" and self.schedule.total:
             target.require_publishable()
         for check in self.checks:
@@ -165,15 +173,15 @@ class Plan:
         )
 
     def _queues(self, consumers: Mapping[Queue, Consumers | None], witness: object) -> list[QueuePlan]:
-        witnesses = (
-            witness if isinstance(witness, Mapping) else {} if witness is None else {next(iter(consumers)): witness}
-        )
-        if strangers := [queue for queue in witnesses if queue not in consumers]:
-            raise UsageError(f"witness= names {strangers[0]}, which is not one of this run's queues")
+        witnesses = {} if witness is None else {next(iter(consumers)): witness}  # a single one is for the first queue
+        if isinstance(witness, Mapping):
+            witnesses = dict(witness)
+        if unknown := [queue for queue in witnesses if queue not in consumers]:
+            raise UsageError(f"witness= names {unknown[0]}, which is not one of this run's queues")
         names, plans = Counter(queue.name for queue in consumers), []
-        for queue, those in consumers.items():
-            those = those and those.suited_to(queue)
-            if isinstance(those, Workers) and queue.cluster.shape.url and not (queue.ours or queue.borrowed):
+        for queue, given in consumers.items():
+            given = given.suited_to(queue) if given else None
+            if isinstance(given, Workers) and queue.cluster.shape.url and not (queue.ours or queue.borrowed):
                 raise UsageError(
                     f"Workers would take the messages of {queue.name!r}, which belongs to an existing broker. "
                     "Leave consumers= out to watch its own, or use a queue from queue()."
@@ -181,29 +189,37 @@ class Plan:
             route = self.target.route_to(queue)
             if self.locustfile and (route is not every_message or not self.locustfile.enqueues):
                 route = None
-            seen = checked_witness(witnesses[queue]) if queue in witnesses else None
-            if seen and self.locustfile:
+            checked = checked_witness(witnesses[queue]) if queue in witnesses else None
+            if checked and self.locustfile:
                 raise UsageError("a witness needs the harness's ids, which a locustfile does not send: use publish=")
-            if isinstance(seen, Output) and any(seen.queue is watched for watched in consumers):
-                raise UsageError(f"the witness reads {seen.queue.name!r} itself, so it cannot be in consumers= too")
+            if isinstance(checked, Output) and any(checked.queue is watched for watched in consumers):
+                raise UsageError(f"the witness reads {checked.queue.name!r} itself, so it cannot be in consumers= too")
             label = queue.name if names[queue.name] == 1 else f"{queue.name}/{queue.group or queue.cluster.broker}"
-            plans.append(QueuePlan(queue, label, those, route, seen))
+            plans.append(QueuePlan(queue, label, given, route, checked))
         if len({plan.label for plan in plans}) < len(plans):
             raise UsageError("consumers= names the same queue twice")
         return plans
 
 
+def _checks(expect: Check | Sequence[Check] | None) -> tuple[Check, ...]:
+    if expect is None:
+        return ()
+    if not (checks := as_checks(expect)):
+        raise UsageError("expect= is empty, so nothing would be judged: give it checks, such as checks.lag_bounded()")
+    return checks
+
+
 def _consumers_by_queue(target: Target, consumers: ConsumersByQueue) -> dict[Queue, Consumers | None]:
-    """Every queue that the load reaches is watched, whether or not it is named."""
+    """The consumers of each queue to record. That is every queue that the load reaches, whether named or not."""
     reached = target.queues()
     if not isinstance(consumers, Mapping):
         if consumers is not None and len(reached) != 1:
             raise UsageError(f"{target} leads to {len(reached)} queues: give consumers= a dict with one entry for each")
         consumers = dict.fromkeys(reached, consumers)
-    for queue, those in consumers.items():
-        if not isinstance(queue, Queue) or not isinstance(those, Consumers | None):
+    for queue, given in consumers.items():
+        if not isinstance(queue, Queue) or not isinstance(given, Consumers | None):
             raise arguments.refuse(
-                "consumers", those, "Workers, Command, Container or None, or a dict of those by queue"
+                "consumers", given, "Workers, Command, Container or None, or a dict of those by queue"
             )
     named = {(queue.cluster, queue.name) for queue in consumers}
     found = {**{queue: None for queue in reached if (queue.cluster, queue.name) not in named}, **consumers}

@@ -17,7 +17,7 @@ from ..recording.history import History
 from .acknowledgements import Acknowledgements
 from .attach import await_attached
 from .journal import Journal
-from .plan import Plan
+from .plan import RunPlan
 from .readings import Readings
 from .sampler import Sampler
 from .tap import Tap
@@ -29,7 +29,9 @@ WITNESS_PATIENCE = 5.0  # a consumer may acknowledge first and do its work after
 class QueueRecorder:
     """A Feed, whose steps are called in the order in which they stand. All that needs stopping is put on `parts`."""
 
-    def __init__(self, plan: Plan, index: int, run: str, stem: Path, parts: ExitStack, on_sample: Callable[[], None]):
+    def __init__(
+        self, plan: RunPlan, index: int, run: str, stem: Path, parts: ExitStack, on_sample: Callable[[], None]
+    ):
         self._plan, self._own = plan, plan.queues[index]
         self.queue = queue = self._own.queue
         self.journal = journal = Journal(plan.schedule, index, plan.interval, queue.cluster.redact)

@@ -1,38 +1,22 @@
-"""What the `queuelag` fixture gives."""
+"""The object that the `queuelag` fixture gives to a test."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, TypedDict, Unpack
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Unpack
 
-from .. import arguments
 from ..analysis.baseline import measures as baseline_measures
 from ..analysis.baseline.file import Entry
 from ..analysis.capacity.result import Capacity, needed_rate
 from ..analysis.capacity.scaling import Scaling
 from ..analysis.verdict import Check
 from ..arguments import Duration
-from ..brokers.clients import Delivery
 from ..brokers.queue import Queue, Target
 from ..consumers.base import Consumers
 from ..load.messages import Messages
-from ..load.processes import Processes
-from ..load.refusals import RefusalPolicy
 from ..recording.entries import Setup
 from ..recording.recording import Recording
 from .capacity import Searcher, SearchOptions
 from .live import LiveRun, Observer
-from .plan import ConsumersByQueue, Load, Plan
-from .witness import Witness
-
-
-class Options(TypedDict, total=False):
-    expect: Check | Sequence[Check]
-    seed: int
-    max_in_flight: int
-    on_refusal: RefusalPolicy
-    publish: Callable[[Delivery], Any]
-    witness: Witness | Mapping[Queue, Witness]
-    processes: int | Processes
-    stop_early: bool
+from .plan import ConsumersByQueue, Load, RunOptions, RunPlan
 
 
 class Queuelag:
@@ -45,7 +29,7 @@ class Queuelag:
 
     @property
     def recordings(self) -> list[Recording]:
-        """Of this test's runs that have ended."""
+        """The recordings of this test's runs that have ended."""
         return [run.recording for run in self._runs if run.ended]
 
     @property
@@ -75,17 +59,13 @@ class Queuelag:
         consumers: ConsumersByQueue = None,
         messages: Messages | None = None,
         drain: Duration | None = None,
-        **options: Unpack[Options],
+        **options: Unpack[RunOptions],
     ) -> LiveRun:
         """A run as a context manager, for tests that act while it goes on."""
         __tracebackhide__ = True
-        for name in options:
-            arguments.choice("an option of the run", name, Options.__annotations__)
-        plan = Plan(queue, load, consumers, messages, drain, **options)
+        plan = RunPlan(queue, load, consumers, messages, drain, **options)
         live = LiveRun(plan, self._observer, self._metrics)
-        self._runs[live] = baseline_measures.load_of(
-            plan.schedule.spans, "locustfile" if plan.locustfile else "harness"
-        )
+        self._runs[live] = baseline_measures.load_of(plan.schedule.spans, plan.producer)
         return live
 
     def run(
@@ -95,7 +75,7 @@ class Queuelag:
         consumers: ConsumersByQueue = None,
         messages: Messages | None = None,
         drain: Duration | None = None,
-        **options: Unpack[Options],
+        **options: Unpack[RunOptions],
     ) -> Recording:
         """Send the load, wait up to `drain` for the backlog to go, and return what was recorded."""
         __tracebackhide__ = True

@@ -25,7 +25,7 @@ from locust.argument_parser import get_parser
 from locust.main import create_environment
 from locust.util.load_locustfile import load_locustfile
 from pytest_queuelag import UsageError
-from pytest_queuelag.locust_plugin.request import Request
+from pytest_queuelag.locust_plugin.request import RunRequest
 
 for line in sys.argv[1:]:
     if pid := os.fork():
@@ -35,7 +35,7 @@ for line in sys.argv[1:]:
     users = list(load_locustfile(file)[0].values())
     options = get_parser().parse_args(words)
     try:
-        request = Request(create_environment(users, options, locust.events), options.host, options.run_time)
+        request = RunRequest(create_environment(users, options, locust.events), options.host, options.run_time)
         answer = sum(phase.messages for phase in request.phases)
     except UsageError as error:
         answer = str(error)

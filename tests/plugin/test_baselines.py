@@ -12,7 +12,7 @@ from pytest_queuelag.analysis.baseline import file as baseline_file
 from pytest_queuelag.analysis.baseline.comparison import compare
 from pytest_queuelag.analysis.baseline.measures import entry_of, of_capacity, of_run
 from pytest_queuelag.cli import app
-from pytest_queuelag.plugin.baselines import _loss
+from pytest_queuelag.plugin.baselines import _why_not_saved
 from pytest_queuelag.recording.entries import Event, Sample, Setup
 from tests.support.capacity_model import System
 from tests.support.histories import BURST, changed, fluid, plus
@@ -86,8 +86,8 @@ def test_a_search_that_was_cut_short_does_not_quietly_lower_the_bar():
             Capacity(100, 450, "consumers", (), False, "out of time"),
         )
     )
-    assert "only a lower bound for capacity (out of time)" in _loss(whole, cut)
-    assert not _loss(whole, slower)
+    assert "only a lower bound for capacity (out of time)" in _why_not_saved(whole, cut)
+    assert not _why_not_saved(whole, slower)
     assert "the baseline is only a lower bound" in compare({"t": cut}, {"t": slower}, 0.08).changes[0].message
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from pytest_queuelag import Capacity, Recording, Scaling, UsageError, checks, steady
 from pytest_queuelag.recording.entries import Setup
-from pytest_queuelag.run.plan import Plan
+from pytest_queuelag.run.plan import RunPlan
 from tests.run.test_capacity import Model
 from tests.support.histories import changed, fluid
 from tests.support.outputs import ONLY_US, search
@@ -46,7 +46,7 @@ def test_a_check_that_was_not_judged_and_an_empty_expect_are_refused():
     with pytest.raises(UsageError, match="at least one check"):
         CALM.expect()
     with pytest.raises(UsageError, match="expect= is empty"):
-        Plan(Model(), steady(1, 1), expect=[])
+        RunPlan(Model(), steady(1, 1), expect=[])
 
 
 def test_a_part_counts_as_read_once_its_measures_are():

@@ -7,7 +7,7 @@ from pytest_queuelag.analysis.baseline.comparison import Change, Comparison
 from pytest_queuelag.analysis.capacity.scaling import Scaling
 from pytest_queuelag.recording.entries import Alarm, FaultSpan, Health, Sample, Setup
 from pytest_queuelag.reporting.overview import Result, write_overview
-from pytest_queuelag.reporting.report import Outcome, Report, Run
+from pytest_queuelag.reporting.report import PytestOutcome, Report, Run
 from tests.support.browser import browser_page
 from tests.support.histories import BURST, changed, fluid, plus
 from tests.support.outputs import HOSTILE, hostile, search
@@ -111,7 +111,7 @@ def test_names_stay_text(page, show, tmp_path):
     name = f"\"'></title></svg><img src=x.png>{HOSTILE}"
     queues = hostile(fluid(("steady", 450, 20)), name), changed(fluid(("steady", 300, 20)), Setup, queue="emails")
     report = judged(Recording(*(queue.history for queue in queues)), checks.lag_bounded())
-    report.title, report.outcome = name, Outcome("fail", name)
+    report.title, report.outcome = name, PytestOutcome("fail", name)
     show(report)
     for selector in ("h1", "#verdicts pre", "#verdicts p", ".queue h2", ".lane .phase", ".lane .fault", "td.text"):
         assert name in page.locator(selector).first.text_content(), selector

@@ -16,7 +16,7 @@ from pytest_queuelag import (
     ramp,
     steady,
 )
-from pytest_queuelag.arguments import seconds
+from pytest_queuelag.arguments import from_text, seconds
 from pytest_queuelag.brokers.shape import Shape
 from pytest_queuelag.load.messages import source_of
 from pytest_queuelag.load.schedule import Schedule
@@ -30,12 +30,19 @@ def test_durations(given, expected):
     assert seconds("duration", given) == expected
 
 
+@pytest.mark.parametrize(("word", "expected"), [("7", 7), (" 7", 7), ("0.5", 0.5), ("1e3", 1000.0), ("5%", "5%")])
+def test_a_word_of_a_command_line_is_a_number_if_it_can_be(word, expected):
+    assert (from_text(word), type(from_text(word))) == (expected, type(expected))
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [
         (lambda: steady(-5, "10s"), "rate must be a number from 0 to 1,000,000, not -5"),
         (lambda: steady(float("nan"), "10s"), "rate must be"),
         (lambda: steady("10s", 200), "rate must be"),
+        (lambda: steady(from_text("9" * 400), 1), "rate must be"),
+        (lambda: source_of(from_text("1.5")), "messages must be"),
         (lambda: steady(True, 1), "rate must be"),
         (lambda: steady(5, "10 parsecs"), "duration must be .*'250ms'.*not '10 parsecs'"),
         (lambda: steady(5, "-1s"), "duration must be"),

@@ -1,4 +1,4 @@
-"""How a test ended, and what its brokers had to say."""
+"""How a test ended, with its error free of passwords, and the logs of its brokers if it failed."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -16,7 +16,7 @@ from ..settings import Settings
 
 
 def outcome(call: pytest.CallInfo[None], report: pytest.TestReport, judged: Status | None) -> tuple[str, str]:
-    """The status, and the error unless the verdicts tell it."""
+    """The test's status, and its error unless the verdicts already tell it."""
     if report.passed:
         return "pass" if judged else UNJUDGED, ""
     if report.skipped:
@@ -50,7 +50,9 @@ def redacted(text: str, clusters: Sequence[Cluster], settings: Settings) -> str:
 
 def keep_logs(clusters: Sequence[Cluster], output: RunOutput) -> None:
     for cluster in clusters:
-        for node in [] if cluster.shape.url else cluster.nodes:  # an existing broker's are out of reach
+        if cluster.shape.url:  # an existing broker's logs are out of reach
+            continue
+        for node in cluster.nodes:
             try:
                 text = node.logs()
             except Exception as error:

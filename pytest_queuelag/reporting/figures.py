@@ -1,5 +1,6 @@
 """A run's figures, worked out once for all outputs."""
 
+import math
 from dataclasses import asdict
 from functools import cached_property
 from typing import Any
@@ -17,8 +18,8 @@ from .text import csv_cell
 CSV_HEADING = "seconds,queue,phase,backlog,ready,in_flight,consumers,offered,confirmed,finished,error\n"
 
 
-class Measures:
-    """Of one queue."""
+class QueueFigures:
+    """The figures of one queue in a run."""
 
     def __init__(self, recording: Recording) -> None:
         self.recording = recording
@@ -93,7 +94,7 @@ class Measures:
         return ", ".join(filter(None, parts))
 
     def csv_rows(self) -> str:
-        """One for each sample. An empty cell is unknown."""
+        """A row of CSV for each sample. An empty cell is unknown."""
         curves, phases = self.recording.curves, self.recording.phases
         times = curves.times
         reported = curves.evidence.arrivals_known and bool(curves.history.all(Sent))
@@ -104,10 +105,8 @@ class Measures:
         queue = csv_cell(self.name)
         rows = []
         for sample, phase, values in zip(curves.samples, in_phase, np.stack(columns, axis=1).tolist(), strict=True):
-            cells = ",".join(str(round(value)) if value == value else "" for value in values)
-            rows.append(
-                f"{sample.at},{queue},{names[phase]},{cells},{csv_cell(sample.error) if sample.error else ''}\n"
-            )
+            cells = ",".join("" if math.isnan(value) else str(round(value)) for value in values)
+            rows.append(f"{sample.at},{queue},{names[phase]},{cells},{csv_cell(sample.error or '')}\n")
         return "".join(rows)
 
 
