@@ -92,7 +92,7 @@ def may_replace(path: Path, signature: str) -> bool:
 
 def prune(output: Path) -> None:
     """Remove our files from the folders in `output` that no run has written to for KEEP_DAYS."""
-    for path in output.glob("*"):
+    for path in output.glob("*"):  # which, unlike iterdir, takes a missing folder for empty
         with suppress(OSError):  # not ours, or another run is pruning it too
             if not path.is_symlink():
                 _discard(path, older_than=KEEP_DAYS * 86_400)

@@ -4,12 +4,13 @@ import os
 import re
 import shutil
 import time
+from contextlib import suppress
 
 import psutil
 import pytest
 
 from pytest_queuelag.reporting.folder import KEEP_DAYS, LIST, Folder, prune
-from pytest_queuelag.reporting.output import RunOutput
+from pytest_queuelag.reporting.output import RunOutput, command_output
 from tests.support.histories import fluid
 from tests.support.outputs import record
 
@@ -97,6 +98,22 @@ def test_pruning_takes_only_our_old_files(tmp_path, another_run):
         "tampered": {"report.html"},
     }
     assert (output / "report.html").read_text() == "mine"
+
+
+def test_an_interrupted_command_still_writes_its_report_and_prunes(tmp_path):
+    used(tmp_path / "old", KEEP_DAYS + 1)
+    with suppress(KeyboardInterrupt), command_output(tmp_path / "new", "title") as output:
+        record(output, fluid(("steady", 100, 1)))
+        raise KeyboardInterrupt
+    assert names(tmp_path) == {"new"}
+    assert "interrupted" in (tmp_path / "new" / "report.html").read_text()
+
+
+def test_a_command_whose_folder_cannot_be_made_says_so_in_its_rows(tmp_path):
+    (tmp_path / "file").write_text("mine")
+    with command_output(tmp_path / "file" / "new", "title") as output:
+        record(output, fluid(("steady", 100, 1)))
+        assert "could not write" in dict(output.rows())["error"]
 
 
 def test_a_recording_of_the_users_is_not_written_over(tmp_path):
