@@ -20,7 +20,8 @@ from .results import exit_with_trends, print_json
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
-    from ..watch.monitor import Monitor, QueueStatus
+    from ..watch.monitor import Monitor
+    from ..watch.window import QueueStatus
 
 WINDOW = 900.0
 LINES_EVERY = 5.0

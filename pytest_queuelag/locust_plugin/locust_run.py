@@ -81,7 +81,7 @@ class LocustRun:
         folder = Path(options.output).absolute() / folder_name(timestamped(title))
         # Alone, a schedule still gets a process of its own, where neither the sampler nor the web UI can delay it.
         alone = request.has_schedule and workers == [LOCAL]
-        launch = in_a_child if alone else lambda job, hear: Master(runner, workers, job, hear)
+        launch = in_a_child if alone else lambda job, on_progress: Master(runner, workers, job, on_progress)
         statistics = Statistics(runner.stats, request.queue, publishes=request.has_schedule)
         with command_output(folder, title) as output:
             self._live = live = LiveRun(plan, output, options.metrics, launch)

@@ -7,6 +7,7 @@ from ...errors import UsageError
 from ...recording.entries import Budget, PhaseSpan
 from ..measures.curves import Curves
 from ..measures.durations import durations
+from ..measures.rates import arrival_rate, finish_rate
 from ..measures.time_lag import end_to_end_range, time_lag_range
 from ..verdict import Check, Verdict
 from ..windows import Window
@@ -18,9 +19,11 @@ GROWTH_LASTS = {True: 20.0, False: 120.0}
 
 
 def certain_failure(so_far: Curves, checks: Sequence[Check], planned: Sequence[PhaseSpan]) -> Verdict | None:
-    """`so_far` has the phases up to now, and `planned` those of the whole load."""
+    """The first failure that is final. `so_far` has the phases up to now, and `planned` those of the whole load."""
     for check in checks:
         with suppress(UsageError):  # it names a phase that has not begun
+            if check.name not in (*FOR_GOOD, "lag_bounded") and not check.budgets(so_far):
+                continue
             verdict = judge_all(check, [so_far])
             if verdict.status == "fail" and _is_final(so_far, check, verdict, planned):
                 return verdict
@@ -52,15 +55,15 @@ def _spent(so_far: Curves, budget: Budget, planned: int | None) -> bool:
 
 
 def _will_keep_growing(so_far: Curves, planned: Sequence[PhaseSpan]) -> bool:
-    """The same consumers have fallen behind for long, and no lighter load is to come."""
+    """Whether the same consumers have fallen behind for long, and no lighter load is to come."""
     now = so_far.history.end
     lately = Window(0, now).later_half
-    finish = so_far.finish_rate(lately)
+    finish = finish_rate(so_far, lately)
     _, attached = so_far.known(so_far.sampled("consumers"), lately)
     if now < GROWTH_LASTS[so_far.evidence.workers] or finish is None or len(set(attached)) > 1:
         return False
     if so_far.setup.producer == "locustfile":
-        return so_far.arrival_rate(lately) > finish
+        return arrival_rate(so_far, lately) > finish
     sent = {phase.name: phase.messages for phase in so_far.setup.phases}
     to_come = [phase for phase in planned if phase.end > now]
     return all(p.messages - sent.get(p.name, 0) > finish * (p.end - max(now, p.start)) for p in to_come)

@@ -10,6 +10,7 @@ from ..measures.drain import forecast
 from ..measures.durations import Durations
 from ..measures.flow import blockages, episodes
 from ..measures.pace import BUSY, growing_part, pace_in
+from ..measures.rates import finish_rate
 from ..windows import Window, under_load
 from .finding import Finding
 
@@ -49,8 +50,8 @@ def transient_burst(curves: Curves) -> Finding | None:
     up, down = pace_in(curves, climb), pace_in(curves, fall)
     if up is None or down is None or rise < max(20, (BURST_SECONDS + 2 * curves.commit_interval) * down.finish):
         return None
-    provoked = any(climb.overlaps(episode) for episode in episodes(curves)) or down.count > up.count
-    if provoked or up.arrival < 1.2 * down.arrival or down.finish < 1.05 * down.arrival or not down.finish:
+    explained = any(climb.overlaps(episode) for episode in episodes(curves)) or down.count > up.count
+    if explained or up.arrival < 1.2 * down.arrival or down.finish < 1.05 * down.arrival or not down.finish:
         return None
     in_all = forecast(rise, down.arrival, down.finish) or 0.0
     left = 0.0 if len(cleared) else forecast(backlog[-1], down.arrival, down.finish) or 0.0
@@ -59,7 +60,7 @@ def transient_burst(curves: Curves) -> Finding | None:
         "transient_burst",
         f"{say.rate(up.arrival)} took the backlog to {round(backlog[top]):,} at {say.span(times[top])}. "
         f"It then fell by {say.rate(down.finish - down.arrival)}, which clears it in {say.span(in_all)}. " + outlook,
-        "Nothing needs mending unless that is too long; then add consumers.",
+        "If that is too long, add consumers. Otherwise nothing needs fixing.",
         {"peak": backlog[top], "drain_seconds": in_all, "forecast_seconds": left},
     )
 
@@ -70,10 +71,8 @@ def priority_starvation(curves: Curves) -> Finding | None:
     levels = sorted({part.priority or 0 for part in parts})
     if len(levels) < 2:
         return None
-    low, high = (
-        Durations(part for part in parts if (part.priority or 0) == level) for level in (levels[0], levels[-1])
-    )
-    slow, quick = low.percentile(90) or 0, high.percentile(90) or 0
+    slow = Durations(part for part in parts if (part.priority or 0) == levels[0]).percentile(90) or 0
+    quick = Durations(part for part in parts if (part.priority or 0) == levels[-1]).percentile(90) or 0
     if slow < max(STARVED_SECONDS, STARVED_RATIO * quick):
         return None
     return Finding(
@@ -88,7 +87,7 @@ def producer_slowdown(curves: Curves) -> Finding | None:
     """Throughput fell by half or more, with no lag and no errors: less was sent."""
     window = under_load(curves.history)
     first, last = Window(0, window.end / 3), Window(window.end * 2 / 3, window.end)
-    before, after = curves.finish_rate(first), curves.finish_rate(last)
+    before, after = finish_rate(curves, first), finish_rate(curves, last)
     _, waiting = curves.known(curves.waiting, window)
     if before is None or after is None or not len(waiting) or first.duration < max(1, 2 * curves.commit_interval):
         return None

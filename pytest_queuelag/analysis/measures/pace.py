@@ -9,6 +9,7 @@ from ...recording.entries import Worked
 from .. import wording as say
 from ..windows import Window
 from .curves import Curves
+from .rates import arrival_rate, finish_rate
 
 BUSY = 0.9
 
@@ -31,7 +32,7 @@ class Pace:
 
     @property
     def needed(self) -> int | None:
-        """How many would have time to spare. None if these have, or if they finish nothing."""
+        """How many consumers would keep up. None if these do, or if they finish nothing."""
         if not self.serving or not 0 < self.finish <= self.arrival:
             return None
         return math.floor(self.arrival / (self.finish / self.serving) * 1.005) + 1
@@ -45,18 +46,18 @@ class Pace:
 
 
 def pace_in(curves: Curves, window: Window) -> Pace | None:
-    finish = curves.finish_rate(window)
+    finish = finish_rate(curves, window)
     if finish is None:
         return None
     _, attached = curves.known(curves.sampled("consumers"), window)
     count, partitions, busy = round(float(np.median(attached))) if len(attached) else 0, curves.setup.partitions, None
     if curves.evidence.workers and count:
         busy = curves.gain(Worked, "busy", window) / (min(count, partitions or count) * window.duration)
-    return Pace(curves.arrival_rate(window), finish, count, partitions, busy)
+    return Pace(arrival_rate(curves, window), finish, count, partitions, busy)
 
 
 def growing_part(curves: Curves, window: Window) -> Window:
-    """The later half, or less of it where the load only then passes what the consumers can do."""
+    """The part of a window that explains growth: its later half, or its last quarter if the overload began late."""
     half = window.later_half
     pace = pace_in(curves, half)
     return half if pace is None or pace.arrival > pace.finish else half.later_half
