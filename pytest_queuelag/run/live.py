@@ -28,7 +28,7 @@ from ..recording.recording import Recording
 from .drain import LONGEST, DrainDeadline, WitnessDeadline, outstanding
 from .early_stop import EarlyStop
 from .journal import Journal
-from .plan import Plan
+from .plan import RunPlan
 from .queue_consumers import QueueConsumers
 from .queue_recorder import QueueRecorder
 from .sampler import Sampler
@@ -56,7 +56,7 @@ class Observer(Protocol):
 class LiveRun:
     """A run in progress. Leaving the block waits for the load to end and the backlog to drain."""
 
-    def __init__(self, plan: Plan, observer: Observer, metrics: str = "", launch: Launch = in_a_child) -> None:
+    def __init__(self, plan: RunPlan, observer: Observer, metrics: str = "", launch: Launch = in_a_child) -> None:
         self._launch = launch
         self._metrics = metrics
         self._plan = plan

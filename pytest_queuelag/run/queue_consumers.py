@@ -6,13 +6,13 @@ from pathlib import Path
 
 from ..consumers.base import Assignment, ConsumerHandle
 from .journal import Journal
-from .plan import Plan
+from .plan import RunPlan
 
 
 class QueueConsumers:
     """Workers start at once, since they take nothing until they are released. Programs start at `launch`."""
 
-    def __init__(self, plan: Plan, index: int, run: str, stem: Path, journal: Journal, parts: ExitStack) -> None:
+    def __init__(self, plan: RunPlan, index: int, run: str, stem: Path, journal: Journal, parts: ExitStack) -> None:
         self.handle: ConsumerHandle | None = None
         self._plan, self._parts = plan.queues[index], parts
         queue = self._plan.queue

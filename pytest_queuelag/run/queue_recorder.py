@@ -12,7 +12,7 @@ from ..recording.entries import Entry, FaultSpan
 from ..recording.history import History
 from .acknowledgements import Acknowledgements
 from .journal import Journal
-from .plan import Plan
+from .plan import RunPlan
 from .queue_consumers import QueueConsumers
 from .queue_sampler import QueueSampler
 from .tap import Tap
@@ -22,7 +22,9 @@ from .witness import FunctionWitness, OutputWitness
 class QueueRecorder:
     """It is made before any preload, and puts all that needs stopping on `parts`. It serves as a Feed meanwhile."""
 
-    def __init__(self, plan: Plan, index: int, run: str, journal: Journal, consumers: QueueConsumers, parts: ExitStack):
+    def __init__(
+        self, plan: RunPlan, index: int, run: str, journal: Journal, consumers: QueueConsumers, parts: ExitStack
+    ):
         self.plan, self.journal, self.consumers, self._run = plan.queues[index], journal, consumers, run
         self.queue = queue = self.plan.queue
         self.witness: OutputWitness | FunctionWitness | None = None

@@ -40,6 +40,8 @@ class System:
         return not self.fails and not self.never_passes
 
     def wrong_verdicts(self, run):
+        if crashes := [e.detail for queue in run.queues.values() for e in queue.events if e.kind == "consumer_exited"]:
+            return crashes  # every check fails then, whatever the system was to show
         allowed = ((self.passes, {"pass"}), (self.fails, {"fail"}), (self.never_passes, {"fail", "inconclusive"}))
         verdicts = [(verdict, statuses) for wanted, statuses in allowed if wanted for verdict in run.judge(*wanted)]
         return [f"{v.check} is {v.status}: {v.message}" for v, statuses in verdicts if v.status not in statuses]

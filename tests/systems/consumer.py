@@ -7,6 +7,7 @@ import queue
 import random
 import threading
 import time
+from contextlib import suppress
 
 parser = argparse.ArgumentParser()
 parser.add_argument("client", choices=["rabbitmq", "kafka", "list", "stream", "sqs"])
@@ -144,7 +145,8 @@ def sqs():
         ):
             handle(message["Body"])
             if not options.never_ack:
-                client.delete_message(QueueUrl=URL, ReceiptHandle=message["ReceiptHandle"])
+                with suppress(client.exceptions.ReceiptHandleIsInvalid):  # after a purge
+                    client.delete_message(QueueUrl=URL, ReceiptHandle=message["ReceiptHandle"])
 
 
 def work_later():
