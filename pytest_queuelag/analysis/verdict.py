@@ -53,10 +53,6 @@ class Check:
     budgets: Callable[[Curves], Iterable[Budget]] = lambda _: ()
     feature: str | None = None  # one that it needs, and that not every broker has
 
-    @property
-    def asks(self) -> str:
-        return self.question or f"whether {self.name} holds"
-
     def __repr__(self) -> str:
         return f"<check {self.name}>"
 
@@ -94,12 +90,9 @@ def failed(curves: Curves, what: str, figures: str, *more: str) -> Verdict:
     return Verdict("fail", "\n".join([headline, *filter(None, more)]))
 
 
-def inconclusive(curves: Curves, question: str, flaw: str) -> Verdict:
-    return Verdict(
-        "inconclusive",
-        f"cannot tell {question} ({curves.setup.broker}, {curves.setup.queue}): {flaw}\n"
-        "The experiment is at fault. This says nothing about the consumers or the broker.",
-    )
+def inconclusive(reason: str) -> Verdict:
+    """The gate adds which question could not be answered, and on which queue."""
+    return Verdict("inconclusive", reason)
 
 
 def worst_first(verdicts: Iterable[Verdict]) -> list[Verdict]:

@@ -29,9 +29,7 @@ log = logging.getLogger("queuelag")
 
 SENT_SOMETHING = Check(
     "sent_something",
-    lambda curves: (
-        passed("") if curves.ledger.confirmed else inconclusive(curves, "anything", "not one message was confirmed")
-    ),
+    lambda curves: passed("") if curves.ledger.confirmed else inconclusive("not one message was confirmed"),
     needs=Need.LOAD,
 )
 

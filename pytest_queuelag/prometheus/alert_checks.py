@@ -16,7 +16,7 @@ from ..analysis.measures.curves import Curves
 from ..analysis.measures.flow import episodes
 from ..analysis.measures.timeline import runs
 from ..analysis.verdict import Check, Verdict, failed, inconclusive, passed
-from ..analysis.windows import Stretch, Window, whole_run
+from ..analysis.windows import Stretch, Window
 from ..arguments import Duration
 from ..errors import UsageError
 from ..recording.entries import Sent
@@ -127,11 +127,11 @@ def _check(
                 raise NoEvidence(missing_samples(curves, window))
             verdict = judge(curves, window, evaluator.evaluate(curves, window))
         except NoEvidence as flaw:
-            return inconclusive(curves, question, str(flaw))
+            return inconclusive(str(flaw))
         metrics = [selector.metric or selector.text for selector in evaluator.alert.selectors]
         return replace(verdict, message="\n".join([verdict.message, *assumed_sources(metrics)]))
 
-    return windowed(check, question, during, whole_run, judge_evaluated, needs=Need.LOAD, needs_to_fail=needs_to_fail)
+    return windowed(check, question, during, judge_evaluated, Need.LOAD, needs_to_fail=needs_to_fail)
 
 
 def _evaluator(

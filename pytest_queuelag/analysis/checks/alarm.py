@@ -14,8 +14,8 @@ from ..measures.flow import STALL, AlarmSpan, Blockage, alarm_spans, blockages, 
 from ..measures.rates import arrival_rate
 from ..measures.timeline import Series
 from ..verdict import Check, Verdict, failed, inconclusive, passed, worst_of
-from ..windows import Stretch, Window, whole_run
-from .windowed import published_to, windowed
+from ..windows import Stretch, Window
+from .windowed import on_publishers, published_to, windowed
 
 KEEPS_UP = 3.0  # seconds for which confirms must keep coming before publishers count as resumed
 
@@ -36,15 +36,13 @@ def alarm_raised(resource: str | None = None, *, node: object = None, during: St
         others = "; ".join(_described(curves, alarm) for alarm in alarms)
         return failed(curves, f"no {wanted} was raised{window.during}", others or "no node had any alarm")
 
-    return windowed(
+    return on_publishers(
         "alarm_raised",
         question,
         during,
-        whole_run,
         judge,
-        needs=Need.LOAD,
+        Need.LOAD,
         needs_to_fail=Need.LOAD | Need.HEALTH,
-        covers=published_to,
         feature=DISK_ALARMS if resource == "disk" else ALARMS,
     )
 
@@ -65,9 +63,8 @@ def no_alarms(*, during: Stretch | None = None) -> Check:
         "no_alarms",
         question,
         during,
-        whole_run,
         judge,
-        needs=Need.LOAD | Need.HEALTH,
+        Need.HEALTH,
         covers=lambda curves: curves.setup.has_alarms or published_to(curves),
         feature=ALARMS,
     )
@@ -84,11 +81,11 @@ def publishers_blocked(within: Duration | None = None, *, during: Stretch | None
             since = cause.in_effect.start
             hits = [b for b in all_blockages if cause.overlaps(window_of(curves, b))]
             if not hits and not arrival_rate(curves, cause.in_effect):
-                return inconclusive(curves, question, f"nothing was due to be published{cause.during}")
+                return inconclusive(f"nothing was due to be published{cause.during}")
             if not hits:
                 confirmed = say.counted(round(curves.gain(Sent, "confirmed", cause.in_effect)), "message")
                 if cause.in_effect.duration < STALL:
-                    return inconclusive(curves, question, f"{say.span(cause.in_effect.duration)} is too short to tell")
+                    return inconclusive(f"{say.span(cause.in_effect.duration)} is too short to tell")
                 return failed(curves, f"publishers were not blocked{cause.during}", f"{confirmed} confirmed")
             delay = max(0.0, hits[0].start - since)
             line = f"{say.span(delay)} into {cause.name or 'the run'}, {_lasting(curves, hits[0])}"
@@ -97,7 +94,7 @@ def publishers_blocked(within: Duration | None = None, *, during: Stretch | None
             lines.append(line)
         return passed(f"publishers were blocked {'; '.join(lines)}")
 
-    return windowed("publishers_blocked", question, during, whole_run, judge, needs=Need.LOAD, covers=published_to)
+    return on_publishers("publishers_blocked", question, during, judge, Need.LOAD)
 
 
 def publishers_resume(within: Duration, *, during: Stretch | None = None) -> Check:
@@ -108,10 +105,10 @@ def publishers_resume(within: Duration, *, during: Stretch | None = None) -> Che
     def judge(curves: Curves, window: Window) -> Verdict:
         causes = [window] if window.effect is not None else [e for e in episodes(curves) if e.overlaps(window)]
         if not causes:
-            return inconclusive(curves, question, f"there was no alarm or fault{window.during} to resume from")
-        return worst_of([_resumes(curves, cause, budget, question) for cause in causes])
+            return inconclusive(f"there was no alarm or fault{window.during} to resume from")
+        return worst_of([_resumes(curves, cause, budget) for cause in causes])
 
-    return windowed("publishers_resume", question, during, whole_run, judge, needs=Need.LOAD, covers=published_to)
+    return on_publishers("publishers_resume", question, during, judge, Need.LOAD)
 
 
 def never_blocked(*, during: Stretch | None = None) -> Check:
@@ -124,18 +121,16 @@ def never_blocked(*, during: Stretch | None = None) -> Check:
                 figures = f"at {say.span(blockage.start)}, {_lasting(curves, blockage)}"
                 return failed(curves, f"publishers were blocked{window.during}", figures)
         if not curves.gain(Sent, "due", window):
-            return inconclusive(curves, question, f"nothing was due to be published{window.during}")
+            return inconclusive(f"nothing was due to be published{window.during}")
         return passed(f"publishers were never blocked{window.during}")
 
-    return windowed(
-        "never_blocked", question, during, whole_run, judge, needs=Need.LOAD | Need.ARRIVALS, covers=published_to
-    )
+    return on_publishers("never_blocked", question, during, judge, Need.ARRIVALS)
 
 
-def _resumes(curves: Curves, cause: Window, budget: float, question: str) -> Verdict:
+def _resumes(curves: Curves, cause: Window, budget: float) -> Verdict:
     end, run_end = cause.end, curves.history.end
     if end >= run_end:
-        return inconclusive(curves, question, f"{cause.name} lasted until the end of the run")
+        return inconclusive(f"{cause.name} lasted until the end of the run")
     times, confirmed = curves.column(Sent, "at"), curves.column(Sent, "confirmed")
     rises = times[1:][np.diff(confirmed) > 0]
     what = f"publishers do not resume within {say.span(budget)} of the end of {cause.name}"
@@ -157,9 +152,9 @@ def _resumes(curves: Curves, cause: Window, budget: float, question: str) -> Ver
         if arrival_rate(curves, Window(end, end + budget)) or stuck:
             return failed(curves, what, f"it took {say.span(delay)}")
     if not stuck and not arrival_rate(curves, Window(end, end + budget)):
-        return inconclusive(curves, question, f"nothing was due to be published after {cause.name}; lengthen the load")
+        return inconclusive(f"nothing was due to be published after {cause.name}; lengthen the load")
     if run_end - end < budget:
-        return inconclusive(curves, question, f"the run ended {say.span(run_end - end)} after {cause.name}")
+        return inconclusive(f"the run ended {say.span(run_end - end)} after {cause.name}")
     if len(confirms):
         count = say.counted(round(curves.gain(Sent, "confirmed", Window(end, run_end))), "message")
         return failed(curves, what, f"only {count} got a confirm in the {say.span(run_end - end)} after it")

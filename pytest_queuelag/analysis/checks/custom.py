@@ -64,7 +64,7 @@ def _judge(name: str, rule: Callable[[Recording], object], curves: Curves, needs
         answer = None, ""
     match answer:
         case (None, str(message)):
-            return inconclusive(curves, f"whether {name} holds", message)
+            return inconclusive(message)
         case (bool() | np.bool_() as holds, str(message)):
             return passed(f"{name}: {message}") if holds else failed(curves, f"{name} does not hold", message)
     raise UsageError(f"{name}() must return (holds, message), a bool and a text, not {answer!r}")

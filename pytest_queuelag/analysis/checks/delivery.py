@@ -56,7 +56,7 @@ def in_order() -> Check:
     def judge(curves: Curves) -> Verdict:
         counts = counts_of(curves)
         if counts.out_of_order and curves.setup.settings.get("processes", 1) != 1:
-            return inconclusive(curves, question, "several processes sent them, and those keep no order between them")
+            return inconclusive("several processes sent them, and those keep no order between them")
         if counts.out_of_order:
             figures = f"{counts.out_of_order:,} of {counts.processed:,} came after a later message of their key"
             advice = "Retries, priorities, and several consumers on one queue or key all change the order."

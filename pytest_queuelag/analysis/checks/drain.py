@@ -45,10 +45,10 @@ def _drain_check(
 
     def judge(curves: Curves) -> Verdict:
         if not (found := stretches(curves)):
-            return inconclusive(curves, question, "there was no fault to recover from")
+            return inconclusive("there was no fault to recover from")
         if (last := found[-1]) and last.phase is None and last.end >= curves.history.end:
-            return inconclusive(curves, question, f"{last.name} outlasted the run")
-        return worst_of([_judge(curves, stretch, seconds, verb, question) for stretch in found])
+            return inconclusive(f"{last.name} outlasted the run")
+        return worst_of([_judge(curves, stretch, seconds, verb) for stretch in found])
 
     def budgets(curves: Curves) -> list[Budget]:
         starts = [drain_of(curves, stretch).since for stretch in stretches(curves)]
@@ -57,7 +57,7 @@ def _drain_check(
     return Check(
         check,
         judge,
-        needs=Need.LOAD | Need.ARRIVALS | Need.CONSUMPTION,  # one low reading in time shows a drain
+        needs=Need.ARRIVALS | Need.CONSUMPTION,  # one low reading in time shows a drain
         needs_to_fail=OWN_PACE,
         question=question,
         window=window,
@@ -67,7 +67,7 @@ def _drain_check(
     )
 
 
-def _judge(curves: Curves, after: Window | None, budget: float, verb: str, question: str) -> Verdict:
+def _judge(curves: Curves, after: Window | None, budget: float, verb: str) -> Verdict:
     drain = drain_of(curves, after)
     origin = "the load" if after is None else after.name if after.phase is not None else f"the end of {after.name}"
     what = f"the backlog does not {verb} within {say.span(budget)} of {origin}"
@@ -76,7 +76,7 @@ def _judge(curves: Curves, after: Window | None, budget: float, verb: str, quest
         cause = "What expires, overflows, is rejected, fails for good or is deleted did not drain."
         return failed(curves, what, figures, "The witness never saw them." if curves.by_witness else cause)
     if drain.above < budget + curves.count_age and (flaw := old_counts.hide_a_backlog(curves, drain, budget)):
-        return inconclusive(curves, question, flaw)
+        return inconclusive(flaw)
     if drain.back is not None and drain.back <= budget:
         return passed(
             f"{verb}ed {say.span(drain.back)} after {origin}, from a peak of {say.amount(round(drain.peak))}; "
@@ -87,7 +87,7 @@ def _judge(curves: Curves, after: Window | None, budget: float, verb: str, quest
         and drain.above < budget + curves.reporting_delay
         and (drain.back is not None or drain.above >= budget)
     ):
-        return inconclusive(curves, question, f"{_shortfall(drain)}, but{_late_progress(curves)[1:]}")
+        return inconclusive(f"{_shortfall(drain)}, but{_late_progress(curves)[1:]}")
     if _overdue(curves, drain, budget):
         draining = Window(drain.since, drain.since + max(drain.above, curves.setup.sample_interval))
         remedy = to_clear_in_time(curves, draining, drain.peak - drain.level, budget)
@@ -97,7 +97,7 @@ def _judge(curves: Curves, after: Window | None, budget: float, verb: str, quest
         f"the run ended {say.span(watched.duration)} after {origin}, with {say.amount(round(drain.left))} waiting; "
         f"give it a longer drain="
     )
-    return inconclusive(curves, question, str(missing_samples(curves, watched) or too_short))
+    return inconclusive(str(missing_samples(curves, watched) or too_short))
 
 
 def _watched(curves: Curves, drain: Drain, budget: float) -> Window:

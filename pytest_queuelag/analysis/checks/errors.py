@@ -9,8 +9,8 @@ from ..evidence.needs import Need
 from ..measures.curves import Curves
 from ..measures.errors import handling_errors, publish_errors
 from ..verdict import Check, Verdict, failed, inconclusive, passed
-from ..windows import Stretch, Window, whole_run
-from .windowed import published_to, windowed
+from ..windows import Stretch, Window
+from .windowed import on_publishers, published_to, windowed
 
 
 def error_rate_below(
@@ -37,13 +37,13 @@ def error_rate_below(
             )
         if sides[-1].total < 1:
             verb = "published" if of == "publishes" else "handled"
-            return inconclusive(curves, question, f"nothing was {verb}{window.during}")
+            return inconclusive(f"nothing was {verb}{window.during}")
         for side in counted:
             if side.unplaced and side.bad + side.unplaced >= limit * side.total:
-                return inconclusive(curves, question, f"{side}, and so may {round(side.unplaced):,} more have")
+                return inconclusive(f"{side}, and so may {round(side.unplaced):,} more have")
         return passed(f"the error rate is {say.percent(worst)}{window.during}: {figures}")
 
     if of == "publishes":
-        return windowed("error_rate_below", question, during, whole_run, judge, needs=Need.LOAD, covers=published_to)
-    needs = Need.LOAD | Need.BACKLOG | Need.PROGRESS | Need.OUTCOMES
-    return windowed("error_rate_below", question, during, whole_run, judge, needs=needs)
+        return on_publishers("error_rate_below", question, during, judge, Need.LOAD)
+    needs = Need.BACKLOG | Need.PROGRESS | Need.OUTCOMES
+    return windowed("error_rate_below", question, during, judge, needs)

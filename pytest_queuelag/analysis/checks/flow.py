@@ -14,8 +14,8 @@ from ..evidence.needs import Need
 from ..measures.curves import Curves
 from ..measures.flow import flow_controlled
 from ..verdict import Check, Verdict, failed, inconclusive, passed
-from ..windows import Stretch, Window, whole_run
-from .windowed import published_to, windowed
+from ..windows import Stretch, Window
+from .windowed import on_publishers
 
 
 def overflow_rejected(*, during: Stretch | None = None) -> Check:
@@ -28,7 +28,7 @@ def overflow_rejected(*, during: Stretch | None = None) -> Check:
         _, ready = curves.known(curves.sampled("ready"), window)
         peak, limit = round(ready.max(initial=0)), _limit_in_messages(curves)
         if not curves.gain(Sent, "due", window):
-            return inconclusive(curves, question, f"nothing was due to be published{window.during}")
+            return inconclusive(f"nothing was due to be published{window.during}")
         if limit is not None and peak > (allowed := limit + _overshoot(curves)):
             return failed(curves, f"the queue outgrew its limit of {limit:,}", f"it held {peak:,}, {allowed:,} allowed")
         counts = _refusals(curves, window) or Counter({e.detail: refusals for e in curves.events(EventKind.REFUSED)})
@@ -36,9 +36,9 @@ def overflow_rejected(*, during: Stretch | None = None) -> Check:
         reasons &= set(counts)
         if refusals and not reasons:
             figures = f"{say.counted(refusals, 'message')} refused as {' or '.join(sorted(counts)) or 'bad'}"
-            return inconclusive(curves, question, f"{figures}, which an empty queue would have done too")
+            return inconclusive(f"{figures}, which an empty queue would have done too")
         if refusals and not curves.ledger.confirmed and not curves.known(curves.depth, window)[1].any():
-            return inconclusive(curves, question, f"the queue was empty, and still refused all ({min(reasons)})")
+            return inconclusive(f"the queue was empty, and still refused all ({min(reasons)})")
         refusals = min(refusals, sum(counts[reason] for reason in reasons))
         # Where a queue shows its ready messages, it must have been full. Elsewhere any refusal is back-pressure.
         full = not len(ready) or curves.setup.producer != "harness" or (limit is not None and peak >= limit / 2)
@@ -51,18 +51,9 @@ def overflow_rejected(*, during: Stretch | None = None) -> Check:
             return failed(curves, what, "the queue drops its oldest messages", "Give it overflow='reject-publish'.")
         if limit is None:
             return failed(curves, what, "the queue has no length limit")
-        return inconclusive(curves, question, f"the queue never overflowed: at most {peak:,} of {limit:,} were ready")
+        return inconclusive(f"the queue never overflowed: at most {peak:,} of {limit:,} were ready")
 
-    return windowed(
-        "overflow_rejected",
-        question,
-        during,
-        whole_run,
-        judge,
-        needs=Need.LOAD | Need.BACKLOG,
-        covers=published_to,
-        feature=OVERFLOW,
-    )
+    return on_publishers("overflow_rejected", question, during, judge, Need.BACKLOG, feature=OVERFLOW)
 
 
 def refused_with(*statuses: int, during: Stretch | None = None) -> Check:
@@ -77,22 +68,14 @@ def refused_with(*statuses: int, during: Stretch | None = None) -> Check:
         accepted = round(curves.gain(Sent, "confirmed", window))
         figures = ", ".join([f"{accepted:,} accepted", *(f"{n:,} x {reason}" for reason, n in reasons.most_common())])
         if not accepted and not reasons:
-            return inconclusive(curves, f"whether the producer answers {wanted}", f"nothing was sent{window.during}")
+            return inconclusive(f"nothing was sent{window.during}")
         if set(reasons) - set(allowed):
             return failed(curves, f"the producer failed with something other than {wanted}{window.during}", figures)
         if not reasons:
             return failed(curves, f"the producer never answered {wanted}{window.during}", figures)
         return passed(f"the producer refused as it should{window.during}: {figures}")
 
-    return windowed(
-        "refused_with",
-        f"whether the producer answers {wanted}",
-        during,
-        whole_run,
-        judge,
-        needs=Need.LOAD,
-        covers=published_to,
-    )
+    return on_publishers("refused_with", f"whether the producer answers {wanted}", during, judge, Need.LOAD)
 
 
 def throttled(at_least: Duration = 0, *, during: Stretch | None = None) -> Check:
@@ -110,22 +93,20 @@ def throttled(at_least: Duration = 0, *, during: Stretch | None = None) -> Check
         if figures and max(seconds.values()) >= wanted:
             return passed(f"publishers were throttled{window.during}: {figures}")
         if not curves.gain(Sent, "due", window):
-            return inconclusive(curves, question, f"nothing was due to be published{window.during}")
+            return inconclusive(f"nothing was due to be published{window.during}")
         if figures:
             return failed(curves, f"publishers were throttled for under {say.span(wanted)}{window.during}", figures)
         sent = curves.gain(Sent, "bytes", window) / max(window.duration, 1e-9)
         return failed(curves, f"publishers were not throttled{window.during}", f"they sent {say.amount(sent)} bytes/s")
 
     to_fail = Need.LOAD | Need.HEALTH
-    return windowed(
-        "throttled", question, during, whole_run, judge, needs=Need.LOAD, needs_to_fail=to_fail, covers=published_to
-    )
+    return on_publishers("throttled", question, during, judge, Need.LOAD, needs_to_fail=to_fail)
 
 
 def _refusals(curves: Curves, window: Window) -> Counter[str]:
     """How often each reason was given for a refusal, or for a publish without an answer."""
     reports = curves.history.all(Sent)
-    before = [report.reasons for report in reports if window.start and report.at <= window.start]
+    before = [report.reasons for report in reports if window.start > 0 and report.at <= window.start]
     until = [report.reasons for report in reports if window.name is None or report.at <= window.end]
     return Counter(until[-1] if until else {}) - Counter(before[-1] if before else {})
 

@@ -24,7 +24,7 @@ def judge_all(check: Check, queues: Sequence[Curves]) -> Verdict:
     for curves in [curves for curves in queues if check.covers(curves)] or queues:
         check.require_support(curves.setup)
         if missed := set(curves.setup.unreached).intersection(check.stretches.values()):
-            verdicts.append(inconclusive(curves, check.asks, f"the load ended before {min(missed)}"))
+            verdicts.append(_cannot_tell(check, curves, f"the load ended before {min(missed)}"))
             continue
         verdict = _with_its_basis(check, curves, _gated(check, curves))
         budgets += [structs.replace(budget, queue=curves.setup.queue) for budget in check.budgets(curves)]
@@ -43,17 +43,23 @@ def _gated(check: Check, curves: Curves) -> Verdict:
     window = check.window(curves)
     # Where a broken load voids a failure too, the check need not cope with the recording of one.
     if flaw := first_flaw(curves, window, check.needs_to_fail & Need.LOAD):
-        return inconclusive(curves, check.asks, flaw.text)
+        return _cannot_tell(check, curves, flaw.text)
     verdict = check.judge(curves)
     flaw = first_flaw(curves, window, check.needs_to_fail if verdict.status == "fail" else check.needs | Need.LOAD)
     if flaw and flaw.kind is FlawKind.NOTHING_CONFIRMED:
         return failed(curves, f"the broker let nothing in{window.during}", flaw.text)
-    if flaw:
-        return inconclusive(curves, check.asks, flaw.text)
+    if flaw or verdict.status == "inconclusive":
+        return _cannot_tell(check, curves, flaw.text if flaw else verdict.message)
     if verdict and (event := curves.first_event(EventKind.STOPPED_EARLY)):
         why = f"the run was stopped at {say.span(event.at)}, when {event.detail} had failed"
         return Verdict("inconclusive", f"{check.name} held so far, but {why}")
     return verdict
+
+
+def _cannot_tell(check: Check, curves: Curves, reason: str) -> Verdict:
+    question = check.question or f"whether {check.name} holds"
+    blame = "The experiment is at fault. This says nothing about the consumers or the broker."
+    return inconclusive(f"cannot tell {question} ({curves.setup.broker}, {curves.setup.queue}): {reason}\n{blame}")
 
 
 def _with_its_basis(check: Check, curves: Curves, verdict: Verdict) -> Verdict:

@@ -14,7 +14,7 @@ from ..measures.overload import HiddenGrowth
 from ..measures.pace import growing_part
 from ..measures.rates import arrival_rate, finish_rate
 from ..verdict import Check, Verdict, failed, inconclusive, passed
-from ..windows import Stretch, Window, under_load, whole_run
+from ..windows import Stretch, Window, under_load
 from .windowed import OWN_PACE, windowed
 
 
@@ -25,7 +25,7 @@ def lag_bounded(*, during: Stretch | None = None) -> Check:
     def judge(curves: Curves, window: Window) -> Verdict:
         trend = trend_of(curves, window)
         if trend.growth is None:
-            return inconclusive(curves, question, trend.reason)
+            return inconclusive(trend.reason)
         times, unserved = curves.known(curves.unserved, window)
         level = f"{say.counted(round(unserved[-1]), 'message')} after {say.span(round(times[-1]))}"
         if trend.kind == "growing":
@@ -34,14 +34,14 @@ def lag_bounded(*, during: Stretch | None = None) -> Check:
                 return failed(curves, what, trend.reason)
             return failed(curves, what, level, why(curves, growing_part(curves, window)))
         if flaw := old_counts.hide_a_rise(curves, window):
-            return inconclusive(curves, question, flaw)
+            return inconclusive(flaw)
         if trend.kind == "draining":
             return passed(f"lag is bounded{window.during}: it falls by {say.rate(-trend.growth)}, to {level}")
         if curves.evidence.arrivals_known and not arrival_rate(curves, window) and not finish_rate(curves, window):
-            return inconclusive(curves, question, f"nothing arrived and nothing was finished{window.during}")
+            return inconclusive(f"nothing arrived and nothing was finished{window.during}")
         return passed(f"lag is bounded{window.during}: peak {say.amount(round(unserved.max()))}, {level}")
 
-    return windowed("lag_bounded", question, during, under_load, judge, needs=LAG, needs_to_fail=OWN_PACE)
+    return windowed("lag_bounded", question, during, judge, LAG, needs_to_fail=OWN_PACE, over=under_load)
 
 
 def lag_below(messages: int, *, during: Stretch | None = None) -> Check:
@@ -62,12 +62,12 @@ def lag_below(messages: int, *, during: Stretch | None = None) -> Check:
                 cause = f"{gone:,} of those were confirmed and then dropped unprocessed, which counts as waiting."
             return failed(curves, f"lag is not below {limit:,}{window.during}", figures, cause)
         if flaw := old_counts.hide_a_peak(curves, window, limit):
-            return inconclusive(curves, question, flaw)
+            return inconclusive(flaw)
         if (most := highest_unseen(curves, curves.waiting + dropped, window)) >= limit:
-            return inconclusive(curves, question, f"up to {most:,.0f} may have waited while the broker was not read")
+            return inconclusive(f"up to {most:,.0f} may have waited while the broker was not read")
         refused = curves.gain(Sent, "rejected", window)
         note = f"; the broker refused {say.counted(refused, 'message')}" if refused else ""
         return passed(f"lag peaks at {say.counted(peak, 'message')}{window.during}, below {limit:,}{note}")
 
     budget = Budget(kind="backlog", limit=limit)
-    return windowed("lag_below", question, during, whole_run, judge, needs=LAG, needs_to_fail=OWN_PACE, budget=budget)
+    return windowed("lag_below", question, during, judge, LAG, needs_to_fail=OWN_PACE, budget=budget)

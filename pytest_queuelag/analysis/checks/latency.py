@@ -1,10 +1,12 @@
 """Checks on how long messages wait: for a confirm, for a consumer, and for their result."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 from ... import arguments
 from ...arguments import Duration
-from ...recording.entries import Budget, Sent
+from ...recording.entries import Budget, BudgetKind, Sent
 from .. import wording as say
 from ..diagnosis.causes import why_it_rose
 from ..evidence.known import Evidence
@@ -13,83 +15,10 @@ from ..measures.curves import Curves
 from ..measures.durations import Range, durations
 from ..measures.time_lag import end_to_end_range, method, time_lag_range
 from ..verdict import Check, Verdict, failed, inconclusive, passed
-from ..windows import Stretch, Window, whole_run
+from ..windows import Stretch, Window
 from .windowed import OWN_PACE, published_to, windowed
 
-
-def time_lag_below(limit: Duration, *, percentile: float = 99, during: Stretch | None = None) -> Check:
-    """This percentile of the time from a message's due time until a consumer takes it is within the limit."""
-    budget = Budget(kind="time_lag", limit=arguments.seconds("limit", limit), percentile=_percentile(percentile))
-
-    def judge(curves: Curves, window: Window) -> Verdict:
-        lags = time_lag_range(curves, window if window.name else None)
-        if not curves.evidence.arrivals_known and not lags.least.count:
-            return inconclusive(curves, _question(budget), "the harness cannot tell when messages reach this queue")
-        verdict = _judge(curves, window, budget, lags, why_it_rose(curves, Window(0, window.end)))
-        return replace(verdict, message=f"{verdict.message}\n{method(curves)}".strip())
-
-    needs = Need.LOAD | Need.PROGRESS | Need.ARRIVALS | Need.CONSUMPTION
-    return windowed(
-        "time_lag_below",
-        _question(budget),
-        during,
-        whole_run,
-        judge,
-        needs=needs,
-        needs_to_fail=OWN_PACE,
-        budget=budget,
-    )
-
-
-def end_to_end_below(limit: Duration, *, percentile: float = 99, during: Stretch | None = None) -> Check:
-    """This percentile of the time from a message's due time until the witness has its result is within the limit."""
-    budget = Budget(kind="end_to_end", limit=arguments.seconds("limit", limit), percentile=_percentile(percentile))
-
-    def judge(curves: Curves, window: Window) -> Verdict:
-        lags = end_to_end_range(curves, window if window.name else None)
-        if not lags.least.count:
-            return inconclusive(curves, _question(budget), "no result was seen; give the run a witness= for this queue")
-        return _judge(curves, window, budget, lags, "")
-
-    def ends_at_a_witness(curves: Curves) -> bool:
-        """A pipeline is timed where it has a witness, and needs none for its other stages."""
-        later_stages = (known for known in map(Evidence.of, curves.run) if not known.arrivals_known)
-        return curves.evidence.witness or (published_to(curves) and not any(known.witness for known in later_stages))
-
-    needs = Need.LOAD | Need.ARRIVALS
-    return windowed(
-        "end_to_end_below",
-        _question(budget),
-        during,
-        whole_run,
-        judge,
-        needs=needs,
-        covers=ends_at_a_witness,
-        budget=budget,
-    )
-
-
-def publish_latency_below(limit: Duration, *, percentile: float = 99, during: Stretch | None = None) -> Check:
-    """This percentile of the time from a message's due time until the broker confirms it is within the limit."""
-    budget = Budget(kind="publish_latency", limit=arguments.seconds("limit", limit), percentile=_percentile(percentile))
-
-    def judge(curves: Curves, window: Window) -> Verdict:
-        latencies = Range.exactly(durations(curves.history, "publish_latency", window if window.name else None))
-        held = curves.gain(Sent, "held", window)
-        cause = f"The broker held publishers back for {say.span(held)}." if held >= 0.1 else ""
-        return _judge(curves, window, budget, latencies, cause)
-
-    return windowed(
-        "publish_latency_below",
-        _question(budget),
-        during,
-        whole_run,
-        judge,
-        needs=Need.LOAD | Need.ARRIVALS,
-        covers=published_to,
-        budget=budget,
-    )
-
+Judge = Callable[[Curves, Window, Budget], Verdict]
 
 _WORDS = {  # the measure, and what became of a message whose time has not ended
     "time_lag": ("time lag", "never reached a consumer"),
@@ -98,37 +27,81 @@ _WORDS = {  # the measure, and what became of a message whose time has not ended
 }
 
 
-def _question(budget: Budget) -> str:
-    return f"whether {_WORDS[budget.kind][0]} stays below {say.span(budget.limit)}"
+def time_lag_below(limit: Duration, *, percentile: float = 99, during: Stretch | None = None) -> Check:
+    """This percentile of the time from a message's due time until a consumer takes it is within the limit."""
+
+    def judge(curves: Curves, window: Window, budget: Budget) -> Verdict:
+        lags = time_lag_range(curves, window if window.name else None)
+        if not curves.evidence.arrivals_known and not lags.least.count:
+            return inconclusive("the harness cannot tell when messages reach this queue")
+        verdict = _judge(curves, window, budget, lags, why_it_rose(curves, Window(0, window.end)))
+        return replace(verdict, message=f"{verdict.message}\n{method(curves)}".strip())
+
+    needs = Need.PROGRESS | Need.ARRIVALS | Need.CONSUMPTION
+    return _check("time_lag", limit, percentile, during, judge, needs, needs_to_fail=OWN_PACE)
 
 
-def _percentile(value: float) -> float:
-    p = arguments.number("percentile", value, high=100)
-    if p < 1:
-        raise arguments.refuse("percentile", value, "from 1 to 100, such as 99 or 99.9")
-    return p
+def end_to_end_below(limit: Duration, *, percentile: float = 99, during: Stretch | None = None) -> Check:
+    """This percentile of the time from a message's due time until the witness has its result is within the limit."""
+
+    def judge(curves: Curves, window: Window, budget: Budget) -> Verdict:
+        lags = end_to_end_range(curves, window if window.name else None)
+        if not lags.least.count:
+            return inconclusive("no result was seen; give the run a witness= for this queue")
+        return _judge(curves, window, budget, lags, "")
+
+    def ends_at_a_witness(curves: Curves) -> bool:
+        """A pipeline is timed where it has a witness, and needs none for its other stages."""
+        later_stages = (known for known in map(Evidence.of, curves.run) if not known.arrivals_known)
+        return curves.evidence.witness or (published_to(curves) and not any(known.witness for known in later_stages))
+
+    return _check("end_to_end", limit, percentile, during, judge, Need.ARRIVALS, covers=ends_at_a_witness)
+
+
+def publish_latency_below(limit: Duration, *, percentile: float = 99, during: Stretch | None = None) -> Check:
+    """This percentile of the time from a message's due time until the broker confirms it is within the limit."""
+
+    def judge(curves: Curves, window: Window, budget: Budget) -> Verdict:
+        latencies = Range.exactly(durations(curves.history, "publish_latency", window if window.name else None))
+        held = curves.gain(Sent, "held", window)
+        cause = f"The broker held publishers back for {say.span(held)}." if held >= 0.1 else ""
+        return _judge(curves, window, budget, latencies, cause)
+
+    return _check("publish_latency", limit, percentile, during, judge, Need.ARRIVALS, covers=published_to)
+
+
+def _check(
+    kind: BudgetKind, limit: Duration, p: float, during: Stretch | None, judge: Judge, needs: Need, **fields: Any
+) -> Check:
+    budget = Budget(
+        kind=kind, limit=arguments.seconds("limit", limit), percentile=arguments.number("percentile", p, high=100)
+    )
+    if (budget.percentile or 0) < 1:
+        raise arguments.refuse("percentile", p, "from 1 to 100, such as 99 or 99.9")
+    question = f"whether {_WORDS[kind][0]} stays below {say.span(budget.limit)}"
+    return windowed(f"{kind}_below", question, during, lambda c, w: judge(c, w, budget), needs, budget=budget, **fields)
 
 
 def _judge(curves: Curves, window: Window, budget: Budget, known: Range, cause: str) -> Verdict:
     """The lower end of what is known can fail the check, and only the upper end can pass it."""
     (measure, open_ones), p, limit = _WORDS[budget.kind], budget.percentile or 100, budget.limit
-    least, question, label = known.least, _question(budget), f"p{p:g} {measure}{window.during}"
+    least, label = known.least, f"p{p:g} {measure}{window.during}"
     low, note = least.percentile(p), f"{least.open:,} {open_ones}" if least.open else ""
     if low is None:
-        return inconclusive(curves, question, f"no message was timed{window.during}")
+        return inconclusive(f"no message was timed{window.during}")
     if low - least.resolution > limit:
         figures = f"{say.span(low)}, {say.span(limit)} allowed"
         return failed(
             curves, f"{label} is too high", figures, cause, f"{note}, and count with their age." if note else ""
         )
     if (most := known.most) is None or (high := most.percentile(p)) is None:
-        return inconclusive(curves, question, known.reason)
+        return inconclusive(known.reason)
     if high + most.resolution > limit and most is least:
-        return inconclusive(curves, question, f"{label} is {say.span(high)}, give or take {say.span(most.resolution)}")
+        return inconclusive(f"{label} is {say.span(high)}, give or take {say.span(most.resolution)}")
     if high + most.resolution > limit:
         between = f"between {say.span(low)} and {say.span(high + most.resolution)}"
-        return inconclusive(curves, question, f"{label} is {between}: {known.reason}")
+        return inconclusive(f"{label} is {between}: {known.reason}")
     if not most.surely_within(limit, p):
-        return inconclusive(curves, question, f"{most.open:,} {open_ones}, and might have taken any time at all")
+        return inconclusive(f"{most.open:,} {open_ones}, and might have taken any time at all")
     figure = say.span(high) if most is least else f"at most {say.span(high)}"
     return passed(f"{label} is {figure}, {say.span(limit)} allowed" + (f"; {note}" if note else ""))

@@ -18,7 +18,7 @@ from ..windows import Stretch, Window, under_load, whole_run
 from .windowed import OWN_PACE, windowed
 
 RATE_TOLERANCE = 0.01  # messages in flight at a window's edges blur a rate by about this much
-FINISHING = Need.LOAD | Need.PROGRESS | Need.CONSUMPTION | Need.DROP_TIMES
+FINISHING = Need.PROGRESS | Need.CONSUMPTION | Need.DROP_TIMES
 
 
 def throughput_at_least(rate: float, *, during: Stretch | None = None) -> Check:
@@ -29,25 +29,23 @@ def throughput_at_least(rate: float, *, during: Stretch | None = None) -> Check:
     def judge(curves: Curves, window: Window) -> Verdict:
         finish = finish_rate(curves, window)
         if flaw := old_counts.too_short(curves, window) or _unread_edge(curves, window):
-            return inconclusive(curves, question, flaw)
+            return inconclusive(flaw)
         if window.duration < 1:
-            return inconclusive(curves, question, f"{say.span(window.duration)} is too short to tell")
+            return inconclusive(f"{say.span(window.duration)} is too short to tell")
         if finish is None:
-            return inconclusive(curves, question, "the harness cannot tell what arrives in this queue or leaves it")
+            return inconclusive("the harness cannot tell what arrives in this queue or leaves it")
         enough = wanted * (1 - RATE_TOLERANCE)
         if finish >= enough and (flaw := old_counts.hide_a_rise(curves, window)):
-            return inconclusive(curves, question, flaw)
+            return inconclusive(flaw)
         if finish >= enough:
             return passed(f"throughput is {say.rate(finish)}{window.during}; {say.rate(wanted)} needed")
         _, backlog = curves.known(curves.backlog, window)
         on_offer = arrival_rate(curves, window) + (backlog[0] if len(backlog) else 0) / window.duration
         if on_offer < enough:
-            return inconclusive(curves, question, f"the load offered only {say.rate(on_offer)}")
+            return inconclusive(f"the load offered only {say.rate(on_offer)}")
         if finish + _uncommitted(curves, window, finish) / window.duration >= enough:
             apart = f"progress shows only every {say.span(curves.commit_interval)}"
-            return inconclusive(
-                curves, question, f"{say.rate(finish)} were seen, but {apart}; a longer load would tell"
-            )
+            return inconclusive(f"{say.rate(finish)} were seen, but {apart}; a longer load would tell")
         figures = f"{say.rate(finish)}, {say.rate(wanted)} needed"
         return failed(curves, f"throughput is too low{window.during}", figures, why(curves, window))
 
@@ -55,11 +53,11 @@ def throughput_at_least(rate: float, *, during: Stretch | None = None) -> Check:
         "throughput_at_least",
         question,
         during,
-        under_load,
         judge,
-        needs=FINISHING | Need.ARRIVAL_COUNT,
+        FINISHING | Need.ARRIVAL_COUNT,
         needs_to_fail=OWN_PACE | Need.PROGRESS,
         budget=Budget(kind="throughput", limit=wanted),
+        over=under_load,
     )
 
 
@@ -74,7 +72,7 @@ def consumers_progress(*, stall: Duration | None = None, during: Stretch | None 
     def judge(curves: Curves, window: Window) -> Verdict:
         window = window.in_effect
         if flaw := old_counts.hide_a_standstill(curves):
-            return inconclusive(curves, question, flaw)
+            return inconclusive(flaw)
         allowed = given or standstill_allowed(curves)
         still = longest_standstill(curves, window)
         if (
@@ -92,20 +90,20 @@ def consumers_progress(*, stall: Duration | None = None, during: Stretch | None 
                     curves, f"{where} stood still{window.during}", f"{_idle(stalled.window)}, while messages waited"
                 )
             doubt = "its consumer may have been busy with others, and a longer drain= would tell"
-            return inconclusive(curves, question, f"on {where} {_idle(stalled.window)}; {doubt}")
+            return inconclusive(f"on {where} {_idle(stalled.window)}; {doubt}")
         if (unseen := longest_unseen(curves, window)).duration > max(allowed, curves.allowed_gap):
             when = f"for {say.span(unseen.duration)} from {say.span(unseen.start)} on"
-            return inconclusive(curves, question, f"the broker was not read {when}, and no progress was seen then")
+            return inconclusive(f"the broker was not read {when}, and no progress was seen then")
         # Those that were on their way when the window opened say nothing about it.
         finish = finish_rate(curves, Window(min(window.start + 0.5, window.end), window.end))
         if finish is None:
-            return inconclusive(curves, question, "the harness cannot tell what arrives in this queue or leaves it")
+            return inconclusive("the harness cannot tell what arrives in this queue or leaves it")
         if not finish:
             flaw = "it is too short to tell" if still.duration else "no message waited; a preload would give them work"
-            return inconclusive(curves, question, f"nothing was finished{window.during}, but {flaw}")
+            return inconclusive(f"nothing was finished{window.during}, but {flaw}")
         return passed(f"consumers kept going{window.during}, at {say.rate(finish)}")
 
-    return windowed("consumers_progress", question, during, whole_run, judge, needs=FINISHING | Need.BACKLOG)
+    return windowed("consumers_progress", question, during, judge, FINISHING | Need.BACKLOG)
 
 
 def _idle(window: Window) -> str:

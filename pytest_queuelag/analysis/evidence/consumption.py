@@ -8,7 +8,7 @@ from .. import wording as say
 from ..measures.curves import Curves
 from ..measures.flow import episodes
 from ..windows import Window
-from .flaw import Flaw, FlawKind
+from .flaw import Flaw, weak
 from .known import Level
 from .load import FAILOVER, MOST_UNKNOWN
 
@@ -20,7 +20,7 @@ def uncounted_drops(curves: Curves, _: Window | None = None) -> Flaw | None:
     rules = " and ".join(curves.setup.limits.drop_rules)
     if not rules or curves.losses.all_counted or curves.by_witness:
         return None
-    return _weak(f"the queue can drop messages ({rules}), and with no count of that, a drop looks like progress")
+    return weak(f"the queue can drop messages ({rules}), and with no count of that, a drop looks like progress")
 
 
 def untimed_drops(curves: Curves, _: Window | None = None) -> Flaw | None:
@@ -31,13 +31,13 @@ def untimed_drops(curves: Curves, _: Window | None = None) -> Flaw | None:
         or dropped - curves.drops_shown.max(initial=0) <= MOST_UNKNOWN * curves.ledger.confirmed
     ):
         return None
-    return _weak(f"{dropped:,} messages were dropped at times unknown, and from outside a drop looks like progress")
+    return weak(f"{dropped:,} messages were dropped at times unknown, and from outside a drop looks like progress")
 
 
 def acknowledged_on_sending(curves: Curves, _: Window) -> Flaw | None:
     if not curves.evidence.auto_ack or curves.evidence.tracks_progress:
         return None
-    return _weak(
+    return weak(
         "the consumer uses automatic acknowledgement, so its backlog waits in its own memory and the queue reads as "
         "empty; acknowledge after the work, or give the run witness="
     )
@@ -48,7 +48,7 @@ def job_reports_broke_off(curves: Curves, _: Window) -> Flaw | None:
     reports = curves.history.all(Jobs)
     if not reports or curves.evidence.framework or curves.evidence.tracks_progress:
         return None
-    return _weak(f"the job framework's reports broke off at {say.span(reports[-1].at)}; a witness= would tell")
+    return weak(f"the job framework's reports broke off at {say.span(reports[-1].at)}; a witness= would tell")
 
 
 def witness_unused(curves: Curves, _: Window) -> Flaw | None:
@@ -58,7 +58,7 @@ def witness_unused(curves: Curves, _: Window) -> Flaw | None:
         return None
     if ledger.unfinished <= (ledger.final_backlog or 0):
         return None
-    return _weak(
+    return weak(
         f"its witness saw {ledger.processed:,} of the load's {ledger.confirmed:,} messages, and the harness cannot "
         "tell how many of them reached this queue"
     )
@@ -72,13 +72,13 @@ def at_its_limit(curves: Curves, window: Window) -> Flaw | None:
     ready = np.where(np.isnan(curves.sampled("ready")), curves.depth, curves.sampled("ready"))
     if curves.known(ready, window)[1].max(initial=0) < limit:
         return None
-    return _weak(f"the queue reached its length limit of {limit:,}, and what it refused then cannot be seen")
+    return weak(f"the queue reached its length limit of {limit:,}, and what it refused then cannot be seen")
 
 
 def only_depth(curves: Curves, _: Window) -> Flaw | None:
     if curves.evidence.progress_level > Level.DEPTH:
         return None
-    return _weak("only the queue's depth is known, and not what consumers took; give the run witness=")
+    return weak("only the queue's depth is known, and not what consumers took; give the run witness=")
 
 
 def may_have_been_purged(curves: Curves, window: Window) -> Flaw | None:
@@ -99,7 +99,7 @@ def may_have_been_purged(curves: Curves, window: Window) -> Flaw | None:
     attached = np.nan_to_num(curves.sampled("consumers")).any()
     emptied = depth[1:] - in_flight[1:] <= arrived + 1
     if not attached and not in_flight.any() and waited.mean() > 0.8 and left[emptied].sum() > 0.8 * left.sum():
-        return _weak(f"messages left the queue, and no consumer was seen to have any; {advice}")
+        return weak(f"messages left the queue, and no consumer was seen to have any; {advice}")
     unseen = left - in_flight[:-1]
     sudden = emptied & (unseen >= np.maximum(max(SMALLEST_PURGE, 3 * np.median(left[waited])), 2 * arrived))
     starts = [event.at for event in curves.events(EventKind.SCALED)] + [fault.end for fault in episodes(curves)]
@@ -110,8 +110,4 @@ def may_have_been_purged(curves: Curves, window: Window) -> Flaw | None:
         return None
     worst = int(np.argmax(np.where(sudden, unseen, 0)))
     count = say.counted(round(unseen[worst]), "message")
-    return _weak(f"{count} left the queue at once at {say.span(times[worst + 1])}; {advice}")
-
-
-def _weak(text: str) -> Flaw:
-    return Flaw(FlawKind.WEAK_EVIDENCE, text)
+    return weak(f"{count} left the queue at once at {say.span(times[worst + 1])}; {advice}")

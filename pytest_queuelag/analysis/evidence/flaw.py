@@ -21,3 +21,7 @@ class Flaw:
 
     def __str__(self) -> str:
         return self.text
+
+
+def weak(text: str) -> Flaw:
+    return Flaw(FlawKind.WEAK_EVIDENCE, text)

@@ -4,7 +4,7 @@ from ..measures.curves import Curves
 from ..measures.errors import job_counts
 from ..measures.loss import GIVE_A_WITNESS
 from ..windows import Window
-from .flaw import Flaw, FlawKind
+from .flaw import Flaw, weak
 
 
 def failures_unseen(curves: Curves, window: Window) -> Flaw | None:
@@ -17,34 +17,30 @@ def failures_unseen(curves: Curves, window: Window) -> Flaw | None:
         why = "the outcomes that the job framework reported do not add up to the jobs that left this queue"
     else:
         why = "nothing shows which messages the consumers failed on"
-    return _weak(f'{why}; {GIVE_A_WITNESS}. error_rate_below(of="publishes") judges the producer alone')
+    return weak(f'{why}; {GIVE_A_WITNESS}. error_rate_below(of="publishes") judges the producer alone')
 
 
 def unaccounted(curves: Curves, _: Window) -> Flaw | None:
-    return _weak(curves.losses.doubt) if curves.losses.doubt else None
+    return weak(curves.losses.doubt) if curves.losses.doubt else None
 
 
 def ids_unseen(curves: Curves, _: Window) -> Flaw | None:
     if not curves.evidence.tracks_messages:
-        return _weak(f"nothing witnessed which messages the consumers processed; {GIVE_A_WITNESS}")
+        return weak(f"nothing witnessed which messages the consumers processed; {GIVE_A_WITNESS}")
     if not curves.evidence.ids:
-        return _weak("the messages reached the consumers without their ids")
-    return None if curves.ledger.processed else _weak("no message was processed")
+        return weak("the messages reached the consumers without their ids")
+    return None if curves.ledger.processed else weak("no message was processed")
 
 
 def deliveries_unseen(curves: Curves, _: Window) -> Flaw | None:
     return (
         None
         if curves.evidence.workers
-        else _weak("only Workers show each delivery, and in which order messages were processed")
+        else weak("only Workers show each delivery, and in which order messages were processed")
     )
 
 
 def dead_letters_unread(curves: Curves, _: Window) -> Flaw | None:
     if curves.ledger.dead_lettered is None:
-        return _weak("no dead letters could be read; make the queue with dead_letter=")
-    return None if curves.ledger.confirmed else _weak("the broker confirmed no message")
-
-
-def _weak(text: str) -> Flaw:
-    return Flaw(FlawKind.WEAK_EVIDENCE, text)
+        return weak("no dead letters could be read; make the queue with dead_letter=")
+    return None if curves.ledger.confirmed else weak("the broker confirmed no message")
