@@ -34,22 +34,25 @@ def broker_blocked(curves: Curves) -> Finding | None:
 
 
 def messages_dropped(curves: Curves) -> Finding | None:
-    """The backlog fell because the broker took messages out."""
+    """The backlog fell because messages left the queue unprocessed."""
     dead_letters = curves.ledger.dead_lettered or {}
     count = (curves.losses.dropped or 0) - curves.ledger.discarded - dead_letters.get("rejected", 0)
     count -= curves.ledger.removed.get(DropCause.FAILED_JOBS, 0)
-    only_by_witness = curves.evidence.witness_complete and not curves.losses.by_the_broker
-    if count <= 0 or (only_by_witness and not curves.setup.limits.drop_rules):
+    if count <= 0:
         return None
     counted = {**dead_letters, **curves.ledger.removed}
     causes = ", ".join(f"{reason}: {number:,}" for reason, number in counted.items() if reason != "rejected")
     if not causes and curves.setup.group and not curves.setup.limits.drop_rules:
         causes = "retention" if curves.setup.partitions else "trimming"
-    causes = causes or " or ".join([*curves.setup.limits.drop_rules, "rejection", "a purge"])
+    remedy = "Add capacity, fix what fails, or raise the limit that removed them."
+    if curves.evidence.witness_complete and curves.losses.by_the_broker == 0:
+        causes, remedy = "taken, and never witnessed", "Look for errors that the consumer catches and passes over."
+    unwritten = [] if curves.setup.producer == "harness" else ["a producer that never wrote them"]
+    causes = causes or " or ".join([*curves.setup.limits.drop_rules, "rejection", "a purge", *unwritten])
     return Finding(
         "messages_dropped",
         f"{say.counted(count, 'message')} left the queue unprocessed ({causes}), which makes the backlog look better.",
-        "Add capacity, fix what fails, or raise the limit that removed them.",
+        remedy,
         {"dropped": count},
     )
 

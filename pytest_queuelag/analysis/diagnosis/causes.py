@@ -25,6 +25,8 @@ def why(curves: Curves, window: Window) -> str:
         return f"The producer shed {say.counted(shed, 'message')}, which count as waiting."
     if elsewhere := _outside_the_queue(curves, window):
         return elsewhere
+    if curves.by_witness and (unacknowledged := _done_and_unacknowledged(curves, window)):
+        return f"The witness has seen {unacknowledged:,} of them. The consumer processes them, and never acknowledges."
     if held > 0.2 * window.duration:
         return f"The broker held publishers back for {say.span(held)}, and what they owe counts as waiting."
     if (pace := pace_in(curves, window)) is None:
@@ -68,6 +70,13 @@ def why_it_rose(curves: Curves, window: Window) -> str:
     return f"From {climb.start:.1f} s to {climb.end:.1f} s: {why(curves, climb)}"
 
 
+def _done_and_unacknowledged(curves: Curves, window: Window) -> int:
+    """The messages of the backlog that the witness has seen, if those are most of it."""
+    _, backlog = curves.known(curves.backlog, window)
+    _, done = curves.known(curves.backlog - (curves.accepted - curves.finished - curves.dropped), window)
+    return round(done[-1]) if len(done) and done[-1] > max(10, backlog[-1] / 2) else 0
+
+
 def _outside_the_queue(curves: Curves, window: Window) -> str:
     """Describes the waiting messages that are not in the queue, if they outnumber those that are."""
     reasons = {
@@ -77,7 +86,7 @@ def _outside_the_queue(curves: Curves, window: Window) -> str:
     }
     in_the_queue = curves.known(curves.backlog, window)[1].max(initial=0)
     counts = {field: curves.known(curves.sampled(field), window)[1].max(initial=0) for field in reasons}
-    if not counts["removed"] and not curves.setup.limits.drop_rules:
+    if not counts["removed"] and not curves.overflow_rules:
         reasons["removed"] = "left the queue without being processed, and count as waiting"
         counts["removed"] = round(curves.known(curves.dropped, window)[1].max(initial=0))
     return " ".join(

@@ -12,7 +12,7 @@ from ..measures.disagreement import acknowledged_early, never_committed
 from ..measures.durations import Durations, durations
 from ..measures.flow import episodes
 from ..measures.rates import arrival_rate, finish_rate
-from ..measures.standstill import longest_standstill, stalled_partition, standstill_allowed
+from ..measures.standstill import longest_standstill, partition_stuck_before, standstill_allowed
 from ..measures.timeline import runs
 from ..windows import Window, under_load, whole_run
 from .finding import Finding
@@ -125,8 +125,7 @@ def jobs_failing(curves: Curves) -> Finding | None:
 def consumers_hung(curves: Curves) -> Finding | None:
     """Consumers are attached and messages wait, but acknowledgements or commits have stopped."""
     still, allowed, where = longest_standstill(curves, whole_run(curves.history)), standstill_allowed(curves), ""
-    stall = stalled_partition(curves, whole_run(curves.history), allowed) if still.duration <= allowed else None
-    if stall and stall.proven and stall.lasts:
+    if stall := partition_stuck_before(curves, still):
         still, where = stall.window, f" of partition {stall.partition}"
     _, attached = curves.known(curves.sampled("consumers"), still)
     retrying = curves.gain(Worked, "failed", still) >= POISON_ATTEMPTS or curves.gain(Worked, "repeated", still)

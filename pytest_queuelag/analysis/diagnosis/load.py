@@ -6,7 +6,7 @@ from ...recording.entries import Sent, Timings, Worked
 from .. import wording as say
 from ..measures.backlog import trend_of
 from ..measures.curves import Curves
-from ..measures.drain import forecast
+from ..measures.drain import IN_FLIGHT, forecast
 from ..measures.durations import Durations
 from ..measures.flow import blockages, episodes
 from ..measures.pace import BUSY, growing_part, pace_in
@@ -26,6 +26,10 @@ def under_capacity(curves: Curves) -> Finding | None:
     if trend_of(curves, window).kind != "growing" or pace is None or pace.needed is None:
         return None
     if (pace.busy is not None and pace.busy < BUSY) or curves.gain(Sent, "held", part) > 0.2 * part.duration:
+        return None
+    _, backlog = curves.known(curves.backlog, part)
+    keeps_up = len(backlog) and np.median(backlog) <= pace.count + IN_FLIGHT * pace.arrival
+    if keeps_up and curves.losses.dropped and not curves.overflow_rules:  # the consumers threw the rest away
         return None
     return Finding(
         "under_capacity",

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ...recording.causes import OUTAGES, DropCause, EventKind, FaultKind
+from ...recording.causes import OUTAGES, EventKind, FaultKind
 from ...recording.entries import FaultSpan, Jobs
 from .timeline import Timeline
 
@@ -16,7 +16,7 @@ class Losses:
     dead: int  # dead letters
     dropped: int | None  # left the queue unprocessed, dead letters included
     all_counted: bool  # otherwise `dropped` is only the fewest that there can have been
-    by_the_broker: int  # those of `dropped` that the broker's own counts show
+    by_the_broker: int | None  # those of `dropped` that the broker's own counts show
     lost: int | None  # confirmed, and proven to be gone without a dead letter
     queued: int | None  # still to be processed at the end
     doubt: str | None  # why more may be lost than `lost`
@@ -32,7 +32,7 @@ def losses_of(timeline: Timeline) -> Losses:
     missing = 0 if not ledger.unfinished else None if left is None else max(0, ledger.unfinished - left)
     others = max(0, (setup.initial_backlog or 0) - ledger.foreign) + ledger.doubtful
     dropped, all_counted = _dropped_by_the_brokers_count(timeline, dead)
-    by_the_broker = dropped or 0
+    by_the_broker = dropped
     if known.tracks_messages and missing is not None and (known.arrivals_known or not missing):
         gone: int | None = missing
         dropped, all_counted = dead + ledger.discarded + missing, True
@@ -77,9 +77,7 @@ def _dropped_by_the_brokers_count(timeline: Timeline, dead: int) -> tuple[int | 
             # A job that its worker rejects is both unacknowledged and reported.
             succeeded = max((jobs.succeeded for jobs in timeline.history.all(Jobs) if not jobs.shared), default=0)
             return min(max(shown, unacknowledged + reported), max(dead, unacknowledged, gone - succeeded)), True
-    # A delivery limit alone, which every quorum queue has, drops only what keeps failing.
-    seen = tally is not None or known.workers
-    can_drop_unseen = any(rule != DropCause.DELIVERY_LIMIT or not seen for rule in rules)
+    can_drop_unseen = timeline.overflow_rules or (rules and tally is None and not known.workers)
     return (shown or None, False) if can_drop_unseen else (shown, True)
 
 

@@ -8,7 +8,6 @@ import math
 import numpy as np
 
 from ...recording.buckets import upper_edge
-from ...recording.causes import DropCause
 from ...recording.entries import Sent, Worked
 from .. import wording as say
 from ..trend import Trend, assess
@@ -22,6 +21,7 @@ from .rates import arrival_rate, finish_rate
 from .standstill import (
     lagging_partitions,
     one_consumer_each,
+    partition_stuck_before,
     stalled_partition,
     standstill_allowed,
     standstills,
@@ -49,6 +49,8 @@ def stopped_for_good(curves: Curves, window: Window) -> Trend | None:
     ):
         return None
     if any(fault.start >= window.end and fault.overlaps(still) for fault in episodes(curves)):
+        return None
+    if partition_stuck_before(curves, still):
         return None
     _, earlier = curves.known(curves.backlog, window.later_half)
     arrival = arrival_rate(curves, window.later_half)
@@ -152,7 +154,7 @@ def kept_level_otherwise(curves: Curves, window: Window) -> Trend | None:
     if finish == 0 or (finish is None and (np.diff(backlog) >= 0).all()):
         waiting = say.counted(backlog[-1], "message")
         return Trend("inconclusive", None, f"nothing was seen to be finished, with {waiting} waiting")
-    ways = [rule for rule in limits.drop_rules if rule != DropCause.DELIVERY_LIMIT]
+    ways = curves.overflow_rules
     if limits.max_bytes or (limits.max_length and backlog.max() >= limits.max_length):
         ways = ways or ["its length limit"]
     if ways and curves.known(curves.sampled("ready"), part)[1].all():

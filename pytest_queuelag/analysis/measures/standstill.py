@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..windows import Window
+from ..windows import Window, whole_run
 from .curves import Curves
 from .disagreement import never_committed
 from .durations import durations
@@ -88,6 +88,20 @@ def stalled_partition(curves: Curves, window: Window, allowed: float) -> Partiti
         if proven or spell.end == times[-1]:
             found.append(PartitionStall(number, spell, proven, lasts=spell.end == times[-1]))
     return max(found, key=lambda stall: (stall.proven, stall.lasts, stall.window.duration), default=None)
+
+
+def partition_stuck_before(curves: Curves, still: Window) -> PartitionStall | None:
+    """The partition whose stall explains a standstill of the whole queue, or is the only one if there was none."""
+    allowed = standstill_allowed(curves)
+    stall = stalled_partition(curves, whole_run(curves.history), allowed)
+    if (
+        stall
+        and stall.proven
+        and stall.lasts
+        and (still.duration <= allowed or stall.window.start < still.start - allowed)
+    ):
+        return stall
+    return None
 
 
 def lagging_partitions(curves: Curves) -> Marks:

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ...recording.causes import EventKind
+from ...recording.causes import DropCause, EventKind
 from ...recording.entries import OUTCOMES, Event, Jobs, Ledger, Sample, Sent, Witnessed, Worked
 from ...recording.history import History
 from ..evidence.known import Evidence
@@ -28,6 +28,8 @@ class Timeline:
         self.ledger = next(iter(history.all(Ledger)), Ledger(confirmed=0))
         self._columns: dict[tuple[type, str], Series] = {}
         self.times = self.sampled("at")
+        # The rules that drop what waits. A delivery limit, which every quorum queue has, drops only what keeps failing.
+        self.overflow_rules = [rule for rule in self.setup.limits.drop_rules if rule != DropCause.DELIVERY_LIMIT]
         self.allowed_gap = max(LONGEST_GAP, 5 * self.setup.sample_interval)
 
     def sampled(self, field: str) -> Series:
