@@ -106,7 +106,7 @@ def test_a_confluent_consumer_with_auto_commit(kafka_cluster, queuelag, tmp_path
     assert statuses(run, checks.nothing_lost(), checks.drains_within("30s")) == ["inconclusive", "pass"]
 
 
-def test_a_java_consumer_in_a_container_gets_a_preload(kafka_cluster, queuelag):
+def test_a_java_consumer_in_a_container_gets_a_preload(kafka_cluster, queuelag, queuelag_output):
     script = (
         "exec java -Xmx128m -XX:TieredStopAtLevel=1 -cp '/opt/kafka/libs/*' "
         "org.apache.kafka.tools.consumer.ConsoleConsumer "
@@ -114,7 +114,7 @@ def test_a_java_consumer_in_a_container_gets_a_preload(kafka_cluster, queuelag):
         "--consumer-property auto.commit.interval.ms=$INTERVAL"
     )
     consumer = Container(kafka_cluster.shape.image, command=["sh", "-c", script], env={"INTERVAL": 200})
-    log = queuelag._observer._folder / "run-1-1-orders-1.log"
+    log = queuelag_output.folder / "run-1-1-orders-1.log"
     log.unlink(missing_ok=True)
 
     def printed():
