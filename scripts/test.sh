@@ -6,13 +6,14 @@ failed=0
 
 pytest -n 2 tests --ignore-glob='*/real' || failed=1
 
-pytest --durations=20 tests/*/real -m second_lane >.cache/second-lane.log 2>&1 &
-pytest --durations=20 tests/*/real -m first_lane || failed=1
-wait $! || failed=1
-cat .cache/second-lane.log
+# Runs the tests of two marker expressions side by side.
+lanes() {
+    timeout 1200 pytest --durations=20 tests/*/real examples -m "$2" >.cache/other-lane.log 2>&1 &
+    pytest --durations=20 tests/*/real examples -m "$1" || failed=1
+    wait $! || failed=1
+    cat .cache/other-lane.log
+}
 
-flock --close .cache/light-lane.log timeout 1200 pytest --durations=20 tests/*/real -m light_lane >.cache/light-lane.log 2>&1 &
-pytest --durations=20 tests/*/real examples -m "not first_lane and not second_lane and not light_lane" || failed=1
-wait $! || failed=1
-cat .cache/light-lane.log
+lanes first_lane second_lane
+lanes "not first_lane and not second_lane and not light_lane" light_lane
 exit $failed

@@ -5,7 +5,6 @@ import pytest
 import pytest_queuelag.brokers.kafka.library  # noqa: F401  (for the tests that import one of Kafka's modules directly)
 
 from .lanes import pytest_collection_modifyitems as pytest_collection_modifyitems
-from .lanes import pytest_runtest_setup as pytest_runtest_setup
 
 pytest.register_assert_rewrite("tests.support.judging", "tests.brokers.contract")
 

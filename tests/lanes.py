@@ -1,21 +1,19 @@
-"""Sorts the tests for scripts/test.sh: two lanes side by side, then the rest, with a light lane beside their start."""
-
-import fcntl
+"""Sorts the tests on real brokers for scripts/test.sh: two lanes side by side, then the rest beside a light lane."""
 
 import pytest
 
 from pytest_queuelag.brokers import registered
-from tests.support.paths import ROOT
 
 # These start many nodes at once, or install things.
 HEAVY = {"test_compose", "test_endings", "test_installed", "test_shapes"}
-# These hold figures to arithmetic, and so wait for the light lane to end. They come last, with the examples.
+# These hold figures to arithmetic. They come last in each lane, with the examples, when the other starts no nodes.
 EXACT = {"test_capacity", "test_right_answers"}
-LIGHT_LANE = ROOT / ".cache/light-lane.log"  # locked while it runs
+# These need no shared cluster. They come first, since a cluster takes CPU even when it is idle.
+FIRST = {"test_compose", "test_endings", "test_process_runtime"}
 
 
 def lane_of(item):
-    if item.path.stem in HEAVY | EXACT or item.path.parent.name != "real":
+    if item.path.stem in HEAVY or item.path.parent.name not in ("real", "examples"):
         return None
     chosen = item.callspec.params.get("broker_cluster") if hasattr(item, "callspec") else None
     used = {name for name, broker in registered().items() if name == chosen or broker.fixture in item.fixturenames}
@@ -26,20 +24,9 @@ def lane_of(item):
     return None if len(used) > 1 else "first_lane" if used == {"rabbitmq"} else "second_lane"
 
 
-def is_exact(item):
-    return (item.path.stem in EXACT and item.path.parent.name == "real") or item.path.parent.name == "examples"
-
-
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    # Even idle, the shared clusters take CPU, so the tests that need none come first.
-    items.sort(key=lambda item: (is_exact(item), item.path.stem not in ("test_compose", "test_endings")))
+    items.sort(key=lambda i: (i.path.stem in EXACT or i.path.parent.name == "examples", i.path.stem not in FIRST))
     for item in items:
         if lane := lane_of(item):
             item.add_marker(lane)
-
-
-def pytest_runtest_setup(item):
-    if is_exact(item) and LIGHT_LANE.exists():
-        with LIGHT_LANE.open() as lock:
-            fcntl.flock(lock, fcntl.LOCK_SH)

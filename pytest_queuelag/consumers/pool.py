@@ -78,8 +78,9 @@ class Pool:
                 reported, next_report = state, time.monotonic() + self._shared.job.report_interval
                 self._flush()
         self._flush()  # before closing, or the last messages would seem to have taken as long as closing does
-        self._shared.closing = True
+        # In this order: a worker that went on after an interrupted message could commit past it on Kafka.
         self.scale(0)
+        self._shared.closing = True
         deadline = time.monotonic() + CLOSE_TIMEOUT
         for worker in self._workers:
             worker.join(max(0, deadline - time.monotonic()))
