@@ -5,7 +5,7 @@ import pytest
 
 from pytest_queuelag import Message, UsageError, keyed, mix
 from pytest_queuelag.brokers.kafka.servers import Servers
-from pytest_queuelag.brokers.rabbitmq.address import NodeAddress, connection_parameters
+from pytest_queuelag.brokers.rabbitmq.address import NodeAddress, vhost_of
 from pytest_queuelag.brokers.rabbitmq.definitions import read_definitions
 from pytest_queuelag.brokers.urls import redacted
 from pytest_queuelag.generator.function import classify
@@ -98,7 +98,7 @@ def test_a_bad_url_is_refused_without_showing_its_password(parse, message):
 )
 def test_amqp_and_the_management_api_use_the_same_vhost(path, vhost):
     url = f"amqp://u:p@host{path}"
-    assert (NodeAddress.given(url, "")[0].vhost, connection_parameters(url).virtual_host) == (vhost, vhost)
+    assert (NodeAddress.given(url, "")[0].vhost, vhost_of(url)) == (vhost, vhost)
 
 
 def test_amqp_properties_take_the_types_that_people_write():

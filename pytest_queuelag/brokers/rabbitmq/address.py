@@ -4,8 +4,6 @@ import ssl
 from dataclasses import dataclass
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-import pika
-
 from ... import arguments
 from ...errors import UsageError
 from ..urls import Url, masked, split_checked
@@ -24,7 +22,7 @@ class NodeAddress:
         """The addresses of an existing broker: one for each port where its management API may be."""
         parts = split_checked("--queuelag-rabbitmq-url", url, ("amqp", "amqps"), _TLS_PARAMETERS)
         try:
-            connection_parameters(url)
+            host_and_port(url), tls_context(url)
         except (ValueError, OSError) as error:
             raise UsageError(
                 f"--queuelag-rabbitmq-url, {masked(url)}, cannot be used: {type(error).__name__}"
@@ -41,30 +39,37 @@ class NodeAddress:
 
     @property
     def vhost(self) -> str:
-        return _vhost(self.amqp)
+        return vhost_of(self.amqp)
 
     @property
     def credentials(self) -> tuple[str, str]:
-        parts = urlsplit(self.amqp)
-        return unquote(parts.username or "guest"), unquote(parts.password or "guest")
+        return credentials_of(self.amqp)
 
     @property
     def tls_files(self) -> dict[str, str]:
         return dict(parse_qsl(urlsplit(self.amqp).query))
 
 
-def _vhost(url: str) -> str:
+def vhost_of(url: str) -> str:
     return unquote(urlsplit(url).path[1:]) or "/"
 
 
-def connection_parameters(url: str) -> pika.URLParameters:
+def credentials_of(url: str) -> tuple[str, str]:
     parts = urlsplit(url)
-    parameters = pika.URLParameters(parts._replace(query="").geturl())
-    parameters.virtual_host = _vhost(url)  # pika reads a path with more slashes differently
-    if parts.scheme == "amqps":
-        files = dict(parse_qsl(parts.query))
-        context = ssl.create_default_context(cafile=files.get("cacertfile"))
-        if "certfile" in files:
-            context.load_cert_chain(files["certfile"], files.get("keyfile"))
-        parameters.ssl_options = pika.SSLOptions(context, parts.hostname)
-    return parameters
+    return unquote(parts.username or "guest"), unquote(parts.password or "guest")
+
+
+def host_and_port(url: str) -> tuple[str, int]:
+    parts = urlsplit(url)
+    return parts.hostname or "localhost", parts.port or (5671 if parts.scheme == "amqps" else 5672)
+
+
+def tls_context(url: str) -> ssl.SSLContext | None:
+    parts = urlsplit(url)
+    if parts.scheme != "amqps":
+        return None
+    files = dict(parse_qsl(parts.query))
+    context = ssl.create_default_context(cafile=files.get("cacertfile"))
+    if "certfile" in files:
+        context.load_cert_chain(files["certfile"], files.get("keyfile"))
+    return context

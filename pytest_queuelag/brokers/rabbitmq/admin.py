@@ -45,17 +45,17 @@ class RabbitAdmin:
                     failure = error
         raise failure
 
-    def call(self, method: str, **arguments: Any) -> Any:
-        """Call an AMQP method on the first node that answers."""
+    def call(self, method: Any) -> Any:
+        """Calls a method of `pika.spec` on the first node that answers."""
         for address in self.addresses:
             with closing(Connection(address.amqp, "admin")) as conn:
                 try:
-                    conn.call("basic_qos", 3, prefetch_count=1)
+                    conn.await_open(3)
                 except BrokerError as error:
                     failure = error
                     continue
                 try:
-                    return conn.call(method, 30, **arguments)
+                    return conn.call(method, 30)
                 except BrokerError as error:
                     if conn.reply_code == NOT_FOUND:
                         raise NotFound(str(error)) from None

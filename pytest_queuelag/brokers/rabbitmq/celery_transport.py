@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-import pika
+from pika import spec
 
 from ...errors import BrokerError
 from ..celery_events.reader import CONTROL_EXCHANGE, EVENT_EXCHANGE, Received
@@ -31,7 +31,7 @@ class RabbitTransport:
 
     def find_celery(self) -> bool:
         if self._conn:
-            self._conn.call("basic_qos", TIMEOUT, prefetch_count=0)  # the reply comes after what was delivered so far
+            self._conn.call(spec.Basic.Qos(), TIMEOUT)  # the reply comes after what was delivered so far
         found = self._any_message or self._workers() > 0
         if not found:
             self.close()
@@ -44,8 +44,8 @@ class RabbitTransport:
         if not self._conn or not (workers := self._workers()):
             return 0
         self._pump(self._conn)
-        properties = pika.BasicProperties(content_type="application/json", content_encoding="utf-8", headers={})
-        self._conn.channel.basic_publish(CONTROL_EXCHANGE, "", command, properties)
+        properties = spec.BasicProperties(content_type="application/json", content_encoding="utf-8", headers={})
+        self._conn.publish(CONTROL_EXCHANGE, "", command, properties)
         self._pump(self._conn)
         return workers
 
@@ -57,9 +57,6 @@ class RabbitTransport:
 
     def close(self) -> None:
         if self._conn:
-            with suppress(BrokerError):  # or pika warns of each event that arrives while the channel closes
-                if self._conn.open and self._conn.channel.consumer_tags:
-                    self._conn.call("basic_cancel", 0.5, consumer_tag=self._conn.channel.consumer_tags[0])
             self._conn.close()
             self._conn = None
 
@@ -67,13 +64,15 @@ class RabbitTransport:
         """Subscribes to the events. On an existing broker, only once a worker has declared their exchange."""
         self.reply_queue = name = f"queuelag-celery-{secrets.token_hex(8)}"
         self._conn = conn = Connection(self._admin.cluster.url, "celery events")
+        conn.on_message, existing = self._on_message, bool(self._admin.cluster.shape.url)
         try:
-            passive = bool(self._admin.cluster.shape.url)
-            exchange = {"exchange": EVENT_EXCHANGE, "exchange_type": "topic", "durable": True, "passive": passive}
-            conn.call("exchange_declare", TIMEOUT, **exchange)
-            conn.call("queue_declare", TIMEOUT, queue=name, exclusive=True, arguments={"x-queue-type": "classic"})
-            conn.call("queue_bind", TIMEOUT, queue=name, exchange=EVENT_EXCHANGE, routing_key="#")
-            conn.call("basic_consume", TIMEOUT, queue=name, on_message_callback=self._on_message, auto_ack=True)
+            for method in (
+                spec.Exchange.Declare(0, EVENT_EXCHANGE, "topic", passive=existing, durable=True),
+                spec.Queue.Declare(queue=name, exclusive=True, arguments={"x-queue-type": "classic"}),
+                spec.Queue.Bind(queue=name, exchange=EVENT_EXCHANGE, routing_key="#"),
+                spec.Basic.Consume(queue=name, no_ack=True),
+            ):
+                conn.call(method, TIMEOUT)
         except BrokerError:
             self.close()
             if conn.reply_code != NOT_FOUND:
@@ -88,14 +87,14 @@ class RabbitTransport:
 
     def _pump(self, conn: Connection) -> None:
         for _ in range(MOST_PUMPS):
-            received = conn.pika.bytes_received
+            received = conn.bytes_received
             conn.pump(0)
             if conn.error:
                 raise BrokerError(conn.error)
-            if conn.pika.bytes_received == received:
+            if conn.bytes_received == received:
                 return
 
-    def _on_message(self, _channel: Any, method: Any, properties: Any, body: bytes) -> None:
+    def _on_message(self, method: Any, properties: Any, body: bytes) -> None:
         self._any_message = True
         ticket = None if method.exchange else str((properties.headers or {}).get("ticket"))
         self._inbox.append(Received(body, ticket))

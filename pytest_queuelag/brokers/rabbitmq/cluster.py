@@ -93,7 +93,7 @@ class RabbitCluster(Cluster):
 
     def serves(self, index: int) -> bool:
         with closing(Connection(self.admin.addresses[index].amqp, "admin")) as conn:
-            conn.call("basic_qos", 2, prefetch_count=1)
+            conn.await_open(2)
         return True
 
     def healthy(self) -> bool:
@@ -135,8 +135,8 @@ class RabbitCluster(Cluster):
         management_url = dict(self.shape.settings)["management_url"]
         self.admin, self.prometheus_urls = RabbitAdmin(self, NodeAddress.given(self.shape.url, management_url)), []
         with closing(Connection(self.url, "admin")) as conn:
-            conn.call("basic_qos", 10, prefetch_count=1)
-            name = conn.pika.server_properties.get("cluster_name")
+            conn.await_open(10)
+            name = conn.server_properties.get("cluster_name")
         try:
             overview, address = self.admin.ask(lambda api: (api.get("overview"), api.address))
         except BrokerError as error:

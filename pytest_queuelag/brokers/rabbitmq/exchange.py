@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any
 
+from pika import spec
+
 from ...errors import UsageError
 from ..clients import Outcomes, Route
 from ..message import Message
@@ -58,9 +60,8 @@ class Exchange(Target):
         """Binds a queue. The binding is removed with the queue or the exchange, so this test must have made one."""
         if queue.cluster is not self.cluster or not (queue.ours or self.ours):
             raise UsageError(f"bind() needs a queue of the same cluster, and this test must have made it or {self}")
-        self._admin.call(
-            "queue_bind", queue=queue.name, exchange=self.name, routing_key=routing_key, arguments=arguments
-        )
+        how = {"routing_key": routing_key, "arguments": dict(arguments or {})}
+        self._admin.call(spec.Queue.Bind(queue=queue.name, exchange=self.name, **how))
 
     @property
     def endpoint(self) -> ExchangeTarget:

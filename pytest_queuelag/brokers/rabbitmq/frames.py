@@ -1,4 +1,4 @@
-"""Encodes publishes a batch at a time. Through pika's channel, each would cost an encoding and a system call."""
+"""AMQP frames: splits a byte stream into them, and encodes publishes a batch at a time."""
 
 import struct
 from collections.abc import Sequence
@@ -11,9 +11,39 @@ from ..clients import DUE_HEADER, ID_HEADER, KEY_HEADER, RUN_HEADER, Outgoing
 from ..message import Message
 
 _FRAME_OVERHEAD = 8
+_FRAME_START = struct.Struct(">BHI")
+_FRAME_TYPES = (pika.spec.FRAME_METHOD, pika.spec.FRAME_HEADER, pika.spec.FRAME_BODY, pika.spec.FRAME_HEARTBEAT)
 _LONG = struct.Struct(">q").pack
 # Large enough to be encoded in 8 bytes, so that any real value fits in their place.
 _ID_MARK, _DUE_MARK = 0x7A5C_E1F0_93B4_D601, 0x7A5C_E1F0_93B4_D602
+
+
+class FrameSplitter:
+    def __init__(self) -> None:
+        self._rest = b""
+
+    def feed(self, data: bytes) -> list[tuple[int, int, bytes]]:
+        """The type, channel and payload of each frame that `data` completes."""
+        data, start, frames = self._rest + data, 0, []
+        while len(data) - start >= _FRAME_START.size:
+            type, channel, size = _FRAME_START.unpack_from(data, start)
+            if type not in _FRAME_TYPES:
+                raise ValueError("the peer does not speak AMQP 0-9-1")
+            if (end := start + size + _FRAME_OVERHEAD) > len(data):
+                break
+            frames.append((type, channel, data[start + _FRAME_START.size : end - 1]))
+            start = end
+        self._rest = data[start:]
+        return frames
+
+
+def decode_method(payload: bytes) -> Any:
+    return pika.spec.methods[int.from_bytes(payload[:4])]().decode(payload, 4)
+
+
+def decode_header(payload: bytes) -> tuple[int, Any]:
+    """The size of a message's body, and its properties."""
+    return int.from_bytes(payload[4:12]), pika.spec.BasicProperties().decode(payload[12:])
 
 
 class Encoder:

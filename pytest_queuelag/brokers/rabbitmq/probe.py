@@ -9,6 +9,8 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from pika import spec
+
 from ...errors import BrokerError
 from ..clients import Backlog, first_known
 from .address import NodeAddress
@@ -70,7 +72,7 @@ class RabbitProbe:
         row = self._counted_row()
         conn, _ = self._connected()
         asked = time.monotonic()
-        declared = conn.call("queue_declare", TIMEOUT, queue=self._name, passive=True)
+        declared = conn.call(spec.Queue.Declare(queue=self._name, passive=True), TIMEOUT)
         reading = combine(row, declared.message_count, declared.consumer_count, time.monotonic() - asked)
         self._leadership.note(row)
         if declared.consumer_count and self._leadership.in_doubt():

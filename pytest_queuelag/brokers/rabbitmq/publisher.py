@@ -3,13 +3,15 @@
 import math
 import time
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
-import pika.spec
+from pika import spec
 
 from ...recording.causes import UNROUTABLE, EventKind
 from ..clients import ID_HEADER, Outcomes, Outgoing
-from .connection import Connection, FailoverConnection
+from .connection import CHANNEL, Connection
+from .failover import FailoverConnection
 from .frames import Encoder
 
 # A node that is cut off from its peers keeps up its heartbeats and confirms nothing.
@@ -62,13 +64,10 @@ class RabbitPublisher:
         self._failover.close(grace=0 if self._blocked or self._unconfirmed else 1)
 
     def _opened(self, conn: Connection) -> None:
-        conn.pika.add_on_connection_blocked_callback(self._on_blocked)
-        conn.pika.add_on_connection_unblocked_callback(self._on_unblocked)
-        conn.channel.add_on_return_callback(self._on_return)
+        conn.on_method, conn.on_message = partial(self._on_method, conn), self._on_return
         self._last_tag = self._settled_tag = 0
-        frame_max = conn.pika.params.frame_max
-        self._encoder = Encoder(conn.channel.channel_number, frame_max, self._exchange, self._routing_key, self._run)
-        conn.channel.confirm_delivery(self._on_confirm, lambda _: setattr(self, "_conn", conn))
+        self._encoder = Encoder(CHANNEL, conn.frame_max, self._exchange, self._routing_key, self._run)
+        conn.send(spec.Confirm.Select())
 
     def _lost(self, reason: str) -> None:
         self._conn, self._failed_over = None, time.monotonic()
@@ -78,20 +77,27 @@ class RabbitPublisher:
         self._unconfirmed.clear()
         self._returned.clear()
 
-    def _on_blocked(self, _connection: object, frame: Any) -> None:
-        self._blocked = True
-        self._outcomes.note(EventKind.BLOCKED, frame.method.reason)
+    def _on_method(self, conn: Connection, method: Any) -> None:
+        match method:
+            case spec.Basic.Ack() | spec.Basic.Nack():
+                self._on_confirm(method)
+            case spec.Confirm.SelectOk():
+                self._conn = conn
+            case spec.Connection.Blocked():
+                self._blocked = True
+                self._outcomes.note(EventKind.BLOCKED, method.reason)
+            case spec.Connection.Unblocked():
+                self._on_unblocked()
 
-    def _on_unblocked(self, *_: object) -> None:
+    def _on_unblocked(self) -> None:
         if self._blocked:
             self._blocked = False
             self._outcomes.note(EventKind.UNBLOCKED)
 
-    def _on_return(self, _channel: object, method: Any, properties: Any, _body: bytes) -> None:
+    def _on_return(self, _method: Any, properties: Any, _body: bytes) -> None:
         self._returned.add(properties.headers[ID_HEADER])
 
-    def _on_confirm(self, frame: Any) -> None:
-        method = frame.method
+    def _on_confirm(self, method: Any) -> None:
         self._progress = time.monotonic()
         tags = range(self._settled_tag + 1 if method.multiple else method.delivery_tag, method.delivery_tag + 1)
         if method.multiple:
@@ -101,7 +107,7 @@ class RabbitPublisher:
             self._returned -= returned
             self._outcomes.rejected(sorted(returned), UNROUTABLE)
             ids = [id for id in ids if id not in returned]
-        if isinstance(method, pika.spec.Basic.Ack):
+        if isinstance(method, spec.Basic.Ack):
             self._failed_over = math.inf
             self._outcomes.confirmed(ids)
         else:

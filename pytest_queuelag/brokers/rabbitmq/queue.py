@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+from pika import spec
+
 from ...errors import BrokerError
 from ...recording.entries import Limits, Tally
 from ...waiting import wait_for
@@ -67,7 +69,7 @@ class RabbitQueue(Queue):
     def purge(self) -> int:
         """Remove the ready messages, and return how many there were."""
         self.require_ours("purge() would change")
-        return int(self._admin.call("queue_purge", queue=self.name).message_count)
+        return int(self._admin.call(spec.Queue.Purge(queue=self.name)).message_count)
 
     def discard_backlog(self) -> None:
         if self.ours:

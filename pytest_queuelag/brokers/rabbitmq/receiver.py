@@ -3,10 +3,14 @@
 import time
 from collections import deque
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
+from pika import spec
+
 from ..clients import KEY_HEADER, Delivery
-from .connection import Connection, FailoverConnection
+from .connection import Connection
+from .failover import FailoverConnection
 
 # A node that is cut off from its peers looks just like an empty queue, so an idle consumer tries another.
 PATIENCE = 10.0
@@ -18,6 +22,7 @@ class RabbitReceiver:
         self.attached = False
         self._name = name
         self._prefetch = prefetch
+        self._arguments: dict[str, Any] = {}
         self._inbox: deque[Delivery] = deque()
         self._failover = FailoverConnection(urls, "consumer", self._opened, self._lost)
         self._cancelled = False
@@ -67,30 +72,34 @@ class RabbitReceiver:
     def _acknowledge(self) -> None:
         """Acknowledges up to the latest finished message. All before it are settled, since that happens in order."""
         if self._finished:
-            (channel, tag), self._finished = self._finished, None
+            (conn, tag), self._finished = self._finished, None
             self._served = time.monotonic()
-            if channel.is_open:
-                channel.basic_ack(tag, multiple=True)
+            if conn.open:
+                conn.send(spec.Basic.Ack(tag, multiple=True))
 
     def _reject(self, delivery: Delivery, requeue: bool) -> None:
         """Unlike basic.nack, basic.reject counts towards the delivery limit in every version."""
-        channel, tag = delivery.receipt
+        conn, tag = delivery.receipt
         self._served = time.monotonic()
-        if channel.is_open:
-            channel.basic_reject(tag, requeue)
+        if conn.open:
+            conn.send(spec.Basic.Reject(tag, requeue))
 
     def _opened(self, conn: Connection) -> None:
         self._served = time.monotonic()
-        conn.channel.add_on_cancel_callback(lambda _: setattr(self, "_cancelled", True))
-        conn.channel.basic_qos(prefetch_count=self._prefetch)
-        conn.channel.basic_consume(self._name, self._on_message, callback=lambda _: setattr(self, "attached", True))
+        conn.on_method, conn.on_message = self._on_method, partial(self._on_message, conn)
+        conn.send(spec.Basic.Qos(prefetch_count=self._prefetch))
+        conn.send(spec.Basic.Consume(queue=self._name, arguments=self._arguments))
+
+    def _on_method(self, method: Any) -> None:
+        self.attached |= isinstance(method, spec.Basic.ConsumeOk)
+        self._cancelled |= isinstance(method, spec.Basic.Cancel)
 
     def _lost(self, _reason: str) -> None:
         self.attached = self._cancelled = False
         self._inbox.clear()  # the broker delivers these again
 
-    def _on_message(self, channel: Any, method: Any, properties: Any, body: bytes) -> None:
+    def _on_message(self, conn: Connection, method: Any, properties: Any, body: bytes) -> None:
         headers = dict(properties.headers or {})
         key = headers.pop(KEY_HEADER, None)
         key = key.encode() if isinstance(key, str) else key
-        self._inbox.append(Delivery(body, key, headers, None, properties.priority, (channel, method.delivery_tag)))
+        self._inbox.append(Delivery(body, key, headers, None, properties.priority, (conn, method.delivery_tag)))

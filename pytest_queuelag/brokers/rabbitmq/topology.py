@@ -8,6 +8,8 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from typing import Any
 
+from pika import spec
+
 from ... import arguments as check
 from ...errors import BrokerError, UsageError
 from ...waiting import wait_for
@@ -19,6 +21,8 @@ from .definitions import Definitions
 from .exchange import Exchange
 from .management import NotFound
 from .queue import RabbitQueue
+
+_METHODS = {"queue": spec.Queue, "exchange": spec.Exchange}
 
 
 def complete(row: Mapping[str, Any]) -> bool:
@@ -78,7 +82,7 @@ class RabbitTopology(Topology):
         return RabbitQueue(self._admin, name, ours=False)
 
     def borrow(self, name: str) -> RabbitQueue:
-        if attached := self._admin.call("queue_declare", queue=name, passive=True).consumer_count:
+        if attached := self._admin.call(spec.Queue.Declare(queue=name, passive=True)).consumer_count:
             raise UsageError(
                 f"{name!r} has {attached} consumer(s), and simulated ones would take their messages: "
                 "leave --simulate out, or name another queue"
@@ -90,7 +94,7 @@ class RabbitTopology(Topology):
     def exists(self, name: str, kind: str = "queue") -> bool:
         if self._cluster.shape.url:  # where a wrong "no" would cost the user a queue, AMQP is asked as well
             with suppress(NotFound):
-                self._admin.call(f"{kind}_declare", **{kind: name}, passive=True)
+                self._admin.call(_METHODS[kind].Declare(**{kind: name}, passive=True))
                 return True
         with suppress(NotFound):
             self._admin.ask(lambda api: api.get(f"{kind}s", self._admin.vhost, name, disable_stats="true"))
@@ -135,7 +139,7 @@ class RabbitTopology(Topology):
                 return
             except BrokerError as error:
                 problem = str(error)
-            self._admin.call("queue_delete", queue=queue.name)
+            self._admin.call(spec.Queue.Delete(queue=queue.name))
         raise BrokerError(f"could not make the queue {queue.name!r}: {problem}")
 
     def policy(self, name: str, definition: Mapping[str, Any], kind: str = "queues") -> None:
@@ -151,7 +155,7 @@ class RabbitTopology(Topology):
             raise UsageError(f"RabbitMQ refuses policy={definition}: {error}") from None
 
     def exchange(self, name: str, type: str, arguments: Mapping[str, Any] | None = None) -> None:
-        self._make("exchange", name, exchange_type=type, arguments=arguments)
+        self._make("exchange", name, type=type, arguments=dict(arguments or {}))
 
     def define(self, definitions: Definitions) -> Defined:
         """Makes what a definitions file describes. Nothing is made unless every name is free."""
@@ -179,9 +183,9 @@ class RabbitTopology(Topology):
         for binding in definitions.bindings:
             how = {"routing_key": binding.routing_key, "arguments": binding.arguments}
             if binding.destination_type == "queue":
-                admin.call("queue_bind", queue=binding.destination, exchange=binding.source, **how)
+                admin.call(spec.Queue.Bind(queue=binding.destination, exchange=binding.source, **how))
             else:
-                admin.call("exchange_bind", destination=binding.destination, source=binding.source, **how)
+                admin.call(spec.Exchange.Bind(destination=binding.destination, source=binding.source, **how))
         return made
 
     def dead_letters(self, source: RabbitQueue, target: bool | str | RabbitQueue) -> str:
@@ -193,14 +197,14 @@ class RabbitTopology(Topology):
         exchange = _private_name("dead-letter")
         self.exchange(exchange, "fanout")
         for queue in (target, source.dead_letter_copies):
-            self._admin.call("queue_bind", queue=queue.name, exchange=exchange, routing_key="")
+            self._admin.call(spec.Queue.Bind(queue=queue.name, exchange=exchange))
         return exchange
 
     def _make(self, kind: str, name: str, **how: Any) -> None:
         removal = self._cluster.cleanup.enter_context(ExitStack())
-        removal.callback(self._admin.call, f"{kind}_delete", **{kind: name})
+        removal.callback(self._admin.call, _METHODS[kind].Delete(**{kind: name}))
         try:
-            self._admin.call(f"{kind}_declare", **{kind: name}, durable=True, **how)
+            self._admin.call(_METHODS[kind].Declare(**{kind: name}, durable=True, **how))
         except UsageError:  # the broker refused, so whatever has this name is not ours
             removal.pop_all()
             raise

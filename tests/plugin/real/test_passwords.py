@@ -28,7 +28,8 @@ TESTS = """
         rabbitmq_cluster.queue("orders", arguments={"x-max-length": "plenty"})
 
     def test_the_broker_lacks_it(rabbitmq_cluster):
-        rabbitmq_cluster.admin.call("queue_declare", queue="missing", passive=True)
+        import pika
+        rabbitmq_cluster.admin.call(pika.spec.Queue.Declare(queue="missing", passive=True))
 """
 CONSUMER = """
 import os, pika
