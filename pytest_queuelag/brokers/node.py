@@ -1,14 +1,13 @@
 """A cluster's nodes: where they are, whether they work, and the ways in which each can fail."""
 
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from typing import ClassVar
 
 from .. import arguments
-from ..errors import BrokerError, UsageError
-from ..runtime.nodes.base import Host, Isolable, PortTaken, Program, Runtime
+from ..errors import UsageError
+from ..runtime.nodes.base import Host, Isolable, Program, Runtime, death_of
 from ..waiting import wait_for
 from .clients import HealthProbe
 from .faults import Action, ClusterFaults, Condition, Fault
@@ -151,10 +150,7 @@ class Node:
 
     def require_up(self) -> None:
         if not self.host.running():
-            log = self.logs(60)
-            port_taken = re.search("(?i)eaddrinuse|address already in use|dist_port_already_used", log)
-            kind = PortTaken if port_taken else BrokerError
-            raise kind(f"{self.cluster.title} node {self.name} died. Its log ends:\n{log}")
+            raise death_of(f"{self.cluster.title} node {self.name}", self.logs(60))
 
     def _fault(self, kind: str, apply: Action, in_effect: Condition, undo: Action) -> Fault:
         if self.faulted:

@@ -9,11 +9,11 @@ import flask
 import gevent
 import psutil
 from locust.runners import MasterRunner
-from locust.util.timespan import parse_timespan
 from werkzeug.datastructures import ImmutableMultiDict
 
 from ..brokers.urls import masked
 from ..errors import EXIT_CODES, UsageError
+from ..generator.locust import internals
 from ..load.locustfile import STOP_TIMEOUT
 from ..reporting.terminal import print_summary
 from ..runtime.nodes.base import LOOPBACK
@@ -44,7 +44,7 @@ class Lifecycle:
         self._hide_passwords()
         if options.headless or options.autostart:
             options.run_time = None  # locust's limit would count the start-up, and leave no time for the drain
-            logging.getLogger("locust.main").addFilter(lambda record: "No run time limit" not in str(record.msg))
+            internals.hide_no_time_limit_message()
             self._check_options()
         if (
             isinstance(environment.runner, MasterRunner)
@@ -94,7 +94,7 @@ class Lifecycle:
         request = flask.request
         if request.path.endswith("/swarm") and (given := request.form.get("run_time")):
             with suppress(ValueError):  # locust answers that itself
-                self._run_time = parse_timespan(given)
+                self._run_time = internals.seconds_of(given)
                 fields = [(name, value) for name, value in request.form.items(multi=True) if name != "run_time"]
                 request.form = ImmutableMultiDict(fields)
 

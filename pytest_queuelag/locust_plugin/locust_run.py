@@ -16,7 +16,8 @@ from ..analysis.verdict import Check, inconclusive, passed, worst_of
 from ..brokers.urls import redacted
 from ..errors import EXIT_CODES, EXPECTED_ERRORS, ChecksFailed, Inconclusive, exit_code_of
 from ..generator.handle import in_a_child
-from ..generator.locust.master import LOCAL, Master, workers_of
+from ..generator.locust.internals import LOCAL, workers_of
+from ..generator.locust.master import Master
 from ..recording.recording import Row
 from ..reporting.output import command_output, folder_name, timestamped
 from ..run.existing_queue import cluster_at, queue_on

@@ -16,6 +16,7 @@ import pytest
 
 from .. import brokers
 from ..errors import BrokerError, HarnessError, UsageError
+from ..runtime.posix import require_posix
 from ..settings import Settings
 from .stash import RUNNER, SETTINGS
 
@@ -75,6 +76,7 @@ def queuelag_clusters(pytestconfig: pytest.Config, queuelag_settings: Settings) 
     from .sharing import shared_state_dir
 
     with _without_traceback():
+        require_posix()
         clusters = Clusters(queuelag_settings, shared_state_dir(pytestconfig, queuelag_settings))
     with sigterm_interrupts(), closing(clusters):
         yield clusters

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, TextIO
 
 import pytest
 
+from ..runtime.posix import IS_POSIX, NEEDS_POSIX
 from ..settings import Settings
 from .stash import GATE_FAILURE, OUTPUT, SETTINGS
 
@@ -35,6 +36,8 @@ def pytest_configure(config: pytest.Config) -> None:
 @pytest.fixture
 def queuelag_output(request: pytest.FixtureRequest, queuelag_settings: Settings) -> Iterator[RunOutput]:
     """Keeps this test's recordings and reports."""
+    if not IS_POSIX:
+        pytest.fail(NEEDS_POSIX, pytrace=False)
     request.node.stash[_REQUEST] = request
     output = _open(request.node, queuelag_settings)
     yield output
@@ -48,7 +51,8 @@ def pytest_runtest_makereport(
 ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     report = yield
     if OUTPUT not in item.stash:
-        if not (report.failed and call.when == "setup" and "queuelag_output" in getattr(item, "fixturenames", ())):
+        has_output = IS_POSIX and "queuelag_output" in getattr(item, "fixturenames", ())
+        if not (report.failed and call.when == "setup" and has_output):
             return report
         _open(item, _settings(item))  # or the report of an earlier, better run would stay
     output = item.stash[OUTPUT]

@@ -11,6 +11,7 @@ import pytest
 
 from .. import brokers
 from ..errors import BrokerError, UsageError
+from ..runtime.posix import IS_POSIX
 from ..settings import Settings
 from .stash import SETTINGS
 
@@ -56,11 +57,11 @@ def pytest_report_collectionfinish(config: pytest.Config, items: Sequence[pytest
     """Adds where nodes run to the header. Only after collection is it known whether the suite starts any."""
     settings = config.stash[SETTINGS]
     used = {name for item in items for name in _shared_brokers_of(item) if settings.image(name)}
-    if all(map(settings.url, used)) or config.get_verbosity() < 0:
+    if all(map(settings.url, used)) or config.get_verbosity() < 0 or not IS_POSIX:
         return []
-    from ..runtime.nodes.choice import chosen
+    from ..runtime.nodes.choice import chosen, why_not_docker
 
-    why = ", as no Docker engine answers" if settings.runtime == "auto" else ""
+    why = f", as {why_not_docker()}" if settings.runtime == "auto" else ""
     kept = f", and stay for {settings.keep}" if settings.keep else ""
     where = {"docker": "in Docker", "process": f"as local processes{why}"}.get(chosen(settings.runtime))
     line = f"queuelag: broker nodes run {where}{kept}"

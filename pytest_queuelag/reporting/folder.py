@@ -1,6 +1,5 @@
 """A folder of output. A list in it names the files that we made, and no others are ever removed."""
 
-import fcntl
 import os
 import re
 import time
@@ -10,6 +9,7 @@ from itertools import count
 from pathlib import Path
 from typing import TextIO
 
+from ..runtime import posix
 from ..runtime.processes.tree import identified, identity
 
 LIST = "queuelag-files.txt"
@@ -24,6 +24,7 @@ class Folder:
     """A folder that this process holds for as long as it lives."""
 
     def __init__(self, path: Path) -> None:
+        posix.require_posix()
         self.path = path
         self._made: set[str] = set()
 
@@ -114,7 +115,7 @@ def _discard(folder: Path, older_than: float) -> None:
 def _locked_list(folder: Path, create: bool) -> Iterator[TextIO]:
     flags = os.O_RDWR | os.O_APPEND | os.O_NOFOLLOW | (os.O_CREAT if create else 0)
     with open(os.open(folder / LIST, flags, 0o666), "r+", encoding="utf-8", errors="replace") as listing:
-        fcntl.flock(listing, fcntl.LOCK_EX)
+        posix.lock(listing, wait=True)
         yield listing
 
 

@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 from pytest_queuelag import BrokerError, UsageError
 from pytest_queuelag.cli import app
 from pytest_queuelag.run.clusters import Clusters
-from pytest_queuelag.runtime.nodes.choice import chosen
+from pytest_queuelag.runtime.nodes.choice import why_not_docker
 from pytest_queuelag.settings import Settings
 
 
@@ -23,9 +23,9 @@ def bare_machine(monkeypatch, tmp_path):
         monkeypatch.setenv(name, str(tmp_path))
     monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/none.sock")
     monkeypatch.delenv("QUEUELAG_RUNTIME", raising=False)
-    chosen.cache_clear()
+    why_not_docker.cache_clear()
     yield
-    chosen.cache_clear()
+    why_not_docker.cache_clear()
 
 
 def test_init_writes_what_is_missing_and_nothing_else(tmp_path):

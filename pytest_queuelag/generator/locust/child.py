@@ -7,6 +7,7 @@ import traceback
 
 from ...runtime.processes.child import Parent
 from ..pacer import Pacer
+from . import internals
 from .users import ScheduledUser
 
 
@@ -26,7 +27,5 @@ def main() -> None:
     environment.events.user_error.add_listener(die)  # type: ignore[no-untyped-call]
     runner = environment.create_local_runner()
     runner.start(user_count=1, spawn_rate=1)
-    assert runner.spawning_greenlet is not None
-    runner.spawning_greenlet.join()
-    runner.user_greenlets.join()
+    internals.await_users(runner)
     os._exit(0)

@@ -17,9 +17,9 @@ import msgspec
 from ...runtime.processes.child import pickled
 from ..job import Job, LoadJob, Progress
 from ..shards import ProgressMerger
+from .internals import LOCAL, replace_listener, workers_of
 
 COMMAND, REPLY = "queuelag_command", "queuelag_reply"  # the types of our custom locust messages
-LOCAL = "local"
 PING_INTERVAL = 0.5
 FIRST_PINGS = 8  # round trips that measure a worker's clock before it gets its job
 SILENCE_TIMEOUT = 4.0  # a worker that is silent this long is lost; shorter than a run's wait for its last confirms
@@ -29,13 +29,6 @@ MIN_CLOCK_CORRECTION = 0.002
 def software() -> str:
     """Describes the versions that a master and its workers must have in common."""
     return f"pytest-queuelag {version('pytest-queuelag')} on Python {'.'.join(platform.python_version_tuple()[:2])}"
-
-
-def workers_of(runner: Any) -> list[str]:
-    """Returns the ids of a runner's connected workers. A local runner is its own only worker."""
-    if not hasattr(runner, "clients"):
-        return [LOCAL]
-    return [worker.id for worker in runner.clients.all if worker.state != "missing"]
 
 
 class ClockOffset:
@@ -80,7 +73,7 @@ class Master:
         self._was_cut = False
         self._failure: str | None = None
         self._closed = threading.Event()
-        runner.custom_messages[REPLY] = (self._receive, False)
+        replace_listener(runner, REPLY, self._receive)
         threading.Thread(target=self._heartbeat, daemon=True).start()
 
     @property

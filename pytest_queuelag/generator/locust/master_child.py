@@ -11,15 +11,17 @@ from collections.abc import Callable
 from typing import Any
 
 import gevent
-from locust.util.load_locustfile import load_locustfile
 
 from ...load.locustfile import STOP_TIMEOUT, Locustfile
 from ...load.processes import Processes
 from ...runtime.nodes.base import LOOPBACK
 from ...runtime.processes.child import Parent
 from ..job import Job, LocustfileJob, Progress
-from .master import Master, workers_of
+from .internals import classes_in, port_of, worker_id, workers_of
+from .master import Master
 from .worker import LocustWorker
+
+_worker_sockets: list[socket.socket] = []  # kept open, since a worker exits when its socket closes
 
 
 def main() -> None:
@@ -65,10 +67,10 @@ def main() -> None:
 
 def _load_users(job: LocustfileJob) -> list[Any]:
     os.environ.update(job.environment)
-    users, shapes = load_locustfile(str(job.file.path))
+    users, shapes = classes_in(job.file.path)
     if not users or shapes:
         sys.exit(f"{job.file.path} needs at least one User class, and no LoadTestShape")
-    return list(users.values())
+    return users
 
 
 def start_workers(
@@ -84,11 +86,11 @@ def start_workers(
     runner = environment().create_master_runner(*processes.bind or (LOOPBACK, 0))
     _initialise(runner, is_worker=False)
     for control in sockets:
-        control.sendall(b"%d" % runner.server.port)
+        control.sendall(b"%d" % port_of(runner))
     ours = [control.recv(1000).decode() for control in sockets]
     if not all(ours):
         sys.exit("a worker's process ended before it had connected")
-    runner.queuelag_sockets = sockets  # keeps them open, since a worker exits when its socket closes
+    _worker_sockets.extend(sockets)
     # Only our own forks get the job, which holds the broker's password. The parent process times this wait out.
     while len(ready := ours or workers_of(runner)) < processes.count:
         parent.send(Progress(problem=f"{len(ready)} of {processes.count} locust workers have connected"))
@@ -110,7 +112,7 @@ def _fork_worker(environment: Callable[[], locust.env.Environment], parent: Pare
         parent.close()
         runner = environment().create_worker_runner(LOOPBACK, int(theirs.recv(10)))
         _initialise(runner, is_worker=True)
-        theirs.sendall(runner.client_id.encode())
+        theirs.sendall(worker_id(runner).encode())
         theirs.recv(1)
     finally:
         os._exit(0)

@@ -8,7 +8,6 @@ from typing import Any
 
 import gevent
 from locust.env import Environment
-from locust.user.task import LOCUST_STATE_RUNNING, LOCUST_STATE_STOPPING
 
 from ...brokers.clients import Outgoing
 from ...brokers.message import Message
@@ -18,6 +17,7 @@ from ...recording.entries import Sent
 from ..function import classify, record_outcome
 from ..job import LocustfileJob, Progress
 from ..outbox import Outbox
+from .internals import users_in_a_task
 
 TICK = 0.02
 HANGING = 1.0  # a user who is busy this long without finishing a request is taken to be waiting for one
@@ -28,11 +28,9 @@ class RequestLog:
     """Records each request as a publish. It takes a Pacer's commands, but the master starts and stops the users."""
 
     def __init__(self, job: LocustfileJob, report: Callable[[Progress], None], environment: Environment) -> None:
-        assert environment.runner
         self._job = job
         self._report = report
         self._environment = environment
-        self._users = environment.runner.user_greenlets
         self._origin: float | None = None
         self._stopping: float | None = None  # when the users were told to stop
         self._stopped = self._finished = False
@@ -97,10 +95,11 @@ class RequestLog:
 
     def _track_busy_users(self) -> None:
         """Notes since when each user has been in a task, the only sign of a request that has not ended yet."""
+        users = users_in_a_task(self._environment.runner)
         if not self._cutting_off():
-            self._busy_since = {user: since for user, since in self._busy_since.items() if user in self._users}
-        for greenlet in self._users:
-            if greenlet.args and greenlet.args[0]._state in (LOCUST_STATE_RUNNING, LOCUST_STATE_STOPPING):
+            self._busy_since = {user: since for user, since in self._busy_since.items() if user in users}
+        for greenlet, busy in users.items():
+            if busy:
                 self._busy_since.setdefault(greenlet, self._now())
             else:
                 self._busy_since.pop(greenlet, None)

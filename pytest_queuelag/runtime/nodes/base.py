@@ -1,6 +1,7 @@
 """The interfaces through which a broker runs its nodes, whether in containers or as local processes."""
 
 import random
+import re
 import socket
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
@@ -15,6 +16,10 @@ LOOPBACK = "127.0.0.1"
 
 class PortTaken(BrokerError):
     """Another process bound a port after we chose it and before the node could."""
+
+
+class SlowStart(BrokerError):
+    """A step of a cluster's start ran out of time, as on a busy machine. New nodes may well succeed."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +39,7 @@ class NodeSpec:
     user: str = ""  # the user that Host.exec() runs as
     command: Sequence[str] | None = None
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
-    files: Mapping[str, str] = field(default_factory=dict, repr=False)  # content by path; see ProcessHost.install()
+    files: Mapping[str, str] = field(default_factory=dict, repr=False)  # content by path; see ProcessHost.launch()
 
 
 class Host(Protocol):
@@ -98,6 +103,13 @@ def checked_output(argv: Sequence[str], node: str, code: int, raw: bytes) -> str
     if code:
         raise BrokerError(f"{argv[0]} exited with {code} on {node}: {output}")
     return output
+
+
+def death_of(node: str, log: str) -> BrokerError:
+    """The error for a node that has exited by itself. Its class says whether another start may succeed."""
+    port_taken = re.search("(?i)eaddrinuse|address already in use|dist_port_already_used", log)
+    slow = re.search("(?i)timed out|timeout_waiting|TimeoutException", log)
+    return (PortTaken if port_taken else SlowStart if slow else BrokerError)(f"{node} died. Its log ends:\n{log}")
 
 
 def free_ports(count: int, also: Sequence[int] = ()) -> list[int]:

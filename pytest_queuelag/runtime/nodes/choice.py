@@ -9,24 +9,30 @@ from ..processes.state_dir import StateDir
 from .base import Runtime
 
 
-@cache
 def chosen(setting: str) -> str:
-    """Resolves the setting "auto" to "docker" if an engine answers, and otherwise to "process"."""
+    """Resolves the setting "auto" to "docker" if an engine on this host answers, and otherwise to "process"."""
     if setting != "auto":
         return setting
+    return "process" if why_not_docker() else "docker"
+
+
+@cache
+def why_not_docker() -> str:
+    """Why nodes cannot run in Docker, as a clause. It is empty if they can."""
     from .engine import engine_version
+    from .location import other_host
 
     with suppress(BrokerError):
         engine_version()
-        return "docker"
-    return "process"
+        return f"the Docker engine is on another host, {host}" if (host := other_host()) else ""
+    return "no Docker engine answers"
 
 
 def new_runtime(kind: str, state_dir: StateDir) -> Runtime:
     if kind == "docker":
-        from .engine import engine
+        from .location import require_same_host
 
-        engine()  # fail first: without an engine, a "docker" resource directory could never be cleared
+        require_same_host()  # fail first: without an engine, a "docker" resource directory could never be cleared
     return runtime_on(state_dir.resource_dir(kind))
 
 

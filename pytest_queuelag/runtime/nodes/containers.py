@@ -1,11 +1,13 @@
 """Broker nodes as Docker containers, through testcontainers.
 
-Each node is on two networks. Peers talk over a private one, at fixed addresses. Ports are published through
-Docker's default bridge. Leaving the first therefore cuts a node off from its peers but not from its clients,
-with no tools needed in the image.
+Each node is on two networks. Peers talk over a private one, at fixed addresses. Clients come through the other: see
+ports.py. Leaving the first therefore cuts a node off from its peers but not from its clients, with no tools needed in
+the image.
 """
 
+import io
 import ipaddress
+import tarfile
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
@@ -17,14 +19,23 @@ import docker.types
 from testcontainers.core.container import DockerContainer
 
 from ..processes.state_dir import clear, own_state_dir
-from .base import LOOPBACK, NodeSpec, checked_output
-from .engine import ERRORS, LABEL, docker_errors, engine, ensure_image, start_container
+from .base import LOOPBACK, NodeSpec, checked_output, free_ports
+from .engine import ERRORS, LABEL, docker_errors, engine, testcontainers_settings
+from .images import ensure_image
+from .location import own_container
+from .ports import Ports, ports_of
+
+# testcontainers starts a container as it creates it. As in its own Kafka module, the container waits for a file, which
+# comes after the node's configuration and its second network.
+_PREPARED = "/.queuelag-prepared"
+_ENTRYPOINT = ["sh", "-c", f'until [ -e {_PREPARED} ]; do sleep 0.1; done; exec "$@"', "sh"]
 
 
 class ContainerHost:
-    def __init__(self, spec: NodeSpec, container: Any, peers: Any, address: str) -> None:
+    def __init__(self, spec: NodeSpec, container: Any, ports: Ports, peers: Any, address: str) -> None:
         self._spec = spec
         self._container = container
+        self._ports = ports
         self._peers = peers
         self._address = address
 
@@ -51,15 +62,18 @@ class ContainerHost:
     def start(self) -> None:
         with docker_errors(f"start {self._spec.name}"):
             self._container.start()
+            self._ports.open(self._container)
 
     def stop(self, timeout: float) -> None:
         with docker_errors(f"stop {self._spec.name}"):
             self._container.stop(timeout=int(timeout))
+        self._ports.close()
 
     def kill(self) -> None:
         with docker_errors(f"kill {self._spec.name}"):
             self._container.kill()
             self._container.wait(timeout=30)
+        self._ports.close()
 
     def freeze(self) -> None:
         with docker_errors(f"pause {self._spec.name}"):
@@ -86,7 +100,8 @@ class ContainerHost:
 class ContainerProgram:
     """A user's container, on the same networks as our nodes.
 
-    If the nodes are not containers (`peers` is None), it uses the host's network, where the cluster's own URL works.
+    If the nodes are not containers (`peers` is None), it shares pytest's network, where the cluster's own URL works.
+    Its image may have no shell to wait in, so Docker's client creates it and starts it in two steps.
     """
 
     def __init__(
@@ -100,19 +115,25 @@ class ContainerProgram:
     ) -> None:
         self._ended = threading.Event()
         self._code: int | None = None
-        ensure_image(image)
-        container = DockerContainer(image, command=command, env=dict(env)).with_kwargs(
-            network="bridge" if peers else "host",
-            extra_hosts=addresses or {},
-            init=True,  # so that a program which is process 1 still ends on SIGTERM
-        )
-        for path in files:
-            container.with_copy_into_container(Path(path).read_bytes(), path)
+        own = own_container()
+        for_clients, shared = (own.network, f"container:{own.id}") if own else ("bridge", "host")
+        image = ensure_image(image)
         resource_dir = own_state_dir().resource_dir("docker")  # removed with this process, even if the cluster stays
         with docker_errors(f"start {image}"), ExitStack() as removal:
-            removal.callback(container.get_docker_client().client.close)
             removal.callback(clear, resource_dir)
-            self._wrapped = start_container(container, resource_dir.name, peers)
+            self._wrapped = engine().containers.create(
+                image,
+                command,
+                environment=dict(env),
+                labels={LABEL: resource_dir.name},
+                network_mode=for_clients if peers else shared,
+                extra_hosts=addresses,
+                init=True,  # so that a program which is process 1 still ends on SIGTERM
+            )
+            _copy_into(self._wrapped, {path: Path(path).read_bytes() for path in files})
+            if peers:
+                peers.connect(self._wrapped)
+            self._wrapped.start()
             self._removal = removal.pop_all()
 
     def output(self) -> Iterator[bytes]:
@@ -146,25 +167,31 @@ class ContainerProgram:
 class ContainerRuntime:
     def __init__(self, resource_dir: Path) -> None:
         self.resource_dir = resource_dir
-        self._name = f"queuelag-{resource_dir.name.partition('-')[2]}"
+        self._name = _docker_name(resource_dir)
         self._peers: Any = None
         self._addresses: dict[str, str] = {}
 
     def launch(self, specs: Sequence[NodeSpec]) -> list[ContainerHost]:
-        for image in {spec.image for spec in specs}:
-            ensure_image(image, " (name another with --queuelag-BROKER-image)")
+        advice = " (name another with --queuelag-BROKER-image)"
+        images = {image: ensure_image(image, advice) for image in {spec.image for spec in specs}}
         with docker_errors("make a network"):
             self._make_network()
             self._find_network(specs)
         for spec in specs:
-            self._run(spec)
+            with docker_errors(f"start {spec.name}"):
+                container = _start_waiting(spec, images[spec.image], self.resource_dir, self._addresses)
+                self._peers.connect(container, ipv4_address=self._addresses[spec.name])
+                _copy_into(container, {**{path: text.encode() for path, text in spec.files.items()}, _PREPARED: b""})
         return self.adopt(specs)
 
     def adopt(self, specs: Sequence[NodeSpec]) -> list[ContainerHost]:
         with docker_errors("find the cluster"):
             self._find_network(specs)
             found = [(spec, engine().containers.get(f"{self._name}-{spec.name}")) for spec in specs]
-        return [ContainerHost(spec, container, self._peers, self._addresses[spec.name]) for spec, container in found]
+        return [
+            ContainerHost(spec, container, ports_of(spec, self.resource_dir), self._peers, self._addresses[spec.name])
+            for spec, container in found
+        ]
 
     def companion(
         self, image: str, command: Sequence[str] | None, env: Mapping[str, str], files: Sequence[str]
@@ -193,20 +220,52 @@ class ContainerRuntime:
         # Nodes get the highest addresses: Docker gives other containers the lowest free one, even a stopped node's.
         self._addresses = {spec.name: str(subnet[-2 - index]) for index, spec in enumerate(specs)}
 
-    def _run(self, spec: NodeSpec) -> None:
-        container = DockerContainer(spec.image, command=spec.command, env=dict(spec.env)).with_kwargs(
+
+def try_ports(image: str) -> None:
+    """Starts a container of a local image, and raises if its ports do not reach this process. No broker starts."""
+    resource_dir, (port,) = own_state_dir().resource_dir("docker"), free_ports(1)
+    with ExitStack() as removal, docker_errors("start a trial container"):
+        removal.callback(clear, resource_dir)
+        _start_waiting(NodeSpec("trial", ports={port: port}), image, resource_dir, {})
+
+
+def _start_waiting(spec: NodeSpec, image: str, resource_dir: Path, addresses: Mapping[str, str]) -> Any:
+    """Starts a node's container with its ports open. The broker starts once the file _PREPARED is there."""
+    ports, usual = ports_of(spec, resource_dir), engine().images.get(image).attrs["Config"]
+    with testcontainers_settings():
+        container = DockerContainer(image)
+        container.image = image  # it has the mirror's prefix already, if that applies
+        container.ports = ports.bindings  # with_bind_ports() takes no address, and would publish on every interface
+        container.with_name(f"{_docker_name(resource_dir)}-{spec.name}")
+        container.with_command([*(usual.get("Entrypoint") or ()), *(spec.command or usual.get("Cmd") or ())])
+        container.with_kwargs(
+            entrypoint=_ENTRYPOINT,
             hostname=spec.name,
-            network="bridge",
-            extra_hosts=self._addresses,
+            labels={LABEL: resource_dir.name},
+            network=ports.network,
+            extra_hosts=addresses,
             dns=[LOOPBACK],  # nodes need no name but their peers', and a lookup that times out stalls them
         )
-        container.with_name(f"{self._name}-{spec.name}")
-        # with_bind_ports() takes no host address, and would publish on every interface.
-        container.ports = {str(inner): (LOOPBACK, outer) for inner, outer in spec.ports.items()}
-        for path, content in spec.files.items():
-            container.with_copy_into_container(content.encode(), path)
-        with docker_errors(f"start {spec.name}"), closing(container.get_docker_client().client):
-            start_container(container, self.resource_dir.name, self._peers, self._addresses[spec.name])
+        for name, value in spec.env.items():
+            container.with_env(name, value)
+        with closing(container.get_docker_client().client):
+            started = engine().containers.get(container.start().get_wrapped_container().id)
+    ports.open(started)
+    return started
+
+
+def _copy_into(container: Any, files: Mapping[str, bytes]) -> None:
+    """Writes files into a container, in order."""
+    with tarfile.open(fileobj=(packed := io.BytesIO()), mode="w") as archive:
+        for path, content in files.items():
+            member = tarfile.TarInfo(path.lstrip("/"))
+            member.size = len(content)
+            archive.addfile(member, io.BytesIO(content))
+    container.put_archive("/", packed.getvalue())
+
+
+def _docker_name(resource_dir: Path) -> str:
+    return f"queuelag-{resource_dir.name.partition('-')[2]}"
 
 
 def _subnet(network: Any) -> str:

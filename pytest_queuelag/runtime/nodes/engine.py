@@ -1,23 +1,22 @@
-"""Connects to the Docker engine, and creates and removes the containers and networks that carry our label."""
+"""Connects to the Docker engine through testcontainers, and removes the containers and networks with our label."""
 
 import atexit
 import gc
-import threading
+import os
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
-from functools import cache, partial
+from contextlib import ExitStack, closing, contextmanager
+from functools import cache
 from typing import Any
 
 import docker.errors
 import requests
 from testcontainers.core.config import testcontainers_config
-from testcontainers.core.container import DockerContainer
 from testcontainers.core.docker_client import DockerClient
 
 from ...errors import BrokerError
 from ...waiting import wait_for
-from .base import PortTaken
+from .base import PortTaken, SlowStart
 
 LABEL = "pytest-queuelag"
 ERRORS = (docker.errors.DockerException, requests.RequestException)
@@ -25,8 +24,6 @@ REMEDY = (
     "Install Docker (https://docs.docker.com/engine/install/) or start it, check that `docker info` works for this "
     "user, and check DOCKER_HOST if it is set."
 )
-
-_starting = threading.Lock()
 
 
 @contextmanager
@@ -36,13 +33,29 @@ def docker_errors(action: str) -> Iterator[None]:
         yield
     except ERRORS as error:
         taken = "already allocated" in str(error) or "address already in use" in str(error)
-        raise (PortTaken if taken else BrokerError)(f"Docker could not {action}: {error}") from None
+        kind = PortTaken if taken else SlowStart if isinstance(error, requests.ReadTimeout) else BrokerError
+        raise kind(f"Docker could not {action}: {error}") from None
+
+
+@contextmanager
+def testcontainers_settings() -> Iterator[None]:
+    """Turns off two features of testcontainers within the block, and leaves them as they were for the user's own use.
+
+    Ryuk would remove a shared cluster when the process that started it exits, and publishes a port on every interface.
+    The login with DOCKER_AUTH_CONFIG takes only the first registry and refuses an empty list: see images.py.
+    """
+    ours = {"ryuk_disabled": True, **({"docker_auth_config": ""} if os.environ.get("DOCKER_AUTH_CONFIG") else {})}
+    with ExitStack() as restoring:
+        for name, value in ours.items():
+            restoring.callback(setattr, testcontainers_config, name, getattr(testcontainers_config, name))
+            setattr(testcontainers_config, name, value)
+        yield
 
 
 def engine_version() -> str:
     with warnings.catch_warnings(action="ignore", category=ResourceWarning):
         try:
-            with closing(DockerClient(timeout=10).client) as client:
+            with testcontainers_settings(), closing(DockerClient(timeout=10).client) as client:
                 return str(client.version()["Version"])
         except ERRORS as error:
             problem = str(error)
@@ -53,43 +66,10 @@ def engine_version() -> str:
 @cache
 def engine() -> Any:
     engine_version()
-    client = DockerClient().client
+    with testcontainers_settings():
+        client = DockerClient().client
     atexit.register(client.close)
     return client
-
-
-def has_image(image: str) -> bool:
-    with suppress(docker.errors.ImageNotFound):
-        return bool(engine().images.get(image))
-    return False
-
-
-def ensure_image(image: str, advice: str = "") -> None:
-    with docker_errors(f"get the image {image}{advice}"):
-        if not has_image(image):
-            engine().images.pull(image)
-
-
-def start_container(container: DockerContainer, label: str, network: Any = None, address: str | None = None) -> Any:
-    """Starts a labelled container and joins it to a second network, which testcontainers has no option for.
-
-    Ryuk, the reaper of testcontainers, is turned off. It would remove a shared cluster when the process that started it
-    exits, and it publishes its own port on every interface.
-    """
-
-    def start(made: Any) -> None:
-        if network:
-            network.connect(made, ipv4_address=address)
-        made.start()
-
-    client = container.get_docker_client()
-    client.create, client.start = partial(client.client.containers.create, labels={LABEL: label}), start
-    with _starting:
-        earlier, testcontainers_config.ryuk_disabled = testcontainers_config.ryuk_disabled, True
-        try:
-            return container.start().get_wrapped_container()
-        finally:
-            testcontainers_config.ryuk_disabled = earlier
 
 
 def remove_labelled(labels: Sequence[str]) -> None:

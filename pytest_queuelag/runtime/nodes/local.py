@@ -13,7 +13,7 @@ import psutil
 from ...errors import BrokerError
 from ...waiting import wait_for
 from ..processes.tree import ProcessTree, detach
-from .base import LOOPBACK, NodeSpec, Program, checked_output
+from .base import LOOPBACK, NodeSpec, Program, SlowStart, checked_output, death_of
 
 _NOT_INHERITED = ("RABBITMQ_", "KAFKA_", "QUEUELAG_", "ERL_")  # those are meant for the machine's own brokers
 
@@ -28,12 +28,14 @@ class ProcessHost:
         inherited = {name: value for name, value in os.environ.items() if not name.startswith(_NOT_INHERITED)}
         self._env = {**inherited, "TMPDIR": str(self._folder), **spec.env}
 
-    def install(self) -> None:
-        """Creates the node's folder, and writes the spec's files into it, readable only by this user."""
-        self._folder.mkdir()
+    def launch(self) -> None:
+        """Starts the host in its folder, with the spec's files readable only by this user, and waits for its ports."""
+        self._folder.mkdir(exist_ok=True)
         for name, text in self._spec.files.items():
             (self._folder / name).touch(0o600)
             (self._folder / name).write_text(text, encoding="utf-8")
+        self.start()
+        self._await_ports()
 
     def running(self) -> bool:
         return self._tree.root() is not None
@@ -74,7 +76,7 @@ class ProcessHost:
         self._tree.kill()
         wait_for(f"{self._spec.name} to end", lambda: not any(map(_may_hold_ports, members)), timeout=30)
 
-    def await_ports(self) -> None:
+    def _await_ports(self) -> None:
         def listens() -> bool:
             with suppress(OSError):
                 for port in self._spec.ports:
@@ -82,7 +84,12 @@ class ProcessHost:
                 return True
             return False
 
-        wait_for(f"{self._spec.name} to listen", listens, timeout=30)
+        try:
+            wait_for(f"{self._spec.name} to listen", lambda: listens() or not self.running(), timeout=30)
+        except BrokerError as error:
+            raise SlowStart(str(error)) from None
+        if not self.running():
+            raise death_of(self._spec.name, self.logs(60))
 
 
 class ProcessRuntime:
@@ -92,9 +99,7 @@ class ProcessRuntime:
     def launch(self, specs: Sequence[NodeSpec]) -> list[ProcessHost]:
         """Starts the hosts in order. If a spec lists ports, the later hosts wait until those are listening."""
         for host in (hosts := self.adopt(specs)):
-            host.install()
-            host.start()
-            host.await_ports()
+            host.launch()
         return hosts
 
     def adopt(self, specs: Sequence[NodeSpec]) -> list[ProcessHost]:
@@ -104,7 +109,9 @@ class ProcessRuntime:
         self, image: str, command: Sequence[str] | None, env: Mapping[str, str], files: Sequence[str]
     ) -> Program:
         from .containers import ContainerProgram  # only this needs Docker
+        from .location import require_same_host
 
+        require_same_host()
         return ContainerProgram(image, command, env, files)
 
 

@@ -12,9 +12,13 @@ import threading
 import traceback
 from contextlib import suppress
 from importlib import import_module
-from os import close, fork, waitpid  # bound now, before gevent can patch them
 from socket import socket as plain_socket
 from typing import NoReturn
+
+from ..posix import IS_POSIX, require_posix
+
+if IS_POSIX:
+    from os import close, fork, waitpid  # bound now, before gevent can patch them
 
 START_TIMEOUT = 120.0
 _BROKERS_PREFIX = __package__.replace("runtime.processes", "brokers.")
@@ -27,6 +31,7 @@ class ForkedProcess:
     """A process that runs `main()` of a module, with this process's environment, folder and import path."""
 
     def __init__(self, module: str, channel: int, output: int) -> None:
+        require_posix()
         self._pid: int | None = None
         self._code: int | None = None
         self._status, theirs = socket.socketpair()

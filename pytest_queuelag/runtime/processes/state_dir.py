@@ -6,7 +6,6 @@ and take turns to run load tests.
 """
 
 import atexit
-import fcntl
 import os
 import secrets
 import shutil
@@ -21,6 +20,7 @@ from typing import Self
 
 from ...errors import BrokerError
 from ...waiting import wait_for
+from .. import posix
 from .forkserver import python_environment
 from .tree import ProcessTree, detach, identified, identity
 
@@ -33,6 +33,7 @@ _own_lock = threading.Lock()
 
 class StateDir:
     def __init__(self, name: str) -> None:
+        posix.require_posix()
         self.name = name
         self.folder = Path(tempfile.gettempdir(), f"queuelag-{os.getuid()}-{name}")
         self._turn: int | None = None
@@ -139,7 +140,7 @@ def clear(*resource_dirs: Path) -> None:
 def _lock(path: Path, flags: int, waiting_for: str, timeout: float) -> int:
     def taken() -> bool:
         with suppress(BlockingIOError):
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            posix.lock(descriptor, wait=False)
             return True
         return False
 
@@ -152,5 +153,5 @@ def _lock(path: Path, flags: int, waiting_for: str, timeout: float) -> int:
 
 
 def _unlock(descriptor: int) -> None:
-    fcntl.flock(descriptor, fcntl.LOCK_UN)  # after close() alone, a forked process would still hold the lock
+    posix.unlock(descriptor)  # after close() alone, a forked process would still hold the lock
     os.close(descriptor)

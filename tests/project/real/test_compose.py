@@ -1,9 +1,13 @@
-"""compose/, with real Compose. Each of locust's workers has a container, and so a network namespace, of its own."""
+"""The product in its image: under real Compose, and as a pytest in a container with the engine's socket.
+
+Each of locust's workers has a container, and so a network namespace, of its own.
+"""
 
 import json
 import os
 import secrets
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -24,7 +28,63 @@ def locust_image():
     command = [*PROGRAM, "-f", COMPOSE / "locust.yml", "build", "master"]
     subprocess.run(command, env={**os.environ, "QUEUELAG_LOCUST_IMAGE": name}, check=True, timeout=600)
     yield name
-    subprocess.run(["docker", "rmi", name], check=True, timeout=60)
+    docker("rmi", name)
+
+
+def docker(*arguments):
+    return subprocess.run(["docker", *arguments], check=True, text=True, stdout=subprocess.PIPE, timeout=60).stdout
+
+
+def in_container(image, network, script, **env):
+    """Runs a script beside test_it.py, in a container with the engine's socket, as a CI job does."""
+    socket = os.environ.get("DOCKER_HOST", "/var/run/docker.sock").removeprefix("unix://")
+    name = f"queuelag-job-{secrets.token_hex(4)}"
+    command = ["docker", "run", "-i", "--name", name, "--user", "0", "--network", network, "--entrypoint", "sh"]
+    command += [f"--volume={socket}:/var/run/docker.sock", *(f"--env={key}={value}" for key, value in env.items())]
+    suite = (ROOT / "tests/support/programs/suite_in_container.py").read_text()
+    try:
+        command += [image, "-c", f"cat >test_it.py; exec 2>&1; {script}"]
+        return subprocess.run(command, input=suite, text=True, stdout=subprocess.PIPE, timeout=600).stdout
+    finally:
+        docker("rm", "--force", name)
+
+
+@pytest.fixture
+def network():
+    docker("network", "create", name := f"queuelag-job-{secrets.token_hex(4)}")
+    yield name
+    docker("network", "rm", name)  # which fails if a node is still on it
+
+
+@pytest.fixture
+def mirror(queuelag_settings):
+    """A prefix under which alone the images `cache` and `kafka` exist."""
+    prefix = f"mirror.invalid/{secrets.token_hex(4)}/"
+    docker("tag", queuelag_settings.redis_image, f"{prefix}cache")
+    docker("tag", queuelag_settings.kafka_image, f"{prefix}kafka")
+    yield prefix
+    docker("rmi", f"{prefix}cache", f"{prefix}kafka")
+
+
+def test_pytest_in_a_container_works_or_says_at_once_why_it_cannot(locust_image, network, mirror):
+    env = {
+        "TESTCONTAINERS_HUB_IMAGE_NAME_PREFIX": mirror,
+        "DOCKER_AUTH_CONFIG": '{"auths":{}}',
+        "QUEUELAG_BROKER": "redis,kafka",
+        "QUEUELAG_REDIS_IMAGE": "cache",
+        "QUEUELAG_KAFKA_IMAGE": "kafka",
+    }
+    with ThreadPoolExecutor() as pool:
+        works = pool.submit(in_container, locust_image, network, "queuelag doctor; pytest", **env)
+        # Without a network, the engine answers but its loopback is out of reach, as through a forwarded socket.
+        cut_off = pool.submit(in_container, locust_image, "none", "queuelag doctor & pytest -k node; wait", **env)
+    print(works.result(), cut_off.result())
+
+    assert f"forwarded into this container, over the network {network}" in works.result()
+    assert "Ready: the fixtures will use the docker runtime" in works.result()
+    assert " 3 passed in" in works.result()
+    assert "Not ready" in cut_off.result()
+    assert "The ports that Docker published for redis1 are not on this process's loopback" in cut_off.result()
 
 
 @pytest.mark.parametrize("broker", BUILT_IN)

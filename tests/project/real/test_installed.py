@@ -5,10 +5,14 @@ import re
 import shutil
 import subprocess
 import sys
+import tomllib
 import zipfile
+from itertools import chain
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
+from packaging.version import Version
 
 from pytest_queuelag.brokers import BUILT_IN
 from tests.support.paths import ROOT
@@ -16,6 +20,7 @@ from tests.support.paths import ROOT
 from .test_compose import PROGRAM as COMPOSE
 
 TOOLS = Path(sys.executable).parent
+PINS = ["pika==1.3.2", "numpy==1.26.4", "pytest==8.3.5", "testcontainers==4.9.0"]
 
 
 def shell(folder, script, expected=0, **env):
@@ -65,15 +70,45 @@ def test_the_tutorial_from_a_git_url(source, rabbitmq_cluster, tmp_path):
     assert "1 passed" in said
 
 
-def test_the_starter_from_a_wheel_with_the_lowest_dependencies(source, kafka_cluster, tmp_path):
+@pytest.fixture(scope="module")
+def wheel(source):
     shell(source, "uv build -q --wheel")
-    (wheel,) = source.glob("dist/*.whl")
-    install = f"uv pip install -q -p .venv --resolution lowest-direct -r {source}/pyproject.toml {wheel}"
-    shell(tmp_path, f"python -m venv --without-pip .venv; {install}; .venv/bin/queuelag init")
-    said = shell(tmp_path, "pytest", QUEUELAG_KAFKA_URL=kafka_cluster.url)
+    (built,) = source.glob("dist/*.whl")
+    return built
+
+
+@pytest.fixture(scope="module")
+def lowest(source, wheel, tmp_path_factory):
+    """A .venv with the wheel and the lowest version that pyproject.toml allows of each dependency."""
+    folder = tmp_path_factory.mktemp("lowest")
+    wanted = f"--resolution lowest-direct --all-extras -r {source}/pyproject.toml {wheel}"
+    shell(folder, f"python -m venv --without-pip .venv; uv pip install -q -p .venv {wanted}")
+    return folder / ".venv"
+
+
+def test_it_resolves_beside_a_projects_pins_and_changes_none(wheel, tmp_path):
+    (tmp_path / "requirements.in").write_text("\n".join([*PINS, str(wheel)]))
+    assert set(PINS) <= set(shell(tmp_path, "uv pip compile -q --no-annotate requirements.in").split())
+
+
+def test_each_declared_minimum_is_what_gets_installed(lowest):
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    declared = map(Requirement, chain(project["dependencies"], *project["optional-dependencies"].values()))
+    installed = dict(line.partition("==")[::2] for line in shell(lowest.parent, "uv pip freeze -p .venv").splitlines())
+
+    for requirement in declared:
+        (minimum,) = [each.version for each in requirement.specifier if each.operator == ">="]
+        assert Version(installed[requirement.name]) == Version(minimum), requirement
+
+
+def test_the_starter_from_a_wheel_with_the_lowest_dependencies(wheel, lowest, kafka_cluster, tmp_path):
+    """It starts its own RabbitMQ nodes, and so tries the lowest testcontainers too."""
+    (tmp_path / ".venv").symlink_to(lowest)
+    script = f"queuelag init; QUEUELAG_BROKER={','.join(BUILT_IN)} queuelag doctor; pytest"
+    said = shell(tmp_path, script, QUEUELAG_KAFKA_URL=kafka_cluster.url, DOCKER_AUTH_CONFIG='{"auths":{}}')
 
     assert "2 passed" in said
-    assert "pytest-8.4.0" in said
+    assert "pytest-8.0.0" in said
     with zipfile.ZipFile(wheel) as packed:
         assert "pytest_queuelag/py.typed" in packed.namelist()
     for broker in BUILT_IN:
@@ -87,6 +122,8 @@ def test_the_starter_from_a_wheel_with_the_lowest_dependencies(source, kafka_clu
 @pytest.mark.parametrize(
     ("page", "ending"), [("ci", "PASS +drain time is"), ("locust", '"status": "pass"'), ("capacity", "PASS .*45 msg/s")]
 )
-def test_the_how_to_pages(page, ending, rabbitmq_cluster, tmp_path):
+def test_the_how_to_pages_with_the_lowest_dependencies(page, ending, lowest, rabbitmq_cluster, tmp_path):
+    """The page on locust is a headless run."""
+    (tmp_path / ".venv").symlink_to(lowest)
     url = rabbitmq_cluster.url
     assert re.search(ending, follow(f"how-to/{page}.md", tmp_path, QUEUELAG_URL=url, QUEUELAG_RABBITMQ_URL=url))
