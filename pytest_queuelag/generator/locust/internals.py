@@ -51,7 +51,7 @@ def classes_in(locustfile: Path) -> tuple[list[Any], list[Any]]:
     """Imports a locustfile as locust does, and returns its user classes and its load shapes."""
     from locust.util.load_locustfile import load_locustfile
 
-    *_, users, shapes = load_locustfile(str(locustfile))
+    users, shapes = load_locustfile(str(locustfile))
     return list(users.values()), shapes
 
 

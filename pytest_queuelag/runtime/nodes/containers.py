@@ -226,7 +226,7 @@ def try_ports(image: str) -> None:
     resource_dir, (port,) = own_state_dir().resource_dir("docker"), free_ports(1)
     with ExitStack() as removal, docker_errors("start a trial container"):
         removal.callback(clear, resource_dir)
-        _start_waiting(NodeSpec("trial", ports={port: port}), image, resource_dir, {})
+        _start_waiting(NodeSpec("trial-node", ports={port: port}), image, resource_dir, {})
 
 
 def _start_waiting(spec: NodeSpec, image: str, resource_dir: Path, addresses: Mapping[str, str]) -> Any:

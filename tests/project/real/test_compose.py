@@ -75,9 +75,10 @@ def test_pytest_in_a_container_works_or_says_at_once_why_it_cannot(locust_image,
         "QUEUELAG_KAFKA_IMAGE": "kafka",
     }
     with ThreadPoolExecutor() as pool:
-        works = pool.submit(in_container, locust_image, network, "queuelag doctor; pytest", **env)
+        works = pool.submit(in_container, locust_image, network, "queuelag doctor; python -m pytest", **env)
         # Without a network, the engine answers but its loopback is out of reach, as through a forwarded socket.
-        cut_off = pool.submit(in_container, locust_image, "none", "queuelag doctor & pytest -k node; wait", **env)
+        both = "queuelag doctor & python -m pytest -k killed; wait"
+        cut_off = pool.submit(in_container, locust_image, "none", both, **env)
     print(works.result(), cut_off.result())
 
     assert f"forwarded into this container, over the network {network}" in works.result()

@@ -108,7 +108,7 @@ def test_the_starter_from_a_wheel_with_the_lowest_dependencies(wheel, lowest, ka
     said = shell(tmp_path, script, QUEUELAG_KAFKA_URL=kafka_cluster.url, DOCKER_AUTH_CONFIG='{"auths":{}}')
 
     assert "2 passed" in said
-    assert "pytest-8.0.0" in said
+    assert "pytest-8.3.3" in said
     with zipfile.ZipFile(wheel) as packed:
         assert "pytest_queuelag/py.typed" in packed.namelist()
     for broker in BUILT_IN:
