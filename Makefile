@@ -16,6 +16,7 @@ lint: setup
 test:
 	@scripts/setup-tests.sh
 	@$(RUN) $(LINT)
+	@$(RUN) python -m compileall -q pytest_queuelag  # under PYTHONDONTWRITEBYTECODE, each child would compile it anew
 	@$(RUN) $(if $(ARGS),pytest $(ARGS),scripts/test.sh)
 
 systems: setup

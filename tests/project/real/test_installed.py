@@ -24,8 +24,8 @@ PINS = ["pika==1.3.2", "numpy==1.26.4", "pytest==8.3.5", "testcontainers==4.9.0"
 
 
 def shell(folder, script, expected=0, **env):
-    """With the folder's .venv active, if it has one."""
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith(("PYTEST_", "PYTHONPATH"))}
+    """With the folder's .venv active, if it has one. Python may write bytecode, so only a first command compiles."""
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith(("PYTEST_", "PYTHON"))}
     env = {**inherited, "PATH": os.pathsep.join(map(str, [folder / ".venv/bin", TOOLS, *os.get_exec_path()])), **env}
     done = subprocess.run(["bash", "-ec", script], cwd=folder, env=env, capture_output=True, text=True, timeout=900)
     assert done.returncode == expected, f"{script}\n{done.stdout}\n{done.stderr}"
