@@ -2,7 +2,7 @@
 name: queuelag-rabbitmq
 
 x-node: &node
-  image: ${QUEUELAG_RABBITMQ_IMAGE:-rabbitmq:4.0-management}
+  image: ${QUEUELAG_RABBITMQ_IMAGE:-rabbitmq:4.2-management}
   env_file: ../pytest_queuelag/brokers/rabbitmq/node/environment
   environment:
     RABBITMQ_DEFAULT_USER: queuelag

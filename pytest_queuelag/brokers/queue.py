@@ -109,7 +109,7 @@ class Queue(Target):
         return True
 
     def listeners(self) -> int | None:
-        """Where the broker counts no consumers: how many clients look like one. None if nothing shows that."""
+        """Where a reading does not count every consumer: how many clients look like one. None if nothing shows that."""
         return None
 
     def require_ours(self, what: str) -> None:

@@ -9,6 +9,7 @@ class Traits:
     lacks: tuple[str, ...] = ()  # of the features that checks need: see recording/entries.py
     workers: bool = True  # whether the harness itself can consume it
     counts_consumers: bool = True
+    shows_backlog: bool = True  # False where messages stay after they are finished, and the broker keeps no position
     shows_taken: bool = True  # whether a message stays in the backlog for as long as a consumer has it
     loses_taken: bool = False  # whether a message can go down with the consumer that has it
     prefetches: bool = True  # whether messages in flight may be waiting in a consumer's buffer

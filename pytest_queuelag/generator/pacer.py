@@ -20,7 +20,7 @@ from .shards import Shard
 TICK = 0.005
 LONGEST_WAIT = 0.02
 BATCH = 500  # the most messages to send before reading confirms again
-BYTES_IN_FLIGHT = 256 * 2**20
+BYTES_IN_FLIGHT = 32 * 2**20  # more would only wait in buffers, for longer than a client waits for a confirm
 FLAT_OUT = 0.9  # a generator that spends more of its time sending is itself the limit, even at its cap
 LATE = 0.5  # a message that we, not the broker, delay by more than this is late
 _DEFAULT_KIND = Kind()

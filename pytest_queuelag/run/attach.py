@@ -72,6 +72,6 @@ def _counted_by_broker(queue: Queue, consumers: ConsumerHandle, read: Reader, wo
         reading = read()
         if reading is None or reading.total is None or reading is outdated:
             return workers
-        return (reading.consumers or 0) >= consumers.count
+        return (reading.consumers or 0) >= consumers.count or (queue.listeners() or 0) >= consumers.count
 
     return counted

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from ..analysis.verdict import Check
 from ..recording.entries import Sample, Sent
 from .queue_recorder import QueueRecorder
+from .readings import NO_BACKLOG
 
 PATIENCE = 30.0  # by default we give up once the backlog has not fallen for this long,
 LONGEST = 300.0  # and after this long in any case
@@ -33,7 +34,7 @@ class DrainDeadline:
             self._finished_at = now
         if sample is None:
             return False
-        if self._empty(sample):
+        if self._empty(sample) or (finished and sample.error == NO_BACKLOG):
             return True
         if (left := sample.unfinished) is not None:
             left += sent.due - sent.confirmed - sent.rejected - sent.unknown - sent.shed if sent else 0

@@ -117,6 +117,9 @@ class Journal:
         with self._lock:
             return self._ledger.unwitnessed()
 
+    def unprocessed(self) -> int:
+        return max(0, (self.sent.confirmed if self.sent else 0) - self._ledger.finished + self._ledger.duplicated)
+
     def health(self, reading: Health) -> None:
         if reading != Health():
             self.add(replace(reading, at=self.now))

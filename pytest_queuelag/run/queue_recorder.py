@@ -29,6 +29,8 @@ class QueueRecorder:
         self.queue = queue = self.plan.queue
         self.witness: OutputWitness | FunctionWitness | None = None
         self.sampler = QueueSampler(self.plan, run, journal, consumers, parts)
+        if self.plan.route and (self.plan.witness or self.plan.has_workers):
+            self.sampler.readings.unfinished = journal.unwitnessed if self.plan.witness else journal.unprocessed
         self.setup = plan.setup(self.plan, self.sampler.readings.take(exact=True).total)
         unlimited = (self.setup.limits.max_length, self.setup.limits.max_bytes) == (None, None)
         journal.share.never_refuses = not isinstance(plan.target, Queue) and len(plan.queues) > 1 and unlimited
@@ -64,7 +66,8 @@ class QueueRecorder:
         loss_causes = self._loss_causes()  # now, as the last reading would also show how we have ended the consumers
         # In this order, a message that moves on in between is counted twice. In the other it would seem lost.
         last = readings.sample(readings.take(exact=True), end)
-        final = last.unfinished
+        # On a stream, a message that the consumer has passed over looks like one that it has yet to reach.
+        final = last.unfinished if self.queue.traits.shows_backlog or not last.unfinished else None
         dead_letters_seen = self._dead_letters.caught_up() if self._dead_letters else readings.dead is not None
         witnessed = self.witness is not None and self.witness.complete()
         if (self._dead_letters and not dead_letters_seen) or (self.witness and not witnessed):

@@ -1,5 +1,6 @@
 """A queue's probe, whose readings become the samples of a recording."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from ..brokers.clients import Backlog, requests_of
@@ -10,6 +11,10 @@ from ..recording.entries import Sample, Setup
 _COPIED = (
     *("total", "ready", "in_flight", "consumers", "ends", "positions", "oldest"),
     *("written", "arrived", "takes_counted", "unordered"),
+)
+NO_BACKLOG = (
+    "a stream keeps its messages after they are read, so the broker shows no backlog; "
+    "start the consumer with consumers=, or give the run witness="
 )
 
 
@@ -42,6 +47,7 @@ class Readings:
         self._endpoint = queue.endpoint
         self._probe = self._endpoint.probe()
         self._lowest: dict[str, int] = {}
+        self.unfinished: Callable[[], int | None] = lambda: None  # the run's own count, if anything shows it
 
     @property
     def requests(self) -> dict[str, int]:
@@ -50,6 +56,9 @@ class Readings:
     def take(self, *, exact: bool = False) -> Backlog:
         """Takes a reading. An exact one has only the broker's figures, since the ledger is compared with it."""
         backlog = self._probe.read_exact() if exact else self._with_jobs_in_progress(self._probe.read())
+        if not self._queue.traits.shows_backlog and backlog.error is None:
+            total = self.unfinished()
+            backlog = replace(backlog, total=total, error=NO_BACKLOG if total is None else None)
         for name in ("delayed", "dead"):
             if (count := getattr(backlog, name)) is not None:
                 self._lowest[name] = min(count, self._lowest.get(name, count))

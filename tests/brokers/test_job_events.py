@@ -5,8 +5,8 @@ import pickle
 
 import pytest
 
-from pytest_queuelag.brokers.celery_events.reader import CeleryReader, Received
-from pytest_queuelag.brokers.celery_events.tally import TaskTally, task_id_prefix
+from pytest_queuelag.brokers.celery.reader import CeleryReader, Received
+from pytest_queuelag.brokers.celery.tally import TaskTally, task_id_prefix
 from pytest_queuelag.brokers.clients import JobCounts
 from pytest_queuelag.brokers.job_errors import JobErrors
 from pytest_queuelag.brokers.redis.outcomes.bullmq import EventTally

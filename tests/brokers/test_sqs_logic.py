@@ -1,11 +1,15 @@
 """Which addresses are AWS, and what a missing extra says. Nothing here makes a request."""
 
 import sys
+from contextlib import ExitStack
+from types import SimpleNamespace
 
 import pytest
 
 from pytest_queuelag import UsageError
 from pytest_queuelag.brokers import broker_of, cluster_class
+from pytest_queuelag.brokers.sqs import topology
+from pytest_queuelag.brokers.sqs.api import NoSuchQueue, Refused
 from pytest_queuelag.brokers.sqs.service import Service
 
 
@@ -16,6 +20,9 @@ from pytest_queuelag.brokers.sqs.service import Service
         ("sqs-fips.us-gov-east-1.amazonaws.com", "us-gov-east-1"),
         ("sqs.cn-north-1.amazonaws.com.cn", "cn-north-1"),
         ("sqs.ap-south-1.api.aws", "ap-south-1"),
+        ("sqs.cn-north-1.api.amazonwebservices.com.cn", "cn-north-1"),
+        ("sqs.eusc-de-east-1.amazonaws.eu", "eusc-de-east-1"),
+        ("sqs.us-iso-east-1.c2s.ic.gov", "us-iso-east-1"),
         ("vpce-0a1b-c2d3.sqs.us-east-2.vpce.amazonaws.com", "us-east-2"),
         ("localhost:9324", None),
         ("sqs.eu-west-1.amazonaws.com.example.org", None),
@@ -59,3 +66,35 @@ def test_a_missing_extra_is_named(monkeypatch, broker, module):
 
     with pytest.raises(UsageError, match=rf"pip install 'pytest-queuelag\[{broker}\]'"):
         cluster_class(broker)
+
+
+def test_a_queue_that_lingers_after_its_deletion_is_waited_out_and_made_again(monkeypatch):
+    """As AWS documents it: for a while the deleted queue still answers, and for longer its name is refused."""
+    state = SimpleNamespace(exists=False, shown=0, refused=0, made=0)
+
+    def aws(service, action, **parameters):
+        if action == "DeleteQueue":
+            state.exists, state.shown, state.refused = False, 3, 2
+            return {}
+        if action == "CreateQueue":
+            if (left := state.refused) > 0:
+                state.refused = left - 1
+                raise Refused("AWS.SimpleQueueService.QueueDeletedRecently", "wait 60 seconds")
+            state.exists, state.made = True, state.made + 1
+            return {"QueueUrl": service.queue_url("orders")}
+        if state.exists or state.shown:
+            state.shown = max(0, state.shown - 1)
+            return {"Attributes": {"VisibilityTimeout": "30", "QueueArn": "arn"}}
+        raise NoSuchQueue("QueueDoesNotExist", "")
+
+    monkeypatch.setattr(topology, "ask", aws)
+    monkeypatch.setattr("time.sleep", lambda _: None)
+    service = Service.given("https://sqs.eu-west-1.amazonaws.com/123456789012/other")
+    for _ in range(2):
+        with ExitStack() as cleanup:
+            queues = topology.SqsTopology(SimpleNamespace(cleanup=cleanup), service)
+            queues.create("orders")
+            with pytest.raises(UsageError, match="exists already"):
+                queues.create("orders")
+
+    assert (state.made, state.exists) == (2, False)

@@ -7,7 +7,7 @@ BROKER = Broker(
     fixture="rabbitmq_cluster",
     description="Three RabbitMQ nodes, started on first use and shared by the tests.",
     settings={
-        "image": Setting("the image of RabbitMQ nodes", "rabbitmq:4.0-management"),
+        "image": Setting("the image of RabbitMQ nodes", "rabbitmq:4.2-management"),
         "url": Setting("use this existing RabbitMQ and start none"),
         "management_url": Setting("its management API, if not on port 15672 (15671 for amqps)"),
     },

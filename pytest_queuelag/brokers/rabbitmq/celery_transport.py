@@ -8,7 +8,7 @@ from typing import Any
 from pika import spec
 
 from ...errors import BrokerError
-from ..celery_events.reader import CONTROL_EXCHANGE, EVENT_EXCHANGE, Received
+from ..celery.reader import CONTROL_EXCHANGE, EVENT_EXCHANGE, Received
 from .admin import NOT_FOUND, RabbitAdmin
 from .connection import Connection
 from .management import NotFound

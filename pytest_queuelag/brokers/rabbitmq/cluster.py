@@ -2,12 +2,15 @@
 
 import os
 import re
+from collections.abc import Mapping
 from contextlib import closing, suppress
 from operator import methodcaller
 from pathlib import Path
+from typing import Any
 
 from ... import arguments as check
 from ...errors import BrokerError, UsageError
+from ...recording.entries import DEAD_LETTERS, OVERFLOW
 from ...runtime.nodes.base import LOOPBACK, NodeSpec
 from ...waiting import wait_for
 from ..cluster import Cluster
@@ -25,13 +28,20 @@ from .definitions import read_definitions
 from .exchange import Exchange, ExchangeTarget
 from .health import RabbitHealthProbe
 from .management import Management, short_name
+from .options import celery_task
 from .topology import Defined, RabbitTopology, complete
 
 
 class RabbitCluster(Cluster):
     title = "RabbitMQ"
     clients = ("pika",)
-    kinds = {"": Traits("ready + unacknowledged")}  # noqa: RUF012
+    kinds = {  # noqa: RUF012
+        "": Traits("ready + unacknowledged"),
+        "celery": Traits("ready + unacknowledged + running", workers=False),
+        "stream": Traits(
+            "confirmed and not yet finished", (DEAD_LETTERS, OVERFLOW), counts_consumers=False, shows_backlog=False
+        ),
+    }
     fault_kinds = ("memory_alarm", "disk_alarm", *NODE_FAULTS, "rolling_restart")
     peer_port = config.PEER_PORT
     port_gaps = (config.MANAGEMENT_GAP, config.PROMETHEUS_GAP, local.PEER_GAP, local.EPMD_GAP)
@@ -42,8 +52,10 @@ class RabbitCluster(Cluster):
     prometheus_urls: list[str]
 
     @staticmethod
-    def publish_target(url: str, name: str, exchange: str | None = None, options: object = None) -> ExchangeTarget:
-        return ExchangeTarget((Url(url),), exchange or "", name)
+    def publish_target(
+        url: str, name: str, exchange: str | None = None, options: Mapping[str, Any] | None = None
+    ) -> ExchangeTarget:
+        return ExchangeTarget((Url(url),), exchange or "", name, celery_task(name, **(options or {})))
 
     @property
     def topology(self) -> RabbitTopology:

@@ -93,7 +93,7 @@ class Connection:
     def close(self, grace: float = 1.0) -> None:
         """A blocked or frozen peer never answers a close, so after `grace` seconds the socket is dropped."""
         self._fail("the connection was closed")
-        self.on_message = self.on_method = lambda *_: None
+        self.on_message, self.on_method = lambda *_: None, lambda _: None
         if grace and self._channel_open:
             self.send(spec.Connection.Close(200, "done", 0, 0), channel=0)
             deadline = time.monotonic() + grace

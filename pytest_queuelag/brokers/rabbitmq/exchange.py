@@ -9,12 +9,13 @@ from typing import Any
 from pika import spec
 
 from ...errors import UsageError
+from ..celery.task import Task
 from ..clients import Outcomes, Route
 from ..message import Message
 from ..queue import Queue, Target
 from .admin import RabbitAdmin
 from .publisher import RabbitPublisher
-from .queue import RabbitQueue
+from .queue import existing_queue
 
 Hop = tuple[str, str]  # an exchange's type, and the key of a binding from it
 PREDICTABLE = ("direct", "fanout", "topic")
@@ -25,9 +26,10 @@ class ExchangeTarget:
     urls: tuple[str, ...]
     exchange: str
     routing_key: str
+    task: Task | None = None
 
     def publisher(self, run: str, outcomes: Outcomes) -> RabbitPublisher:
-        return RabbitPublisher(self.urls, self.exchange, self.routing_key, run, outcomes)
+        return RabbitPublisher(self.urls, self.exchange, self.routing_key, run, outcomes, self.task)
 
 
 def _routes(paths: Sequence[Sequence[Hop]], default_key: str, message: Message) -> bool:
@@ -75,7 +77,7 @@ class Exchange(Target):
 
     def queues(self) -> list[Queue]:
         names = {name for name, _ in self._paths(self.name)}
-        return [RabbitQueue(self._admin, name, ours=False) for name in sorted(names)]
+        return [existing_queue(self._admin, name) for name in sorted(names)]
 
     def _paths(self, exchange: str, visited: tuple[str, ...] = ()) -> list[tuple[str, tuple[Hop, ...]]]:
         """Every way from an exchange to a queue, through other exchanges too."""

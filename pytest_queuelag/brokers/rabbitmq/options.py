@@ -7,8 +7,23 @@ from ... import arguments as check
 from ...errors import UsageError
 from ...recording.causes import DropCause
 from ...recording.entries import Limits
+from ..celery.task import Task
+from ..job_data import checked_job_options
 
 Series = tuple[int, ...]
+USUAL_REPLICAS = 3
+
+
+def celery_task(
+    queue: str, kind: str | None = None, task: str | None = None, job_options: Mapping[str, Any] | None = None
+) -> Task | None:
+    """What the messages of a queue with kind="celery" call. None for a plain queue."""
+    if kind is None:
+        if task is not None or job_options is not None:
+            raise UsageError('task= and job_options= need kind="celery"')
+        return None
+    check.choice("kind", kind, ("celery",))
+    return Task(queue, check.text("task", task) if task else "", checked_job_options(job_options or {}))
 
 
 def rules(
@@ -44,7 +59,7 @@ def fixed_arguments(
     if extra is not None and not isinstance(extra, Mapping):
         raise check.refuse("arguments", extra, "a dict of queue arguments")
     found: dict[str, Any] = {"x-queue-type": type}
-    if type == "quorum" and nodes:
+    if type == "quorum" and nodes and nodes > USUAL_REPLICAS:  # a consumer that declares the queue must repeat this
         found["x-quorum-initial-group-size"] = nodes
     if max_priority is not None:
         if type == "quorum":

@@ -34,7 +34,7 @@ class Leadership:
         if self._leader not in (None, row.get("leader")):
             self._doubt_until = time.monotonic() + NEW_LEADER_DOUBT
         self._leader = row.get("leader")
-        if row.get("messages") or (row.get("online") and len(row["online"]) == len(row["members"])):
+        if row.get("messages") or (row.get("online") and len(row["online"]) == len(row.get("members", ()))):
             self._doubt_until = 0.0
 
     def in_doubt(self) -> bool:

@@ -9,7 +9,9 @@ from typing import Any
 from pika import spec
 
 from ...recording.causes import UNROUTABLE, EventKind
+from ..celery.task import Task
 from ..clients import ID_HEADER, Outcomes, Outgoing
+from ..message import Message
 from .connection import CHANNEL, Connection
 from .failover import FailoverConnection
 from .frames import Encoder
@@ -21,7 +23,17 @@ REFUSAL_PATIENCE = 2.0
 
 
 class RabbitPublisher:
-    def __init__(self, urls: Sequence[str], exchange: str, routing_key: str, run: str, outcomes: Outcomes):
+    def __init__(
+        self,
+        urls: Sequence[str],
+        exchange: str,
+        routing_key: str,
+        run: str,
+        outcomes: Outcomes,
+        task: Task | None = None,
+    ):
+        """With `task`, each message is sent as a call of that Celery task."""
+        self._task = task
         self._exchange = exchange
         self._routing_key = routing_key
         self._run = run
@@ -47,6 +59,8 @@ class RabbitPublisher:
 
     def send(self, batch: Sequence[Outgoing]) -> None:
         assert self._conn
+        if self._task:
+            batch = [Outgoing(id, due_us, _as_call(self._task, message, self._run)) for id, due_us, message in batch]
         self._conn.write(self._encoder.encode(batch))
         self._unconfirmed.update(enumerate((outgoing.id for outgoing in batch), self._last_tag + 1))
         self._last_tag += len(batch)
@@ -113,3 +127,11 @@ class RabbitPublisher:
         else:
             self._refused = self._progress
             self._outcomes.rejected(ids, "basic.nack")
+
+
+def _as_call(task: Task, message: Message, run: str) -> Message:
+    headers, body = task.call(message.body, run)
+    headers |= message.all_headers
+    properties = {"content_type": "application/json", "content_encoding": "utf-8", "correlation_id": headers["id"]}
+    properties = {**message.properties, **properties}
+    return Message(body, key=message.key, headers=headers, priority=message.priority, properties=properties)

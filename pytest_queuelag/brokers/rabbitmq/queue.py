@@ -1,16 +1,20 @@
 """A RabbitMQ queue."""
 
+import json
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Any
 
 from pika import spec
 
-from ...errors import BrokerError
+from ...errors import BrokerError, UsageError
 from ...recording.entries import Limits, Tally
 from ...waiting import wait_for
-from ..celery_events.reader import WORKER_ENVIRONMENT, CeleryReader
-from ..celery_events.tally import TaskTally
+from ..celery.reader import WORKER_ENVIRONMENT, CeleryReader
+from ..celery.tally import TaskTally
+from ..celery.task import TASK_NAME, Task
 from ..clients import JobReader, Outcomes
+from ..job_data import task_missing
 from ..node import Node
 from ..queue import Queue
 from .address import NodeAddress
@@ -21,6 +25,7 @@ from .options import limits_of, quorum_priority_levels
 from .probe import Leadership, RabbitProbe
 from .publisher import RabbitPublisher
 from .receiver import RabbitReceiver
+from .stream import StreamProbe, StreamReceiver
 
 _POLICIES = {"policies": "policy", "operator-policies": "operator_policy"}
 
@@ -31,32 +36,69 @@ class RabbitEndpoint:
     name: str
     staleness: float
     leadership: Leadership
+    task: Task | None = None
+    stream_since: datetime | None = None  # for a stream: the time from which the harness's own consumers read
+
+    @property
+    def _urls(self) -> list[str]:
+        return [address.amqp for address in self.addresses]
 
     def publisher(self, run: str, outcomes: Outcomes) -> RabbitPublisher:
-        return RabbitPublisher([address.amqp for address in self.addresses], "", self.name, run, outcomes)
+        return RabbitPublisher(self._urls, "", self.name, run, outcomes, self.task)
 
     def receiver(self, prefetch: int) -> RabbitReceiver:
-        return RabbitReceiver([address.amqp for address in self.addresses], self.name, prefetch)
+        if self.stream_since:
+            return StreamReceiver(self._urls, self.name, prefetch, self.stream_since)
+        return RabbitReceiver(self._urls, self.name, prefetch)
 
-    def probe(self) -> RabbitProbe:
+    def probe(self) -> RabbitProbe | StreamProbe:
+        if self.stream_since:
+            return StreamProbe(self._urls, self.name)
         return RabbitProbe(self.addresses, self.name, self.staleness, self.leadership)
 
 
 class RabbitQueue(Queue):
-    def __init__(self, admin: RabbitAdmin, name: str, *, ours: bool) -> None:
+    def __init__(self, admin: RabbitAdmin, name: str, type: str, *, ours: bool, task: Task | None = None) -> None:
         super().__init__(admin.cluster, name, ours=ours)
         self._admin = admin
-        self.staleness = admin.staleness
+        self._task = task
+        self._stream_since = datetime.now(UTC) if type == "stream" else None
+        self.kind = "stream" if type == "stream" else "celery" if task else ""
+        self.staleness = 0.0 if type == "stream" else admin.staleness
         self.leadership = Leadership()
         self.counting_delay = 5 + 2 * self.staleness
 
     @property
     def endpoint(self) -> RabbitEndpoint:
-        return RabbitEndpoint(tuple(self._admin.addresses), self.name, self.staleness, self.leadership)
+        addresses = tuple(self._admin.addresses)
+        return RabbitEndpoint(addresses, self.name, self.staleness, self.leadership, self._task, self._stream_since)
+
+    def begin_run(self, *, workers: bool) -> None:
+        if self._stream_since:
+            self._stream_since = datetime.now(UTC)
+
+    def require_publishable(self) -> None:
+        if self._task and not self._task.name:
+            raise task_missing(self.name, TASK_NAME)
+
+    def listeners(self) -> int | None:
+        """Counts consumers where a reading misses some: on a stream, and those that wait behind a single active one."""
+        if not self._stream_since and not self.describe()["arguments"].get("x-single-active-consumer"):
+            return None
+        consumers = self._admin.ask(lambda api: api.get("consumers", self._admin.vhost))
+        return sum(consumer["queue"]["name"] == self.name for consumer in consumers)
+
+    def tap(self) -> Queue:
+        if self._stream_since:
+            raise UsageError(f"a witness cannot read the stream {self.name!r}: use a queue or a function")
+        return super().tap()
 
     def describe(self) -> Any:
         """The queue as the management API shows it."""
         return self._admin.ask(lambda api: api.queue(self.name))
+
+    def _with_statistics(self) -> Any:
+        return self._admin.ask(lambda api: api.get("queues", self._admin.vhost, self.name))
 
     @property
     def priority_levels(self) -> int:
@@ -72,7 +114,7 @@ class RabbitQueue(Queue):
         return int(self._admin.call(spec.Queue.Purge(queue=self.name)).message_count)
 
     def discard_backlog(self) -> None:
-        if self.ours:
+        if self.ours and not self._stream_since:
             self.purge()
 
     def limits(self) -> Limits:
@@ -88,8 +130,10 @@ class RabbitQueue(Queue):
         return dict(self._admin.ask(lambda api: api.get(kind, self._admin.vhost, name))["definition"]) if name else {}
 
     def tally(self, *, unused: Tally | None = None) -> Tally | None:
+        if self._stream_since:  # there an acknowledgement only asks for more, and each consumer reads every message
+            return None
         try:
-            row = self._admin.ask(lambda api: api.get("queues", self._admin.vhost, self.name))
+            row = self._with_statistics()
         except BrokerError:
             return None
         if not (counts := row.get("message_stats")):
@@ -106,14 +150,22 @@ class RabbitQueue(Queue):
         return self._job_reader
 
     def environment(self, *, in_container: bool) -> dict[str, str]:
-        return {**super().environment(in_container=in_container), **WORKER_ENVIRONMENT}
+        variables = {**super().environment(in_container=in_container), **WORKER_ENVIRONMENT}
+        if task := self._task:
+            options = json.dumps({"kind": "celery", "task": task.name, "job_options": task.options})
+            variables |= {"CELERY_BROKER_URL": variables["QUEUELAG_URL"], "QUEUELAG_OPTIONS": options}
+        return variables
 
     def leader(self) -> Node:
         def current() -> Node:
-            row = self.describe()
+            row = self._with_statistics() if self._stream_since else self.describe()
             for node in self.cluster.nodes:
-                if short_name(str(row.get("leader" if row.get("type") == "quorum" else "node"))) == node.name:
+                if short_name(str(row.get("node" if row.get("type") == "classic" else "leader"))) == node.name:
                     return node
             raise BrokerError("it has none")
 
         return wait_for(f"the leader of {self.name}", current, timeout=30)
+
+
+def existing_queue(admin: RabbitAdmin, name: str, task: Task | None = None) -> RabbitQueue:
+    return RabbitQueue(admin, name, admin.ask(lambda api: api.queue(name))["type"], ours=False, task=task)

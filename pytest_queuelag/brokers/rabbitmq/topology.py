@@ -20,7 +20,7 @@ from .admin import RabbitAdmin
 from .definitions import Definitions
 from .exchange import Exchange
 from .management import NotFound
-from .queue import RabbitQueue
+from .queue import RabbitQueue, existing_queue
 
 _METHODS = {"queue": spec.Queue, "exchange": spec.Exchange}
 
@@ -28,7 +28,7 @@ _METHODS = {"queue": spec.Queue, "exchange": spec.Exchange}
 def complete(row: Mapping[str, Any]) -> bool:
     """Whether a queue runs, with all its replicas."""
     runs = row.get("state") in ("running", "flow", "idle", "live")  # the last is 3.10's word
-    return runs and len(row.get("online") or ()) == len(row.get("members") or ())
+    return runs and len(row.get("online") or ()) >= len(row.get("members") or ())  # a stream's row has no members
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class RabbitTopology(Topology):
         self,
         name: str,
         *,
-        type: str = "quorum",
+        type: str | None = None,
         max_length: int | None = None,
         max_length_bytes: int | None = None,
         overflow: str | None = None,
@@ -58,36 +58,51 @@ class RabbitTopology(Topology):
         max_priority: int | None = None,
         policy: bool | Mapping[str, Any] = False,
         arguments: Mapping[str, Any] | None = None,
+        kind: str | None = None,
+        task: str | None = None,
+        job_options: Mapping[str, Any] | None = None,
     ) -> RabbitQueue:
-        check.choice("type", type, ("quorum", "classic"))
+        """A Celery worker declares its queue again, so that one is by default classic and has its limits by policy."""
+        calls = options.celery_task(name, kind, task, job_options)
+        type = check.choice("type", type or ("classic" if calls else "quorum"), ("quorum", "classic", "stream"))
         rules = options.rules(type, max_length, max_length_bytes, overflow, ttl, delivery_limit)
         replicas = None if self._cluster.shape.url else len(self._cluster.nodes)
         fixed = options.fixed_arguments(type, max_priority, arguments, replicas, self._admin.series)
         if not isinstance(dead_letter, bool | str | RabbitQueue):
             raise check.refuse("dead_letter", dead_letter, "True, a name for a new queue, or a RabbitMQ queue")
         self.require_free(name)
-        queue = RabbitQueue(self._admin, name, ours=True)
+        queue = RabbitQueue(self._admin, name, fixed["x-queue-type"], ours=True, task=calls)
         if dead_letter:
             rules["dead-letter-exchange"] = self.dead_letters(queue, dead_letter)
         if policy is True:
             policy, rules = rules, {}
+        elif calls and isinstance(policy or {}, Mapping):
+            policy, rules = {**(policy or {}), **rules}, {}
         if policy:
             self.policy(name, policy)
         self.declare(queue, {**{f"x-{key}": value for key, value in rules.items()}, **fixed}, bool(policy))
         return queue
 
-    def attach(self, name: str) -> RabbitQueue:
+    def attach(
+        self,
+        name: str,
+        *,
+        kind: str | None = None,
+        task: str | None = None,
+        job_options: Mapping[str, Any] | None = None,
+    ) -> RabbitQueue:
+        calls = options.celery_task(name, kind, task, job_options)
         if not self.exists(name):
             raise nothing_to_attach(name)
-        return RabbitQueue(self._admin, name, ours=False)
+        return existing_queue(self._admin, name, calls)
 
-    def borrow(self, name: str) -> RabbitQueue:
+    def borrow(self, name: str, **options: Any) -> RabbitQueue:
         if attached := self._admin.call(spec.Queue.Declare(queue=name, passive=True)).consumer_count:
             raise UsageError(
                 f"{name!r} has {attached} consumer(s), and simulated ones would take their messages: "
                 "leave --simulate out, or name another queue"
             )
-        queue = RabbitQueue(self._admin, name, ours=False)
+        queue = self.attach(name, **options)
         queue.borrowed = True
         return queue
 
@@ -126,7 +141,8 @@ class RabbitTopology(Topology):
         def ready() -> bool:
             row = queue.describe()
             queue.leadership.note(row)
-            counted = "messages" in row or "messages" in self._admin.ask(lambda api: api.listed_queue(queue.name))
+            counted = "messages" in row or not queue.traits.shows_backlog
+            counted = counted or "messages" in self._admin.ask(lambda api: api.listed_queue(queue.name))
             return complete(row) and counted and (not has_policy or bool(row.get("policy")))
 
         problem = "too few of its replicas started"
@@ -178,7 +194,7 @@ class RabbitTopology(Topology):
         for queue in definitions.queues:
             if policy := definitions.policy_for(queue.name, "queues", f"{queue.queue_type}_queues"):
                 self.policy(queue.name, policy)
-            made.queues[queue.name] = RabbitQueue(admin, queue.name, ours=True)
+            made.queues[queue.name] = RabbitQueue(admin, queue.name, queue.queue_type, ours=True)
             self.declare(made.queues[queue.name], {**queue.arguments, "x-queue-type": queue.queue_type}, bool(policy))
         for binding in definitions.bindings:
             how = {"routing_key": binding.routing_key, "arguments": binding.arguments}

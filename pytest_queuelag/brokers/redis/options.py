@@ -1,11 +1,10 @@
 """The options of a queue in Redis, checked against its kind."""
 
-import json
-from collections.abc import Mapping
 from typing import Any
 
 from ... import arguments
 from ...errors import UsageError
+from ..job_data import checked_job_options
 from .kinds import KINDS, Spec
 
 MAX_NAME = 1000
@@ -19,18 +18,8 @@ def spec_of(name: str, kind: object, max_length: object = None, **given: Any) ->
         if option not in KINDS[chosen].options:
             known = ", ".join(f"{known}=" for known in (*KINDS[chosen].options, "max_length"))
             raise UsageError(f"a queue of kind {chosen!r} has no option {option}=. Its options: {known}")
-        given[option] = _job_options(value) if option == "job_options" else arguments.text(option, value)
+        given[option] = checked_job_options(value) if option == "job_options" else arguments.text(option, value)
     if len(name) > MAX_NAME or (chosen == "bullmq" and ":" in name):
         raise arguments.refuse("the queue's name", name[:80], f"at most {MAX_NAME:,} long, and for BullMQ without ':'")
     limit = None if max_length is None else arguments.whole("max_length", max_length, low=1)
     return Spec(name, chosen, max_length=limit, **given)
-
-
-def _job_options(value: Any) -> Mapping[str, Any]:
-    try:
-        options: dict[str, Any] = json.loads(json.dumps({**value}))
-    except (TypeError, ValueError):
-        raise arguments.refuse("job_options", value, "a dict that JSON can hold") from None
-    if timing := sorted({"at", "delay", "repeat", "lifo", "jobId", "parent"}.intersection(options)):
-        raise UsageError(f"job_options cannot have {timing[0]!r}: the load decides when and where a job is added")
-    return options

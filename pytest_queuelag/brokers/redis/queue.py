@@ -10,6 +10,7 @@ from ...errors import UsageError
 from ...recording.entries import Limits
 from ..batching import BatchPublisher
 from ..clients import JobReader, Outcomes, Receiver
+from ..job_data import task_missing
 from ..node import BaseCluster
 from ..queue import Queue
 from ..topology import name_taken
@@ -40,7 +41,7 @@ class RedisEndpoint:
 
 def require_task(spec: Spec) -> None:
     if (what := KINDS[spec.kind].needs_task) and not spec.task:
-        raise UsageError(f"to publish to {spec.name!r}, give it task= (or --queue-options task=...): {what}")
+        raise task_missing(spec.name, what)
 
 
 class RedisQueue(Queue):

@@ -10,6 +10,7 @@ from typing import Any
 import boto3
 import botocore.config
 import botocore.configprovider
+import botocore.loaders
 import botocore.session
 
 from ...errors import UsageError
@@ -18,7 +19,6 @@ LOCAL_ACCOUNT, LOCAL_REGION = "000000000000", "us-east-1"
 NO_KEY = "unused"  # ElasticMQ checks none
 COUNT_AGE = 60.0  # AWS's counts take up to a minute to catch up
 _building = threading.Lock()  # threads may share a client, but not the session that makes it
-_AWS = re.compile(r".+\.(amazonaws\.com(\.cn)?|api\.aws)")
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Service:
     def given(cls, url: str) -> "Service":
         found = re.fullmatch(r"(https?://(?:[\w.-]+|\[[\da-f:]+\])(?::\d{1,5})?)(?:/(\d{12})(?:/([\w.-]*))?|/)?", url)
         host = found[1].partition("://")[2].partition(":")[0].lower() if found else ""
-        if found and not _AWS.fullmatch(host):
+        if found and not host.endswith(_aws_domains()):
             return cls(found[1], found[2] or LOCAL_ACCOUNT)
         region = re.search(r"(?:^|\.)([a-z]{2,4}(?:-[a-z]+)+-\d+)\.", host)
         if not (found and found[3] and region and url.startswith("https")):
@@ -69,6 +69,14 @@ class Service:
             return region
         keys = {"AWS_ACCESS_KEY_ID": NO_KEY, "AWS_SECRET_ACCESS_KEY": NO_KEY, "AWS_SESSION_TOKEN": NO_KEY}
         return {**region, **keys, "AWS_ENDPOINT_URL_SQS": self.endpoint, "AWS_EC2_METADATA_DISABLED": "true"}
+
+
+@cache
+def _aws_domains() -> tuple[str, ...]:
+    """How the host names of each of AWS's partitions end, from the list that comes with botocore."""
+    loader = botocore.loaders.Loader([botocore.loaders.Loader.BUILTIN_DATA_PATH], include_default_search_paths=False)
+    partitions = [partition["outputs"] for partition in loader.load_data("partitions")["partitions"]]
+    return tuple(f".{partition[key]}" for partition in partitions for key in ("dnsSuffix", "dualStackDnsSuffix"))
 
 
 @cache

@@ -2,12 +2,13 @@
 
 import json
 import re
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
 from ... import arguments
-from ...errors import UsageError
+from ...errors import BrokerError, UsageError
 from ...waiting import wait_for
 from ..node import BaseCluster
 from ..shape import config_texts
@@ -18,6 +19,7 @@ from .service import Service
 
 MAX_RECEIVE_COUNT = 3
 NAME_FREE_AGAIN = 70.0  # AWS keeps the name of a deleted queue for a minute
+_deleted: dict[str, float] = {}  # when this process deleted each queue, by its URL
 
 
 class SqsTopology(Topology):
@@ -54,7 +56,8 @@ class SqsTopology(Topology):
             **config_texts("attributes", attributes),
         }
         if self.exists(name):
-            raise name_taken(name)
+            linger = ". If it was deleted less than a minute ago, try again" if self._service.aws_region else ""
+            raise UsageError(f"{name_taken(name)}{linger}")
         if dead_letter is True:
             dead_letter = f"{stem}-dead{name.removeprefix(stem)}"
         target = self.create(dead_letter) if isinstance(dead_letter, str) and dead_letter else dead_letter
@@ -78,15 +81,21 @@ class SqsTopology(Topology):
         return wait_for(f"{name} to be readable", lambda: self._attributes(name), timeout=30)
 
     def _remove(self, url: str) -> None:
+        _deleted[self._service.queue_url(url.rpartition("/")[2])] = time.monotonic()
         with suppress(NoSuchQueue):
             ask(self._service, "DeleteQueue", QueueUrl=url)
 
     def attach(self, name: str) -> SqsQueue:
-        if (attributes := self._attributes(name)) is None:
+        if not self.exists(name) or (attributes := self._attributes(name)) is None:
             raise nothing_to_attach(name)
         return SqsQueue(self._cluster, self._service, name, attributes, ours=False)
 
     def exists(self, name: str) -> bool:
+        """AWS may go on showing a deleted queue for a minute. One that an earlier test deleted is waited out."""
+        if (deleted := _deleted.pop(self._service.queue_url(name), None)) is not None:
+            with suppress(BrokerError):
+                left = max(0.0, deleted + NAME_FREE_AGAIN - time.monotonic())
+                wait_for(f"{name} to go", lambda: self._attributes(name) is None, timeout=left, interval=2)
         return self._attributes(name) is not None
 
     def _attributes(self, name: str) -> Mapping[str, str] | None:

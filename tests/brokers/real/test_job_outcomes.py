@@ -50,8 +50,11 @@ def test_on_rabbitmq_only_a_task_that_returns_is_a_success(rabbitmq_cluster, que
 
 
 def test_on_rabbitmq_remote_control_turns_events_on_and_a_dead_letter_counts_once(rabbitmq_cluster, queuelag):
-    orders = rabbitmq_cluster.queue("orders", type="classic", dead_letter=True)
-    run = queuelag.run(orders, steady(70, "0.5s"), celery(SCRIPT), lambda id: task(ENDINGS[id % 7]))
+    orders = rabbitmq_cluster.queue("orders", kind="celery", task="handle", dead_letter=True)
+    worker = Command(SCRIPT, env={"PYTHONDONTWRITEBYTECODE": 1}, cwd=PROGRAMS)
+    special = {"unregistered": {"task": "hnadle"}, "expired": {"expires": "2001-01-01T00:00:00+00:00"}}
+    messages = [Message([ending], headers=special.get(ending)) for ending in ENDINGS]
+    run = queuelag.run(orders, steady(70, "0.5s"), worker, lambda id: messages[id % 7])
 
     assert outcomes(run) == (15, 30, False)
     assert (run.curves.ledger.removed, run.counts.dead_lettered) == ({DropCause.FAILED_JOBS: 10}, 10)

@@ -5,11 +5,8 @@ import time
 
 from celery import Celery
 from celery.exceptions import Reject
-from kombu import Queue
 
 app = Celery()
-if app.conf.broker_url.startswith("amqp"):  # the test has declared it, with arguments of its own
-    app.conf.task_queues = [Queue("orders", no_declare=True)]
 
 
 @app.task(name="handle", bind=True, acks_late=True)

@@ -1,10 +1,8 @@
 """How one kind of queue is laid out in Redis."""
 
-import base64
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -150,17 +148,6 @@ class CachedScan(Generic[T]):
 def fingerprint_of(key: str) -> list[Command]:
     """Commands whose replies differ when a sorted set has changed."""
     return [("ZCARD", key), ("ZRANGE", key, 0, 0), ("ZRANGE", key, -1, -1)]
-
-
-def content(body: bytes) -> Any:
-    """A body as a job's data: a JSON list or object as itself, other text as text, and other bytes in base 64."""
-    if body.lstrip()[:1] in (b"[", b"{"):
-        with suppress(msgspec.DecodeError, UnicodeDecodeError):
-            return msgspec.json.decode(body)
-    try:
-        return body.decode()
-    except UnicodeDecodeError:
-        return base64.b64encode(body).decode()
 
 
 def decoded(text: bytes | None, shape: type[T]) -> T | None:

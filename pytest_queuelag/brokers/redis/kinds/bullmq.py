@@ -11,10 +11,11 @@ import msgspec
 
 from ....recording.entries import DISK_ALARMS
 from ...clients import Backlog, Outgoing
+from ...job_data import content
 from ...traits import Traits
 from ..connection import Command, Connection, literal
 from ..list_audit import Lists
-from .base import UNCOUNTED, CachedScan, ListKind, Spec, content, fingerprint_of
+from .base import UNCOUNTED, CachedScan, ListKind, Spec, fingerprint_of
 
 MOST_READ = 10_000  # of the delayed or waiting jobs, the first are looked into
 CLIENTS_INTERVAL = 0.5

@@ -2,19 +2,18 @@
 
 import base64
 import re
-import uuid
 from bisect import bisect
 from typing import Any, NamedTuple
 
 import msgspec
 
 from ....recording.entries import DEAD_LETTERS, DISK_ALARMS
-from ...celery_events.reader import WORKER_ENVIRONMENT
-from ...celery_events.tally import task_id_prefix
+from ...celery.reader import WORKER_ENVIRONMENT
+from ...celery.task import TASK_NAME, Task
 from ...clients import Backlog, Outgoing
 from ...traits import Traits
 from ..connection import Command, Connection, literal
-from .base import ListKind, Spec, content, decoded
+from .base import ListKind, Spec, decoded
 
 SEPARATOR = "\x06\x16"
 STEPS = (0, 3, 6, 9)  # a priority is rounded down to one of these, and the lowest is served first
@@ -54,7 +53,7 @@ class Celery(ListKind):
         loses_taken=True,
     )
     options = ("task", "prefix", "job_options")
-    needs_task = "the name of a Celery task, such as 'shop.tasks.store'"
+    needs_task = TASK_NAME
     environment = WORKER_ENVIRONMENT
     url_variables = ("CELERY_BROKER_URL",)
     taken_by = ("brpop",)
@@ -74,14 +73,11 @@ class Celery(ListKind):
         return [f"{self._prefix}{self.spec.name}{f'{SEPARATOR}{step}' if step else ''}" for step in STEPS]
 
     def encode(self, outgoing: Outgoing, run: str) -> Command:
-        """Celery's message protocol 2, in kombu's envelope."""
-        data, priority = content(outgoing.message.body), outgoing.message.priority or 0
-        id = task_id_prefix(run, self.spec.name) + str(uuid.uuid4()).partition("-")[2]
-        args, kwargs = ([], data) if isinstance(data, dict) else (data if isinstance(data, list) else [data], {})
-        headers = {"lang": "py", "task": self.spec.task, "id": id, "root_id": id, "retries": 0}
-        headers |= {**self.spec.job_options, **outgoing.headers(run)}
-        body = msgspec.json.encode([args, kwargs, {}])
-        return [bisect(STEPS, priority), envelope(body, headers, id, routing_key=self.spec.name, priority=priority)]
+        spec, priority = self.spec, outgoing.message.priority or 0
+        headers, body = Task(spec.name, spec.task, spec.job_options).call(outgoing.message.body, run)
+        headers |= outgoing.headers(run)
+        message = envelope(body, headers, headers["id"], routing_key=spec.name, priority=priority)
+        return [bisect(STEPS, priority), message]
 
     def exists(self, conn: Connection) -> bool:
         """An empty queue has no list. Producers and workers leave a binding when they declare it."""

@@ -11,9 +11,10 @@ import msgspec
 
 from ....recording.entries import DISK_ALARMS
 from ...clients import Backlog, Outgoing
+from ...job_data import content
 from ...traits import Traits
 from ..connection import Command, Connection
-from .base import UNCOUNTED, CachedScan, ListKind, Spec, content, decoded, fingerprint_of
+from .base import UNCOUNTED, CachedScan, ListKind, Spec, decoded, fingerprint_of
 
 HEARTBEAT = 10.0
 OVERDUE = HEARTBEAT + 2

@@ -2,8 +2,8 @@
 
 from functools import partial
 
-from ...celery_events.reader import CeleryReader
-from ...celery_events.tally import TaskTally
+from ...celery.reader import CeleryReader
+from ...celery.tally import TaskTally
 from ...clients import JobReader
 from ..kinds import BullMQ, Sidekiq, Spec
 from .bullmq import BullMQReader

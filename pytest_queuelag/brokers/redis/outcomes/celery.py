@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from ....errors import BrokerError
-from ...celery_events.reader import CONTROL_EXCHANGE, EVENT_EXCHANGE, Received
+from ...celery.reader import CONTROL_EXCHANGE, EVENT_EXCHANGE, Received
 from ..connection import Connection, literal
 from ..kinds.celery import envelope
 from ..subscription import Subscription

@@ -1,1 +1,0 @@
-"""The outcomes of Celery's tasks, from its workers' events. Each broker supplies a Transport."""
