@@ -1,16 +1,30 @@
 """Reads a file that a user names."""
 
+import math
 from pathlib import Path
+
+import charset_normalizer
 
 from .errors import UsageError
 
+# What editors, shells and spreadsheets save. The first that fits counts: the library's ranking goes by how much
+# a text looks like prose, and would take some valid UTF-8 for Windows-1252.
+ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+
 
 def read_text(argument: str, path: Path, max_size: int) -> str:
+    """The text of a file, with a newline at the end of each line however it was saved."""
     try:
-        if path.stat().st_size > max_size:
-            raise UsageError(f"{argument} must be a file of at most {max_size // 2**20} MiB, and {path} is larger")
-        return path.read_text(encoding="utf-8-sig")
+        with path.open("rb") as file:
+            content = file.read(max_size + 1)
     except OSError as error:
         raise UsageError(f"{argument} must be a file that can be read, and {path} is not: {error.strerror}") from None
-    except UnicodeDecodeError as error:
-        raise UsageError(f"{path} is not UTF-8 (see byte {error.start}): save it in that encoding") from None
+    if len(content) > max_size:
+        raise UsageError(f"{argument} must be a file of at most {max_size // 2**20} MiB, and {path} is larger")
+    fitting = charset_normalizer.from_bytes(
+        content, cp_isolation=ENCODINGS, threshold=math.inf, preemptive_behaviour=False
+    )
+    match = min(fitting, key=lambda match: ENCODINGS.index(match.encoding), default=None)
+    if match is None or "\0" in str(match):
+        raise UsageError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252: save it as plain text, in UTF-8")
+    return str(match).replace("\r\n", "\n").replace("\r", "\n")
