@@ -32,7 +32,9 @@ def _hint(kind: str, text: str) -> Any:
 
 
 def command(
-    files: Annotated[list[Path], typer.Argument(metavar="FILE", help="CSV, or a Prometheus range query's JSON.")],
+    files: Annotated[
+        list[Path], typer.Argument(metavar="FILE", help="CSV, or JSON from Prometheus, CloudWatch, Datadog or Grafana.")
+    ],
     column: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Only series of this name, or with it in theirs.")
     ] = None,
@@ -71,7 +73,8 @@ def _status(name: str, series: "Series") -> SeriesStatus:
     from ..analysis.trend import assess, last_good_reading
 
     known = series.values >= 0  # exporters write -1 for a reading that failed
-    trend = assess(series.times, np.where(known, series.values, np.nan))
+    start = int(np.argmax(known))  # an export may reach back to before the queue or its exporter existed
+    trend = assess(series.times[start:], np.where(known, series.values, np.nan)[start:])
     values = series.values[known]
     backlog = float(values[-1]) if len(values) else None
     drain = None
@@ -86,7 +89,7 @@ def _status(name: str, series: "Series") -> SeriesStatus:
         drain_seconds=None if drain is None else round(drain, 1),
         backlog=backlog,
         readings=len(values),
-        seconds=float(series.times[-1]),
+        seconds=float(series.times[-1] - series.times[start]),
         reason=trend.reason,
     )
 

@@ -3,21 +3,19 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..errors import UsageError
-from . import dates, numbers, times
+from . import dates, numbers, readings, times
 from .dates import Stamps
-from .model import Array, Column, Hints, Series, listed, shown
+from .model import Array, Column, Hints, Rows, Series, listed, shown
 from .table import ROW_NUMBERS, table_in
 
-Rows = NDArray[np.intp]
-
 _LABEL = re.compile(
-    r"(queue|topic|partition|(consumer)?[ _]?group|metric|series|label|instance|vhost|stream)?[ _]?(name|id)?",
-    re.IGNORECASE,
+    r"(.* )?(queue|topic|partition|(consumer)?group|metric|series|label|instance|vhost|stream|query)"
+    r" ?(name|id|url|arn)?|name|id|url|arn"
 )
 _NOTES = re.compile(r"|notes?|comments?|remarks?", re.IGNORECASE)
 _MEANT_AS_NUMBER = re.compile(r"\W? ?\d|#[A-Z/0]+[!?]|##")  # also a spreadsheet's #REF! and #####
@@ -26,16 +24,18 @@ _MEANT_AS_NUMBER = re.compile(r"\W? ?\d|#[A-Z/0]+[!?]|##")  # also a spreadsheet
 def series_in(text: str, hints: Hints) -> list[Series]:
     table = table_in(text, hints)
     others = [column for column in table.others if not _is_ignored(column, alone=len(table.others) == 1)]
-    repeats = len(set(table.time.cells)) <= 0.75 * len(table.time.cells)
-    labels = [column for column in others if _is_label(column, repeats=repeats)]
-    measured = [column for column in others if column not in labels and not _is_text(column)]
+    texts = [column for column in others if _is_text(column)]
+    numeric = [column for column in others if column not in texts]
+    partitions = [column for column in numeric if _names_label(column) and "partition" in column.name.lower()]
+    measured = [column for column in numeric if column not in partitions] or numeric
     if not measured:
         found = f": {listed([column.name for column in table.others])} hold none" if table.others else ""
         raise UsageError(f"there is no column of numbers beside the times in {shown(table.time.name)}{found}")
-    measured = [Column(c.name or f"column {n}", c.cells, c.lines) for n, c in enumerate(measured, start=2)]
+    measured = [replace(c, name=c.name or f"column {n}") for n, c in enumerate(measured, start=2)]
 
     marks = numbers.marks_in(measured if dates.is_dated(table.time.cells[0]) else [table.time, *measured])
     stamps = times.parse(table.time, marks, hints)
+    labels = [c for c in others if (c in partitions and c not in measured) or (c in texts and _is_label(c, stamps))]
     wanted = [
         (f"{label} {column.name}" if label and len(measured) > 1 else label or column.name, rows, n)
         for label, rows in _groups(labels, len(table.time.cells)).items()
@@ -50,16 +50,10 @@ def series_in(text: str, hints: Hints) -> list[Series]:
         seconds = times.unwound(Stamps(stamps.seconds[rows], stamps.kind), hints)
         if stamps.kind == "time of day":
             _require_one_way(seconds, rows, table.time)
-        kept = _ascending(seconds, values[rows], rows, table.time, hints)
-        per = numbers.period_of(unit) or numbers.period_of(measured[n].name)
-        elapsed, own = np.round(seconds[kept] - seconds[kept[0]], 6), rows[kept]
-        readings = values[own]
-        # In the long format, a series that stops before the others is unknown from there.
+        _require_one_series(seconds, values[rows], rows, table.time)
         early = 0 if stamps.kind == "time of day" else stamps.seconds.max() - stamps.seconds[rows].max()
-        if early > np.diff(elapsed).max(initial=0):
-            elapsed, readings = np.append(elapsed, elapsed[-1] + early), np.append(readings, np.nan)
-            own = np.append(own, own[-1])
-        made.append(Series(name, elapsed, readings, lines[own], per))
+        about = f"{unit} {measured[n].name} {measured[n].about}"
+        made.append(readings.series(name, seconds, values[rows], early=early, about=about, lines=lines[rows]))
     return made
 
 
@@ -80,16 +74,35 @@ def _is_ignored(column: Column, *, alone: bool) -> bool:
     return times.names_time(name) and len(name) > 3 and all(map(times.is_time, cells[:20]))
 
 
-def _is_label(column: Column, *, repeats: bool) -> bool:
-    name, cells = column.name.lower(), column.cells
-    if name and _LABEL.fullmatch(name):
-        if (text := _is_text(column)) or "partition" not in name:
-            return text
-    elif not _is_text(column) or not all(cells) or name.endswith("day"):
+def _names_label(column: Column) -> bool:
+    return _LABEL.fullmatch(" ".join(times.words_of(column.name))) is not None
+
+
+def _is_label(column: Column, stamps: Stamps) -> bool:
+    """Whether a column of text tells series apart, by its heading or by the times. Others hold a state or a note."""
+    if _names_label(column):
+        return True
+    if not all(column.cells) or column.name.lower().endswith("day"):
         return False
-    # Queues that are read in turn never share a time, and would merge into one series that swings between them.
-    in_turn = sum(map(str.__ne__, cells, cells[1:])) > len(cells) / 2 and len(set(cells)) <= len(cells) / 2
-    return repeats or in_turn
+    return len(np.unique(stamps.seconds)) <= 0.75 * len(column.cells) or _run_side_by_side(column, stamps.seconds)
+
+
+def _run_side_by_side(column: Column, seconds: Array) -> bool:
+    """Whether rows with other texts keep falling between the rows of the commonest, as queues polled in turn do.
+
+    Such queues never share a time, and would merge into one series that swings between them. A state changes
+    without adding rows.
+    """
+    groups = _groups([column], len(seconds))
+    commonest = np.zeros(len(seconds), dtype=bool)
+    commonest[max(groups.values(), key=len)] = True
+    order = np.argsort(seconds, kind="stable")
+    turns = np.diff(seconds[order])[np.diff(commonest[order])]
+    steps = np.diff(np.unique(seconds[commonest]))
+    if not len(steps) or len(groups) > len(seconds) / 2:
+        return False
+    fewest = max(2, min(commonest.sum(), (~commonest).sum()) / 3)
+    return bool(np.count_nonzero(turns < 0.75 * np.median(steps)) >= fewest)
 
 
 def _is_text(column: Column) -> bool:
@@ -123,17 +136,11 @@ def _require_one_way(seconds: Array, rows: Rows, time: Column) -> None:
         )
 
 
-def _ascending(seconds: Array, values: Array, rows: Rows, time: Column, hints: Hints) -> Rows:
-    """The places of the readings in order of time. Rows with the same time must agree, or be empty."""
-    order = np.lexsort((np.isnan(values), seconds))
-    again = np.diff(seconds[order]) == 0
-    ordered = values[order]
-    if len(clashes := np.flatnonzero(again & (np.diff(ordered) != 0) & ~np.isnan(ordered[1:]))):
-        first, second = rows[order[clashes[0] : clashes[0] + 2]]
+def _require_one_series(seconds: Array, values: Array, rows: Rows, time: Column) -> None:
+    if clash := readings.first_clash(seconds, values):
+        first, second = rows[list(clash)]
         raise UsageError(
-            f"lines {time.lines[first]} and {time.lines[second]} have different values for the time "
-            f"{shown(time.cells[second])}. Remove one, export the times more exactly, or tell the rows apart in a "
-            f"column headed 'queue'. If the clocks went back, add "
-            f"{hints.option('timezone', 'Area/City')}"
+            f"many times have several rows whose values are far apart, as {shown(time.cells[second])} has on lines "
+            f"{time.lines[first]} and {time.lines[second]}. If those are different queues, name them in a column "
+            "headed 'queue'. If not, export the times more exactly"
         )
-    return order[np.concatenate(([True], ~again))]

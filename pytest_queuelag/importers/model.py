@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -11,6 +12,7 @@ from .. import arguments
 from ..errors import UsageError
 
 Array = NDArray[np.float64]
+Rows = NDArray[np.intp]
 
 TIME_UNITS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0, "min": 60.0, "h": 3600.0, "d": 86400.0}
 DATE_ORDERS = ("dmy", "mdy", "ymd")
@@ -21,11 +23,25 @@ class Series:
     name: str
     times: Array  # seconds since the first row, strictly ascending
     values: Array  # NaN where there is no reading
-    lines: NDArray[np.intp] | None = None  # where each is in the file
+    lines: Rows | None = None  # where each is in the file
     per: float | None = None  # seconds, if the file says that the values are counts for that much time
+    counted: bool = False  # whether the file says that they are counts, with or without the time
 
     def place(self, index: int) -> str:
         return f"{self.times[index]:,g} s in" if self.lines is None else f"line {self.lines[index]}"
+
+
+class Answered(NamedTuple):
+    """A series as a monitoring system's JSON has it. Times are seconds or milliseconds since 1970, in any order."""
+
+    name: str
+    times: Sequence[float | str | None]
+    values: Sequence[float | str | None]
+    about: str = ""  # its query, statistic or unit
+
+    @classmethod
+    def of_pairs(cls, name: str, pairs: Sequence[Sequence[float | str | None]], about: str = "") -> "Answered":
+        return cls(name, [time for time, _ in pairs], [value for _, value in pairs], about)
 
 
 @dataclass(frozen=True)
@@ -79,6 +95,7 @@ class Column:
     name: str
     cells: list[str]
     lines: list[int]
+    about: str = ""  # what a row above the headings says of it
 
     def quote(self, cell: str) -> str:
         return f"{shown(cell)} on line {self.lines[self.cells.index(cell)]}"

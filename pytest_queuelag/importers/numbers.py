@@ -52,7 +52,6 @@ _NUMBER = re.compile(
     rf"'?(?P<sign>[-+\u2212]?)(?P<digits>[.,]?\d(?:[\d.,]|[{_SPACES}](?=\d{{3}}(?!\d)))*)(?P<power>[eE][-+]?\d+)?"
     r"\s*(?:(?P<scale>Mil|Bil|Tri|[kKMG])(?:\s+|$|(?=/|req|ops|msg)))?(?P<unit>(?:[^\W\d_]|[/%])(?:[^\W\d]|[/ ])*)?"
 )
-_PER = re.compile(r"(?:/ ?|(?<![a-z])per[ _-]?)(\d*)[ _-]?([a-z]+)|(?<![a-z])(?:[rmqtew]|op)p([sm])(?![a-z])")
 _OTHER = {".": ",", ",": "."}
 _WELL_FORMED = {
     mark: re.compile(
@@ -83,14 +82,6 @@ def unit_of(cell: str) -> str | None:
     """The unit after a cell's number: "" for a bare number, and None if the cell is no number."""
     match = _NUMBER.fullmatch(cell)
     return (match["unit"] or "") if match else None
-
-
-def period_of(label: str) -> float | None:
-    """The seconds in a unit's or a heading's "per": 60 for "req/min", "rpm" or "per minute". A path has none."""
-    for count, unit, letter in _PER.findall(re.sub(r"\{.*\}|(^|\s)/\S{4,}", "", label.lower())):
-        if (unit or letter) in DURATIONS:
-            return int(count or 1) * DURATIONS[unit or letter]
-    return None
 
 
 def marks_in(columns: Sequence[Column]) -> Marks:

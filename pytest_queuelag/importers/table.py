@@ -3,12 +3,13 @@
 import csv
 import io
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice, zip_longest
 
 from ..errors import UsageError
-from . import dates, numbers, times
+from . import dates, numbers, periods, times
 from .model import TIME_UNITS, Column, Hints, listed, shown
 
 SEPARATORS = ("\t", ";", "|", ",", " ")  # the later ones also occur inside cells
@@ -40,9 +41,9 @@ def table_in(text: str, hints: Hints) -> Table:
         raise UsageError("the file is empty")
     separator = _separator(text)
     rows = list(_rows(text, separator))
-    head = [cells for _, cells in rows[:HEAD]]
-    header, start = _headings(head)
-    clocks = _time_columns(header, head[start:], hints)
+    grid = [cells for _, cells in rows]
+    header, start = _headings(grid)
+    clocks = _time_columns(header, grid[start : start + HEAD], hints)
     width = len(header) or max(len(cells) for _, cells in rows[start : start + 5])
     body = [row for row in rows[start:] if _holds_data(row, header, clocks[0], last=row is rows[-1])]
     if not body:
@@ -57,8 +58,13 @@ def table_in(text: str, hints: Hints) -> Table:
     if width * len(body) > len(text) * 10:
         raise UsageError(f"there are {width:,} headings, and most rows have far fewer cells: check the separators")
     padded = [cells + ("",) * (width - len(cells)) for _, cells in body]
-    names = _with_units(header, head[start], clocks[0]) if header else [""] * width
-    columns = [Column(name, [cells[n] for cells in padded], lines) for n, name in enumerate(names)]
+    names = _with_units(header, grid[start], clocks[0]) if header else [""] * width
+    about = next((cells for cells in grid[:start] if cells[0] == "Full label"), ()) + ("",) * width  # CloudWatch's
+    uses = Counter(names)
+    columns = [
+        Column(about[n] or name if uses[name] > 1 else name, [cells[n] for cells in padded], lines, about[n])
+        for n, name in enumerate(names)
+    ]
     time = columns[clocks[0]]
     if len(clocks) > 1:
         time = Column(time.name, list(map(" ".join, zip(*(columns[n].cells for n in clocks), strict=True))), lines)
@@ -121,6 +127,8 @@ def _headings(rows: list[Cells]) -> tuple[Cells, int]:
             "no row has a time and a value. The file needs a column of times and at least one of numbers, "
             "such as '2024-01-31 14:05:00,120'"
         )
+    while start and _lacks_values(rows[start - 1], rows[start]):
+        start -= 1
     above = [n for n in range(start) if len(rows[n]) > 1 and not _SEP_ROW.match(rows[n][0])]
     wide = [n for n in above if not any(rows[start][len(rows[n]) :]) and sum(map(bool, rows[n])) > 1]
     timed = [n for n in wide if any(map(times.names_time, rows[n])) and not any(map(dates.is_dated, rows[n]))]
@@ -132,13 +140,22 @@ def _headings(rows: list[Cells]) -> tuple[Cells, int]:
     return (), start
 
 
+def _lacks_values(cells: Cells, below: Cells) -> bool:
+    """Whether a row is like the row of data below it, but without a reading."""
+    timed = any(map(times.is_time, cells)) and any(map(numbers.is_missing, cells)) and len(cells) == len(below)
+    return timed and all(
+        numbers.is_missing(cell) or times.is_time(cell) == times.is_time(other)
+        for cell, other in zip(cells, below, strict=True)
+    )
+
+
 def _with_units(header: Cells, below: Cells, clock: int) -> list[str]:
     """The headings, each with its unit from the row below if that changes what the numbers mean."""
     units = [cell.strip("([])") for cell in below] + [""] * len(header)
     if times.is_time(units[clock]):
         return list(header)
     return [
-        f"{name} ({unit})" if (unit.lower() in numbers.DURATIONS if n == clock else numbers.period_of(unit)) else name
+        f"{name} ({unit})" if (unit.lower() in numbers.DURATIONS if n == clock else periods.stated(unit)) else name
         for n, (name, unit) in enumerate(zip(header, units, strict=False))
     ]
 

@@ -22,7 +22,7 @@ _FILLER_WORDS = {"in", "since", "start", "stamp", "of", "utc", "gmt", "local", "
 
 def names_time(heading: str) -> bool:
     """Whether a heading says "time" and no more: "Time (UTC)" and "elapsed_ms" do, "wait time" does not."""
-    words = set(_words(re.sub(r"(?<=.)[(\[].*", "", heading))) - _FILLER_WORDS
+    words = set(words_of(re.sub(r"(?<=.)[(\[].*", "", heading))) - _FILLER_WORDS
     return bool(words) and words <= _TIME_WORDS | numbers.DURATIONS.keys() and words != {"offset"}
 
 
@@ -82,7 +82,7 @@ def _unit(values: Array, column: Column, hints: Hints) -> float:
     if hints.time_unit:
         return TIME_UNITS[hints.time_unit]
     epochs = {next((unit for least, unit in EPOCH_UNITS if end >= least), "s") for end in (values.min(), values.max())}
-    words = _words(column.name)
+    words = words_of(column.name)
     named = [numbers.DURATIONS[word] for word in words if word in numbers.DURATIONS]
     if values.min() >= 1e9:
         if len(epochs) > 1:
@@ -100,5 +100,5 @@ def _unit(values: Array, column: Column, hints: Hints) -> float:
     return 1.0
 
 
-def _words(heading: str) -> list[str]:
+def words_of(heading: str) -> list[str]:
     return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", heading).lower())

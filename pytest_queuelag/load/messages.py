@@ -40,7 +40,7 @@ def source_of(messages: Messages | None) -> Source:
         send_by_value(messages)
         return _Computed(messages)
     raise arguments.refuse(
-        "messages", messages, "a size, bytes, a Message, a function of the id, or the path of a JSON Lines file"
+        "messages", messages, "a size, bytes, a Message, a function of the id, or the path of a JSON or JSON Lines file"
     )
 
 

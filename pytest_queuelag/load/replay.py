@@ -1,5 +1,6 @@
 """A phase that follows recorded traffic."""
 
+import math
 import os
 from pathlib import Path
 
@@ -31,7 +32,7 @@ def replay(
     decimal: str | None = None,
     timezone: str | None = None,
 ) -> Phase:
-    """The rates in a CSV file or a Prometheus range query, in straight lines from its first row to its last.
+    """The rates in a CSV file or a monitoring system's JSON, in straight lines from its first row to its last.
 
     `speed=60` plays an hour in a minute at the same rates, and `scale=2` doubles the rates. `per="5m"` says that the
     values are counts for that much time. `gaps` is "line" or "zero": what to send where readings are missing.
@@ -48,9 +49,10 @@ def replay(
     try:
         traffic = _only_series(found)
         times, values = _points(traffic, gaps)
+        period = period or _period_of(traffic)
     except UsageError as error:
         raise UsageError(f"{path}: {error}") from None
-    rates = values * scale / (period or traffic.per or 1)
+    rates = values * scale / period
     if rates.max() > MAX_RATE:
         raise UsageError(
             f"{path} reaches {rates.max():,.0f} msg/s, and at most {MAX_RATE:,} can be sent: lower it with scale=, "
@@ -70,6 +72,17 @@ def _only_series(found: list[Series]) -> Series:
     if len(found) > 1:
         raise UsageError(f"there are {len(found)} series: choose with column= from {listed([s.name for s in found])}")
     return found[0]
+
+
+def _period_of(traffic: Series) -> float:
+    """The seconds that each value is for. Counts must state that, since rows of 0 may have been left out."""
+    step = float(np.median(np.diff(traffic.times)))
+    if traffic.counted and traffic.per is None and not math.isclose(step, 1, rel_tol=0.05):
+        raise UsageError(
+            f"{traffic.name!r} seems to hold counts, and the file does not say for how much time. "
+            f'Add per="{step:g}s" if each is for the time between two rows, or per="1s" if they are rates'
+        )
+    return traffic.per or 1
 
 
 def _points(traffic: Series, gaps: str | None) -> tuple[Array, Array]:

@@ -100,3 +100,9 @@ def test_quiet_weekends_neither_hide_a_creep_nor_make_one(seed):
     times, level = three_weeks(3600, 0, seed, weekends=True)
     assert assess(times, level).kind != "growing"
     assert assess(times, level + 400 * (times > (4 + seed) * DAY)).kind != "growing"
+
+
+def test_a_series_is_judged_from_its_first_reading_and_in_any_unit(export):
+    late = export("late.csv", {"age": ["null"] * 540 + [f"{0.2 + n / 500:.3f}" for n in range(60)]}, range(0, 3000, 5))
+    (found,) = json.loads(analyze(late, "--json").stdout)
+    assert (found["trend"], found["seconds"], found["growth_per_second"]) == ("growing", 59 * 5, 1 / 500 / 5)

@@ -128,6 +128,64 @@ def test_the_long_format_has_a_series_for_each_label(read):
     assert plain(in_turn) == [("0", [0, 9], [1, 2]), ("1", [0, 9], [5, 6])]
 
 
+def polled(heading, queues):
+    """A row for each reading of each queue, queue after queue. `queues` has their times."""
+    lines = [f"{name},{at},{n * 1000 + at}" for n, (name, times) in enumerate(queues.items()) for at in times]
+    return [f"{heading},time,messages", *lines]
+
+
+@pytest.mark.parametrize("heading", ["QueueUrl", "dimension_QueueName", "target"])
+@pytest.mark.parametrize("order", [lambda line: 0, lambda line: int(line.split(",")[1])], ids=["by queue", "by time"])
+@pytest.mark.parametrize(
+    "queues",
+    [
+        {"a": range(0, 600, 60), "b": range(7, 600, 60)},
+        {"a": range(0, 600, 10), "b": range(3, 600, 120)},
+        {"a": range(0, 600, 60), "b": range(20, 600, 60), "c": range(40, 600, 60)},
+    ],
+    ids=["just after", "less often", "in turn"],
+)
+def test_queues_that_never_share_a_time_stay_apart(read, heading, order, queues):
+    first, *lines = polled(heading, queues)
+    found = read("\n".join([first, *sorted(lines, key=order)]))
+    assert {one.name: one.values.tolist() for one in found} == {
+        name: [n * 1000 + at for at in times] for n, (name, times) in enumerate(queues.items())
+    }
+
+
+@pytest.mark.parametrize("alarms", [range(10, 20), [3, 11, 12, 25], range(0, 30, 3)])
+def test_a_state_beside_the_values_does_not_split_them(read, alarms):
+    text = "time,queue state,q\n" + "".join(f"{n},{'alarm' if n in alarms else 'ok'},{n}\n" for n in range(30))
+    assert plain(read(text)) == [("q", list(range(30)), list(range(30)))]
+
+
+@pytest.mark.parametrize("heading", ["Series;Time;Value\n", ""])
+@pytest.mark.parametrize("blank", ["null", ""])
+def test_any_number_of_rows_may_come_before_the_first_reading(read, heading, blank):
+    cells = [START + timedelta(seconds=n) for n in range(500)]
+    found = read(heading + rows(cells, [blank] * 497 + [1, 2, 3], "orders;{};{}"))
+    np.testing.assert_equal([one.values for one in found], [[np.nan] * 497 + [1, 2, 3]])
+
+
+def test_a_repeated_time_has_the_mean_of_its_good_readings(read):
+    assert plain(read("time,q\n0,1\n5,2\n5,4\n9,-1\n9,\n9,8\n")) == [("q", [0, 5, 9], [1, 3, 8])]
+    answer = {"result": [{"values": [[0, "1"], [5, "2"], [5, "4"]]}]}
+    assert plain(read(json.dumps(answer))) == [("value", [0, 5], [1, 3])]
+
+
+def test_times_that_have_lost_their_seconds_give_a_reading_a_minute(read):
+    chance = random.Random(1)
+    values = [1000 + chance.randrange(200) for _ in range(600)]
+    cells = [f"{START + timedelta(seconds=5 * n):%Y-%m-%d %H:%M}" for n in range(600)]
+    (found,) = read("time,q\n" + rows(cells, values))
+    assert found.values.tolist() == pytest.approx(np.reshape(values, (50, 12)).mean(axis=1))
+
+
+def test_cloudwatch_columns_with_one_label_go_by_their_full_labels(read):
+    text = "Id,m1,m2\nFull label,QueueName:a Sum 60,QueueName:b Sum 300\nLabel,Sent,Sent\n0,1,2\n300,1,2\n"
+    assert [(one.name, one.per) for one in read(text)] == [("QueueName:a Sum 60", 60), ("QueueName:b Sum 300", 300)]
+
+
 def test_in_the_long_format_a_series_that_stops_early_is_unknown_from_there(read):
     _, stopped = plain(read("time,queue,value\n0,a,1\n0,b,5\n1,a,1\n1,b,6\n2,a,1\n3,a,1\n"))
     np.testing.assert_equal(stopped, ("b", [0, 1, 3], [5, 6, np.nan]))
@@ -209,7 +267,7 @@ def test_the_rest_of_the_file_settles_what_one_cell_cannot(read, text, last):
         ("time,q\nMar 5 10:00,1\nMar 5 11:00,2\n", "line 2 .* write it as 2024"),
         ("time,q\n2024-01-01T10:00Z,1\n2024-01-01T11:00,2\n", "line 3 .* time zone"),
         ("time,q\n1700000000,1\n1700000001000,2\n", "line 3 .* another unit"),
-        ("time,q\n0,1\n5,2\n5,3\n", "lines 3 and 4 have different values for the time '5'"),
+        ("time,q\n0,1\n0,900\n5,2\n5,900\n9,3\n9,900\n", "far apart, as '0' has on lines 2 and 3"),
         ("time,a\n0,1\n1,2\ntime,b\n2,7\n", "line 4 starts another table"),
         pytest.param("1," * 6000, "line 1 has 6,001 cells", id="too wide"),
         ("depth,x\n5,0\n9,1\n7,2\n", "time_column="),

@@ -38,13 +38,32 @@ def test_a_json_lines_file_however_it_was_saved(tmp_path, text):
 
 
 @pytest.mark.parametrize(
+    ("name", "text", "bodies"),
+    [
+        ("m.json", '[{"a":1.50}, "é", {"$message": {"body": "raw"}}]', ['{"a":1.50}', '"é"', "raw"]),
+        ("m.jsonl", '[\n  {\n    "a": 1.50\n  },\n  [2]\n]\n', ['{"a": 1.50}', "[2]"]),
+        ("m.json", '{\n  "a": 1\n}\n{\n  "a": 2\n}\n', ['{"a": 1}', '{"a": 2}']),
+        ("m.json", "[1, 2]\n[3]\n", ["[1, 2]", "[3]"]),
+        ("m.jsonl", "[1, 2]\n", ["[1, 2]"]),
+    ],
+    ids=["an array", "an indented array", "as jq prints", "lines of arrays", "one line of JSON Lines"],
+)
+def test_each_value_or_each_item_of_a_lone_array_is_a_message(tmp_path, name, text, bodies):
+    (tmp_path / name).write_bytes(text.encode("utf-16"))
+    source = source_of(tmp_path / name)
+    assert [source(id).body.decode() for id in range(2 * len(bodies))] == 2 * bodies
+
+
+@pytest.mark.parametrize(
     ("content", "message"),
     [
         (b'{"a": 1}\n{"a": \n', "line 2, is not JSON"),
-        (b'[\n  {"a": 1}\n]', "one whole value on each line"),
+        (b'{"a": 1},\n{"a": 2}', "line 1, is not JSON .*one value on each line"),
+        (b"1\n\n2024-01-01\n", "line 3, is not JSON"),
+        (b'[\n1, {"$message": {"prio": 2}}]', r"item 2, is not a valid \$message"),
+        pytest.param(b"[" * 100_000, "line 1, is not JSON", id="nested too deep"),
         (b'{"$message": {"body": 1, "prio": 2}}', r"line 1, is not a valid \$message.*prio"),
         (b"\n", "has no messages"),
-        ('{"a": 1}'.encode("utf-16"), "is not UTF-8"),
         (None, "must be a file that can be read"),
     ],
 )

@@ -36,6 +36,11 @@ def play(tmp_path):
         (HOUR.replace("rate", "rate{path=/d}"), {}, 3600, 200 * 3600),
         ("Time,q\n0,1.2K req/min\n10,600 req/min\n", {}, 10, 15 * 10),
         ("Time,q\n0,1.2K req/s\n10,800 req/s\n", {}, 10, 1000 * 10),
+        ("Id,m1\nFull label,AWS/S3 Puts Sum 60\nLabel,Puts\n0,120\n60,120\n180,120\n", {}, 180, 3 * 120),
+        (HOUR.replace("rate", "RequestCount"), {"per": "30m"}, 3600, 2 * 200),
+        (HOUR.replace("rate", "sum(rate(http_count[5m]))"), {}, 3600, 200 * 3600),
+        (HOUR.replace("rate", "accounts"), {}, 3600, 200 * 3600),
+        ("time,count\n0,7\n1,7\n2,7\n", {}, 2, 14),
         ("time,a,b\n0,1,7\n10,1,7\n", {"column": "b"}, 10, 70),
         ("time,rate\n0,10\n1,\n2,30\n", {}, 2, 40),
         ("time,rate\n0,\n1,10\n2,30\n3,\n", {}, 1, 20),
@@ -93,3 +98,11 @@ def test_the_daily_cycle_in_the_docs_sends_what_they_say():
     assert schedule.duration == 3 * 24
     assert schedule.total == 3 * (20 * 6 + 160 * 3 + 300 * 8 + 600 * 2 + 160 * 5) == 15_000
     assert [span.start for span in schedule.spans if span.name.startswith("peak")] == [17, 41, 65]
+
+
+@pytest.mark.parametrize(
+    "heading", ["Sum", "count", "NumberOfMessagesSent", "sum(increase(sent_total[30m]))", "sum:sent{*}.as_count()"]
+)
+def test_counts_for_an_unstated_time_are_not_sent_as_rates(play, heading):
+    with pytest.raises(UsageError, match=r'seems to hold counts.*Add per="1800s"'):
+        play(HOUR.replace("rate", heading))
