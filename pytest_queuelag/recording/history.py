@@ -3,18 +3,26 @@
 import gzip
 import os
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
 
 from ..errors import RecordingError
-from .entries import End, Entry, Judgement, Setup
+from .entries import End, Entry, Judgement, Ledger, Setup
 from .feed import Feed
-from .spool import Spool, salvage
+from .spool import Spool, as_unfinished, salvage
 
 FORMAT_VERSION = 1
+LONGEST_LINE = 16 * 2**20
+# A file may unpack to the first figure, or to the second for each byte that it has. Every line of a run has a time
+# of its own, and so takes several bytes however well the rest of it packs.
+MOST_BYTES = (256 * 2**20, 200)
+MOST_LINES = (200_000, 0.5)
+
+_TORN = (gzip.BadGzipFile, EOFError, zlib.error)
 
 E = TypeVar("E", bound=Entry)
 
@@ -22,6 +30,7 @@ E = TypeVar("E", bound=Entry)
 class _Signature(msgspec.Struct, omit_defaults=True):
     queuelag_recording: int
     unfinished: bool = False
+    entries: int = 0  # how many were written, over all queues; 0.2.0 did not say
 
 
 class History:
@@ -59,7 +68,9 @@ def spool(path: Path, feeds: Sequence[Feed]) -> Spool:
 def save(histories: Sequence[History], path: Path, judgements: Sequence[Judgement] = ()) -> None:
     """Write the file whole or not at all, so that a failure leaves an earlier one intact."""
     entries = [entry for history in histories for entry in history.entries]
-    lines = msgspec.json.Encoder().encode_lines([_Signature(FORMAT_VERSION), *entries, *judgements])
+    lines = msgspec.json.Encoder().encode_lines(
+        [_Signature(FORMAT_VERSION, entries=len(entries)), *entries, *judgements]
+    )
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f"{path.name}.{os.getpid()}.partial")
     try:
@@ -72,7 +83,7 @@ def save(histories: Sequence[History], path: Path, judgements: Sequence[Judgemen
 
 
 def load(path: Path) -> tuple[list[History], list[Judgement]]:
-    unreadable = (gzip.BadGzipFile, EOFError, zlib.error, msgspec.DecodeError)
+    unreadable = (*_TORN, msgspec.DecodeError)
     with gzip.open(path) as file:
         try:
             signature = msgspec.json.decode(file.readline(200), type=_Signature)
@@ -83,17 +94,47 @@ def load(path: Path) -> tuple[list[History], list[Judgement]]:
                 f"{path} has format {version}, and this release reads format {FORMAT_VERSION}: upgrade pytest-queuelag"
             )
         try:
+            _require_usual_expansion(path)
             if signature.unfinished:
-                return [History(section) for section in salvage(file) or [[]]], []
-            sections: list[list[Entry]] = [[]]
-            judgements = []
-            for entry in map(msgspec.json.Decoder(Entry | Judgement).decode, file):
-                if isinstance(entry, Judgement):
-                    judgements.append(entry)
-                    continue
-                if isinstance(entry, Setup) and sections[-1]:
-                    sections.append([])
-                sections[-1].append(entry)
-            return [History(section) for section in sections], judgements
+                return [History(section) for section in salvage(_lines(file)) or [[]]], []
+            return _finished(_lines(file), signature.entries)
         except (*unreadable, RecordingError) as error:
             raise RecordingError(f"{path} is damaged or cut short: {error}") from None
+
+
+def _finished(lines: Iterable[bytes], written: int) -> tuple[list[History], list[Judgement]]:
+    """Reads a finished run. One that has lost lines counts as unfinished, since those may have shown a failure."""
+    sections: list[list[Entry]] = [[]]
+    judgements = []
+    for entry in map(msgspec.json.Decoder(Entry | Judgement).decode, lines):
+        if isinstance(entry, Judgement):
+            judgements.append(entry)
+            continue
+        if isinstance(entry, Setup) and sections[-1]:
+            sections.append([])
+        sections[-1].append(entry)
+    histories = [History(section) for section in sections]
+    if any(len(history.all(End)) > 1 for history in histories):
+        raise RecordingError("a queue lacks its set-up")
+    if sum(map(len, sections)) < written or not all(history.all(Ledger) for history in histories):
+        return [History(as_unfinished(section, "lines are missing from the recording")) for section in sections], []
+    return histories, judgements
+
+
+def _lines(file: gzip.GzipFile) -> Iterator[bytes]:
+    while line := file.readline(LONGEST_LINE + 1):
+        if len(line) > LONGEST_LINE:
+            raise RecordingError(f"a line is longer than {LONGEST_LINE // 2**20} MiB")
+        yield line
+
+
+def _require_usual_expansion(path: Path) -> None:
+    """Refuses a file that unpacks to far more than any run's does, before its entries take any memory."""
+    packed, unpacked, lines = path.stat().st_size, 0, 0
+    most_bytes, most_lines = (max(always, each * packed) for always, each in (MOST_BYTES, MOST_LINES))
+    with gzip.open(path) as file, suppress(*_TORN):
+        while chunk := file.read1(2**20):
+            unpacked, lines = unpacked + len(chunk), lines + chunk.count(b"\n")
+            if unpacked > most_bytes or lines > most_lines:
+                size = f"{most_lines:,.0f} lines" if lines > most_lines else f"{unpacked // 2**20:,} MiB"
+                raise RecordingError(f"its {packed:,} bytes unpack to over {size}, which no run's recording does")

@@ -47,16 +47,26 @@ def salvage(lines: Iterable[bytes]) -> list[list[Entry]]:
     with suppress(EOFError, zlib.error, gzip.BadGzipFile):  # the last write may be torn
         for index, entry in map(msgspec.json.Decoder(tuple[int, Entry]).decode, lines):
             queues.setdefault(index, []).append(entry)
-    return [[*entries, *_ending(entries)] for entries in queues.values()]
+    return [as_unfinished(entries, "the run never ended in order") for entries in queues.values()]
 
 
-def _ending(entries: Sequence[Entry]) -> list[Entry]:
-    """The last entries of an unfinished run. Only running totals were written, so no message's fate is known."""
+def as_unfinished(entries: Sequence[Entry], reason: str) -> list[Entry]:
+    """Marks a queue's entries as interrupted, so that no check passes, and adds any missing ledger and end."""
     latest = {type(entry): entry for entry in entries}
-    sent, worked = latest.get(Sent), latest.get(Worked)
+    end = latest.get(End) or End(at=max(getattr(entry, "at", 0.0) for entry in entries))
+    assert isinstance(end, End)
+    return [
+        *(entry for entry in entries if not isinstance(entry, Ledger | End)),
+        Event(at=end.at, kind=EventKind.INTERRUPTED.value, detail=reason),
+        latest.get(Ledger) or _ledger_of(latest.get(Sent), latest.get(Worked)),
+        end,
+    ]
+
+
+def _ledger_of(sent: Entry | None, worked: Entry | None) -> Ledger:
+    """A ledger from the last running totals, which show no message's fate."""
     sent = sent if isinstance(sent, Sent) else Sent(at=0, due=0, sent=0, confirmed=0)
-    end = max(getattr(entry, "at", 0.0) for entry in entries)
-    ledger = Ledger(
+    return Ledger(
         confirmed=sent.confirmed,
         rejected=sent.rejected,
         unknown=sent.unknown,
@@ -65,4 +75,3 @@ def _ending(entries: Sequence[Entry]) -> list[Entry]:
         unfinished=sent.confirmed,
         anonymous=True,
     )
-    return [Event(at=end, kind=EventKind.INTERRUPTED.value, detail="the run never ended in order"), ledger, End(at=end)]

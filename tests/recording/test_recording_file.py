@@ -1,13 +1,14 @@
 import gzip
 import os
+import tracemalloc
 from types import SimpleNamespace
 
 import pytest
 
 from pytest_queuelag import Recording, RecordingError, checks
-from pytest_queuelag.recording.entries import Sample, Sent
+from pytest_queuelag.recording.entries import Event, Sample, Sent, Setup
 from pytest_queuelag.recording.history import spool
-from tests.support.histories import BURST, fluid, plus, timings
+from tests.support.histories import BURST, changed, fluid, plus, timings
 from tests.support.paths import RECORDINGS
 
 RUN = plus(fluid(*BURST), timings("time_lag", {0.5: 99, 4: 1}))
@@ -103,3 +104,67 @@ def test_an_unfinished_file_of_format_1_opens_whole():
 
     assert (run.counts.confirmed, len(run.history.all(Sample))) == (20 * 8, 40)
     assert [verdict.status for verdict in run.judge(checks.lag_below(1000))] == ["inconclusive"]
+
+
+def resaved(path, edit):
+    path.write_bytes(gzip.compress(b"".join(edit(gzip.decompress(path.read_bytes()).splitlines(keepends=True)))))
+    return Recording.load(path)
+
+
+@pytest.mark.parametrize("kind", ["ledger", "event", "timings", "sample", "sent", "worked"])
+def test_a_recording_that_has_lost_a_line_passes_nothing(tmp_path, kind):
+    run = plus(RUN, Event(at=3, kind="scaled"))
+    run.save(path := tmp_path / "run.jsonl.gz", verdicts=run.judge(checks.nothing_lost()))
+    assert [verdict.status for verdict in Recording.load(path).verdicts] == ["pass"]
+
+    def without_one(lines):
+        lines.remove(next(line for line in lines if f'"entry":"{kind}"'.encode() in line))
+        return lines
+
+    damaged = resaved(path, without_one)
+    assert {verdict.status for verdict in damaged.judge(checks.nothing_lost(), checks.lag_below(10**6))} == {
+        "inconclusive"
+    }
+    assert list(damaged.verdicts) == []
+
+
+def test_a_released_recording_without_its_ledger_passes_nothing(tmp_path):
+    (path := tmp_path / "run.jsonl.gz").write_bytes((RECORDINGS / "format-1-rabbitmq.jsonl.gz").read_bytes())
+    assert Recording.load(path).judge(checks.nothing_lost())
+
+    damaged = resaved(path, lambda lines: [line for line in lines if b'"entry":"ledger"' not in line])
+    assert [verdict.status for verdict in damaged.judge(checks.nothing_lost())] == ["inconclusive"]
+
+
+def test_a_queue_that_has_lost_its_setup_is_not_merged_into_the_one_before(tmp_path):
+    Recording(RUN.history, changed(RUN, Setup, queue="second").history).save(path := tmp_path / "run.jsonl.gz")
+    with pytest.raises(RecordingError, match="a queue lacks its set-up"):
+        resaved(path, lambda lines: [line for line in lines if b'"second"' not in line])
+
+
+@pytest.mark.parametrize("signature", [b'{"queuelag_recording":1}\n', b'{"queuelag_recording":1,"unfinished":true}\n'])
+@pytest.mark.parametrize("filling", [b" ", b'{"entry":"sample","at":1.5,"total":12}\n'], ids=["one line", "many"])
+def test_a_file_that_unpacks_to_far_too_much_is_refused_before_it_is_read(tmp_path, signature, filling):
+    member = gzip.compress(filling * (2**20 // len(filling)), compresslevel=1)
+    (path := tmp_path / "run.jsonl.gz").write_bytes(gzip.compress(signature) + member * 300)
+    tracemalloc.start()
+    try:
+        with pytest.raises(RecordingError, match="which no run's recording does"):
+            Recording.load(path)
+        assert tracemalloc.get_traced_memory()[1] < 10 * 2**20
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_line_is_read_only_up_to_its_limit(tmp_path):
+    (path := tmp_path / "run.jsonl.gz").write_bytes(gzip.compress(b'{"queuelag_recording":1}\n' + bytes(17 * 2**20), 1))
+    with pytest.raises(RecordingError, match="a line is longer than 16 MiB"):
+        Recording.load(path)
+
+
+def test_a_long_run_on_many_idle_partitions_opens(tmp_path):
+    """Nothing that a run writes packs better."""
+    offsets = (1_000_000,) * 1000
+    samples = [Sample(at=n / 5, total=0, ends=offsets, positions=offsets) for n in range(1200)]
+    (run := plus(RUN, *samples)).save(tmp_path / "run.jsonl.gz")
+    assert Recording.load(tmp_path / "run.jsonl.gz") == run
