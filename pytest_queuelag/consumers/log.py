@@ -1,11 +1,35 @@
 """Saves a consumer's output to a file, without ever making the consumer wait for the disk."""
 
+import codecs
 import threading
 from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 MAX_UNWRITTEN = 16 * 2**20  # bytes that may wait for a slow disk
 CLOSE_TIMEOUT = 2.0
+LONGEST_LINE = 2**20  # characters; a longer line is broken into several
+CARRIED_OVER = 2**14  # characters of a broken line that wait for the next part; more than any password has
+
+
+def lines_of(chunks: Iterable[bytes], redact: Callable[[str], str]) -> Iterator[tuple[str, str]]:
+    """Regroups output into lines, and gives each as it was written and as it may be logged.
+
+    A password that is cut in two would escape redaction, so a long line is redacted before it is broken.
+    """
+    line = ""
+    for text in codecs.iterdecode(chunks, "utf-8", errors="replace"):
+        *ends, rest = text.split("\n")
+        for end in ends:
+            whole, line = (line + end).rstrip(), ""
+            yield whole, redact(whole)
+        line += rest
+        if len(line) > LONGEST_LINE:
+            safe = redact(line)
+            yield line, safe[:-CARRIED_OVER]
+            line = safe[-CARRIED_OVER:]
+    if line := line.rstrip():
+        yield line, redact(line)
 
 
 class LogFile:
