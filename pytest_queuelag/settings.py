@@ -1,6 +1,7 @@
 """The settings that a flag, an environment variable or the pytest ini can give."""
 
 import os
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
@@ -40,18 +41,18 @@ class Settings:
     metrics: str = _setting("", "serve a live run's Prometheus metrics on this port of loopback, or on host:port")
 
     @classmethod
-    def gather(cls, flag: Callable[[str], str | None], ini: Callable[[str], str | None]) -> "Settings":
+    def gather(cls, flag: Callable[[str], str | None], ini: Callable[[str], object]) -> "Settings":
         """A flag beats the environment, which beats the ini. Both functions take names like queuelag_output."""
         given = {}
         for setting in fields(cls):
             name = f"queuelag_{setting.name}"
             if value := flag(name) or os.environ.get(name.upper()) or ini(name):
-                given[setting.name] = value
+                given[setting.name] = ",".join(map(str, value)) if isinstance(value, list) else str(value)
         return cls(**given)
 
     def brokers(self) -> list[str]:
-        """The names in --queuelag-broker."""
-        chosen = list(dict.fromkeys(name.strip().lower() for name in self.broker.split(",")))
+        """The names in --queuelag-broker, with commas or spaces between them, or written as a TOML list."""
+        chosen = list(dict.fromkeys(re.findall(r"""[^\s,\[\]"']+""", self.broker.lower()) or [self.broker]))
         for name in chosen:
             _require("broker", name, list(registered()))
         return chosen
