@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from ..recording.entries import Alarm, NodeUsage, Sample, Setup
+from ..recording.entries import Alarm, Jobs, NodeUsage, Sample, Setup
 
 Metric = tuple[str, Mapping[str, str], float | None]  # a name, labels, and a value if it is known
 
@@ -18,3 +18,4 @@ class Scrape(NamedTuple):
     oldest_age: float | None
     alarms: Sequence[Alarm] | None
     nodes: Sequence[NodeUsage]
+    jobs: Jobs | None = None

@@ -25,7 +25,8 @@ def in_other_names(metrics: QueueMetrics, nodes: Sequence[NodeUsage]) -> Iterato
     """The exporters' readings. A recording of a broker that is not installed has none."""
     if (broker := registered().get(metrics.setup.broker)) and broker.exporter_metrics:
         age = metrics.oldest.age if metrics.oldest else None
-        scrape = Scrape(metrics.setup, metrics.sample, metrics.arrived, metrics.finished, age, metrics.alarms, nodes)
+        counts = metrics.arrived, metrics.finished
+        scrape = Scrape(metrics.setup, metrics.sample, *counts, age, metrics.alarms, nodes, metrics.jobs)
         for name, labels, value in resolve_name(broker.exporter_metrics)(scrape):
             if value is not None:
                 yield Reading(name, labels, float(value))

@@ -26,7 +26,7 @@ ROOM = 3  # by default, the load is stretched to this many times what a rule nee
 STEPS_IN_A_WINDOW = 4
 LONGEST_STEP = 240.0  # on the rule's clock; after 5 minutes Prometheus takes a series for gone
 
-_AGES = ("time_lag_seconds", "oldest_message_age_seconds", "max_lag_seconds")
+_AGES = ("time_lag_seconds", "oldest_message_age_seconds", "max_lag_seconds", "age_of_oldest_message")
 _PROGRESS = ("finished_total", "ack_total")
 
 Marks = NDArray[np.bool_]

@@ -12,7 +12,7 @@ from ..analysis.measures.flow import STALL
 from ..analysis.measures.timeline import LONGEST_GAP
 from ..recording.buckets import upper_edge
 from ..recording.causes import EventKind
-from ..recording.entries import OUTCOMES, Alarm, Entry, Event, Health, Sample, Sent, Setup, Timings, Worked
+from ..recording.entries import OUTCOMES, Alarm, Entry, Event, Health, Jobs, Sample, Sent, Setup, Timings, Worked
 from .ages import AgeTracker
 
 PREFIX = "queuelag_"
@@ -79,6 +79,7 @@ class QueueMetrics:
         self._known = Evidence.planned(setup)
         self.arrived: int | None = None
         self.finished: int | None = None
+        self.jobs: Jobs | None = None
         self.histograms: dict[str, Histogram] = {}
         if self._known.workers:
             self.histograms.update(time_lag=Histogram(method="exact"), handling=Histogram())
@@ -104,6 +105,8 @@ class QueueMetrics:
                 self._sent = entry
             case Worked():
                 self._worked = entry
+            case Jobs():
+                self.jobs = entry
             case Timings(open=False) if entry.kind in self.histograms:
                 self.histograms[entry.kind].observe(upper_edge(entry.buckets), entry.counts)
             case Health() if entry.alarms is not None:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from ..analysis.measures.curves import Curves
 from ..analysis.measures.timeline import Series
 from ..recording.buckets import upper_edge
-from ..recording.entries import OUTCOMES, Entry, Event, Health, Sample, Sent, Setup, Timings, Worked
+from ..recording.entries import OUTCOMES, Entry, Event, Health, Jobs, Sample, Sent, Setup, Timings, Worked
 from .dialects import in_other_names
 from .metrics import QueueMetrics
 
@@ -93,6 +93,8 @@ def _reports(curves: Curves, times: Series) -> Iterator[list[Entry]]:
     wanted: dict[Any, tuple[str, ...]] = {Sent: ("due", "sent", *OUTCOMES, "refusals", "held", "yielded")}
     if curves.evidence.workers:
         wanted[Worked] = ("workers", "processed", "repeated", "failed")
+    if curves.evidence.framework:
+        wanted[Jobs] = ("succeeded", "failed")
     for kind, names in wanted.items():
         columns = [curves.total(kind, name, times).round(6 if name in ("held", "yielded") else 0) for name in names]
         rows = np.stack([times, *columns], axis=1).tolist()

@@ -7,15 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from .. import arguments
 from ..errors import UsageError
 from . import promql
 from .promql import Expression, Selector
 from .promtool import Promtool
-
-LARGEST_FILE = 2**20
+from .rule_files import rules_in
 
 RulesFiles = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
@@ -91,16 +88,6 @@ class Alert:
         return self._reach[metric]
 
 
-class _TextLoader(yaml.SafeLoader):
-    """A YAML loader that reads `no` and `1.10` as text, as Prometheus does."""
-
-
-_TextLoader.yaml_implicit_resolvers = {
-    first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith((":merge", ":null"))]
-    for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
-}
-
-
 def read_alert(files: RulesFiles, name: str, promtool: Promtool) -> Alert:
     paths = files if isinstance(files, list | tuple) and files else [files]
     return Alert(arguments.text("name", name), [rule for path in paths for rule in _rules_in(path, promtool)])
@@ -109,23 +96,4 @@ def read_alert(files: RulesFiles, name: str, promtool: Promtool) -> Alert:
 def _rules_in(path: object, promtool: Promtool) -> Iterator[Mapping[str, Any]]:
     if not isinstance(path, str | os.PathLike):
         raise arguments.refuse("rules_file", path, "the path of a Prometheus rules file, or a list of them")
-    try:
-        with Path(path).open("rb") as file:
-            content = file.read(LARGEST_FILE + 1)
-    except OSError as error:
-        raise UsageError(f"cannot read the rules file {path}: {error.strerror}") from None
-    if len(content) > LARGEST_FILE:
-        raise UsageError(f"the rules file {path} is larger than 1 MiB: split it")
-    try:
-        text = content.decode("utf-8-sig")
-        documents = list(yaml.load_all(text, _TextLoader))
-    except (ValueError, yaml.YAMLError, RecursionError) as error:
-        raise UsageError(f"the rules file {path} is not YAML: {error}") from None
-    specs = [d.get("spec") or {} for d in documents if isinstance(d, dict) and d.get("kind") == "PrometheusRule"]
-    for source in [yaml.safe_dump(spec) for spec in specs] or [text]:
-        if problem := promtool.check_rules(source):
-            raise UsageError(f"promtool refuses the rules file {path}: {problem}")
-    for document in filter(None, specs or documents[:1]):  # of a plain file, Prometheus reads only the first
-        for group in filter(None, document.get("groups") or ()):
-            for rule in filter(None, group.get("rules") or ()):
-                yield {**rule, "labels": {**(group.get("labels") or {}), **(rule.get("labels") or {})}}
+    return rules_in(Path(path), promtool)

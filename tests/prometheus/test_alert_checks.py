@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from pytest_queuelag import Recording, UsageError, checks
 from pytest_queuelag.prometheus.promtool import Promtool
-from pytest_queuelag.prometheus.rules import LARGEST_FILE
+from pytest_queuelag.prometheus.rule_files import LARGEST_FILE
 from pytest_queuelag.recording.entries import Alarm, Event, Health, Ledger, NodeUsage, Sample, Setup
 from pytest_queuelag.recording.history import History
 from pytest_queuelag.run.options import checks_from
@@ -252,12 +252,12 @@ def test_a_kubernetes_resource_and_a_second_file_are_read(tmp_path, rules):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (None, "cannot read the rules file .*: No such file"),
+        (None, "rules_file must be a file that can be read.*: No such file"),
         ("groups: [", "is not YAML"),
         ("just text", "promtool refuses"),
         ("groups: [{name: g, rules: [{alert: A, expr: 'sum('}]}]", "promtool refuses .*unclosed left parenthesis"),
         ("groups: [{name: g, rules: [{alert: B, expr: up}, null]}]", "no alert 'A'. They have: B"),
-        ("#" * (LARGEST_FILE + 1), "larger than 1 MiB"),
+        ("#" * (LARGEST_FILE + 1), "at most 1 MiB"),
     ],
     ids=["missing", "yaml", "shape", "promql", "name", "size"],
 )

@@ -1,4 +1,4 @@
-"""The metrics of danielqsj/kafka_exporter (label `consumergroup`) and of kafka-lag-exporter (label `group`)."""
+"""The metrics of danielqsj/kafka_exporter, kafka-lag-exporter, Burrow and jirwin/burrow_exporter."""
 
 from collections.abc import Iterator
 
@@ -10,6 +10,8 @@ def metrics(scrape: Scrape) -> Iterator[Metric]:
         return
     topic = {"topic": scrape.setup.queue}
     consumergroup, group = ({label: scrape.setup.group or ""} for label in ("consumergroup", "group"))
+    cluster = {"cluster": "queuelag"}
+    burrow, burrow_exporter = ({**cluster, label: scrape.setup.group or ""} for label in ("consumer_group", "group"))
     lags = [end - position for end, position in zip(sample.ends, sample.positions, strict=True)]
     for number, (end, position, lag) in enumerate(zip(sample.ends, sample.positions, lags, strict=True)):
         partition = {**topic, "partition": str(number)}
@@ -19,6 +21,15 @@ def metrics(scrape: Scrape) -> Iterator[Metric]:
         yield "kafka_partition_latest_offset", partition, end
         yield "kafka_consumergroup_group_offset", {**group, **partition}, position
         yield "kafka_consumergroup_group_lag", {**group, **partition}, lag
+        yield "burrow_kafka_topic_partition_offset", {**cluster, **partition}, end
+        yield "burrow_kafka_consumer_current_offset", {**burrow, **partition}, position
+        yield "burrow_kafka_consumer_partition_lag", {**burrow, **partition}, lag
+        yield "kafka_burrow_topic_partition_offset", {**cluster, **partition}, end
+        yield "kafka_burrow_partition_max_offset", {**burrow_exporter, **partition}, end
+        yield "kafka_burrow_partition_current_offset", {**burrow_exporter, **partition}, position
+        yield "kafka_burrow_partition_lag", {**burrow_exporter, **partition}, lag
+    yield "burrow_kafka_consumer_lag_total", burrow, sample.total
+    yield "kafka_burrow_total_lag", burrow_exporter, sample.total
     yield "kafka_topic_partitions", topic, len(lags)
     yield "kafka_consumergroup_current_offset_sum", {**consumergroup, **topic}, sum(sample.positions)
     yield "kafka_consumergroup_lag_sum", {**consumergroup, **topic}, sample.total

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from ..celery_events import exporters as celery
 from ..scrape import Metric, Scrape
 
 
@@ -17,16 +18,26 @@ def metrics(scrape: Scrape) -> Iterator[Metric]:
         yield "rabbitmq_queue_messages_unacknowledged", queue, sample.in_flight
         yield "rabbitmq_queue_messages_published_total", queue, scrape.arrived
         yield "rabbitmq_queue_messages_ack_total", queue, scrape.finished
+    if scrape.setup.kind == "celery":
+        yield from celery.metrics(scrape)
+        yield "celery_active_consumer_count", {"queue_name": scrape.setup.queue}, sample.consumers if sample else None
     yield "rabbitmq_identity_info", {"rabbitmq_cluster": "queuelag", "rabbitmq_node": "rabbit@queuelag"}, 1
     if (alarms := scrape.alarms) is not None:
-        yield "rabbitmq_alarms_memory_used_watermark", {}, any(alarm.resource == "memory" for alarm in alarms)
-        yield "rabbitmq_alarms_free_disk_space_watermark", {}, any(alarm.resource == "disk" for alarm in alarms)
+        resources = {alarm.resource for alarm in alarms}
+        for name in ("rabbitmq_alarms_memory_used_watermark", "rabbitmq_node_mem_alarm"):
+            yield name, {}, "memory" in resources
+        for name in ("rabbitmq_alarms_free_disk_space_watermark", "rabbitmq_node_disk_free_alarm"):
+            yield name, {}, "disk" in resources
     if memory := [(node.memory, node.memory_limit) for node in scrape.nodes if node.memory and node.memory_limit]:
         used, limit = max(memory, key=lambda pair: pair[0] / pair[1])
         yield "rabbitmq_process_resident_memory_bytes", {}, used
         yield "rabbitmq_resident_memory_limit_bytes", {}, limit
+        yield "rabbitmq_node_mem_used", {}, used
+        yield "rabbitmq_node_mem_limit", {}, limit
     disks = [(n.disk_free, n.disk_free_limit) for n in scrape.nodes if n.disk_free is not None and n.disk_free_limit]
     if disks:
         free, limit = min(disks, key=lambda pair: pair[0] - pair[1])
         yield "rabbitmq_disk_space_available_bytes", {}, free
         yield "rabbitmq_disk_space_available_limit_bytes", {}, limit
+        yield "rabbitmq_node_disk_free", {}, free
+        yield "rabbitmq_node_disk_free_limit", {}, limit

@@ -13,4 +13,16 @@ BROKER = Broker(
     schemes=("redis", "rediss"),
     loggers=("redis",),
     extras={"redis": "pytest-queuelag[redis]"},
+    exporter_metrics=f"{__name__}.exporters:metrics",
+    exporters={
+        r"redis_memory_\w+": "oliver006/redis_exporter",
+        r"redis_key_size": "oliver006/redis_exporter, with the queue's key in --check-keys or --check-single-keys",
+        r"redis_stream_\w+": "oliver006/redis_exporter, with the stream in --check-streams or --check-single-streams",
+        r"sidekiq_(\w+_jobs(_total)?|(queue_)?(busy_workers|processes)|queue_latency_seconds)": (
+            "Strech/sidekiq-prometheus-exporter"
+        ),
+        r"sidekiq_queue_size": "gitlab-exporter. Strech/sidekiq-prometheus-exporter has sidekiq_queue_enqueued_jobs",
+        r"sidekiq_(jobs_\w+|active_\w+|queue_latency)": "yabeda-sidekiq",
+        r"celery_\w+": "danihodovic/celery-exporter",
+    },
 )

@@ -13,4 +13,11 @@ BROKER = Broker(
     url_pattern=r"https?://[^/]+/\d{12}(/[\w.-]*)?$",  # the account's number tells it from the URL of a user's API
     loggers=("botocore",),
     extras={"boto3": "pytest-queuelag[sqs]"},
+    exporter_metrics=f"{__name__}.exporters:metrics",
+    exporters={
+        r"aws_sqs_\w+": (
+            "cloudwatch_exporter or YACE, with no delay. "
+            "CloudWatch's figures are each for a minute or more, and reach Prometheus minutes late"
+        ),
+    },
 )

@@ -1,0 +1,16 @@
+"""The metrics of danihodovic/celery-exporter.
+
+Its `celery_task_failed_total` is not offered: it leaves out attempts that are retried, which a recording counts.
+"""
+
+from collections.abc import Iterator
+
+from ..scrape import Metric, Scrape
+
+
+def metrics(scrape: Scrape) -> Iterator[Metric]:
+    queue = {"queue_name": scrape.setup.queue}
+    if scrape.sample:
+        yield "celery_queue_length", queue, scrape.sample.ready
+    if scrape.jobs:
+        yield "celery_task_succeeded_total", queue, scrape.jobs.succeeded
