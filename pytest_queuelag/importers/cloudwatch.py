@@ -29,7 +29,7 @@ class _Datapoint(msgspec.Struct, rename="pascal"):
 def metric_data(part: object) -> Iterator[Answered]:
     """One series for each query and label. A long answer has a result for each page of it."""
     pages: dict[tuple[str, str], list[_Result]] = {}
-    for result in msgspec.convert(part, list[_Result]):
+    for result in msgspec.convert(part, list[_Result], strict=False):
         if result.status_code not in ("Complete", "PartialData"):
             raise UsageError(f"CloudWatch answered {shown(result.id)} with {shown(result.status_code)}: query it again")
         pages.setdefault((result.id, result.label), []).append(result)
@@ -44,7 +44,7 @@ def statistics(label: str, part: object) -> Iterator[Answered]:
     """One series for each statistic."""
     rows, points = msgspec.convert(part, list[dict[str, object]]), msgspec.convert(part, list[_Datapoint])
     figures = [
-        msgspec.convert({name: row[name] for name in STATISTICS if name in row}, dict[str, float | None])
+        msgspec.convert({name: row[name] for name in STATISTICS if name in row}, dict[str, float | None], strict=False)
         | point.extended_statistics
         for row, point in zip(rows, points, strict=True)
     ]

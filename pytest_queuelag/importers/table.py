@@ -59,7 +59,7 @@ def table_in(text: str, hints: Hints) -> Table:
         raise UsageError(f"there are {width:,} headings, and most rows have far fewer cells: check the separators")
     padded = [cells + ("",) * (width - len(cells)) for _, cells in body]
     names = _with_units(header, grid[start], clocks[0]) if header else [""] * width
-    about = next((cells for cells in grid[:start] if cells[0] == "Full label"), ()) + ("",) * width  # CloudWatch's
+    about = next((cells for cells in grid[:start] if "Full label" in cells), ()) + ("",) * width  # CloudWatch's
     uses = Counter(names)
     columns = [
         Column(about[n] or name if uses[name] > 1 else name, [cells[n] for cells in padded], lines, about[n])
