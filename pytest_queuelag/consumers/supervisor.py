@@ -3,14 +3,14 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
 from ..runtime.nodes.base import Program
 from ..runtime.processes.child import how_it_ended
 from .base import ConsumerHandle
-from .log import LogFile
+from .log import LogFile, lines_of
 from .membership import Membership
 
 TAIL_LINES = 15
@@ -39,22 +39,10 @@ class _Copy:
 
     def _keep_log(self, redact: Callable[[str], str], ready: str | None) -> None:
         """Reads the output to its end: a program is blocked by a full pipe, and killed by a closed one."""
-        for raw in _lines(self.program.output()):
-            text = raw.decode(errors="replace").rstrip()
-            self.said_ready |= ready is not None and ready in text
-            line = redact(text)
+        for written, line in lines_of(self.program.output(), redact):
+            self.said_ready |= ready is not None and ready in written
             self._tail.append(line[:500])
             self._log.add(line)
-
-
-def _lines(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    """Regroups chunks into whole lines, because a password that is cut in two would escape redaction."""
-    rest = b""
-    for chunk in chunks:
-        *lines, rest = (rest + chunk).split(b"\n")
-        yield from lines
-    if rest:
-        yield rest
 
 
 class Supervisor(ConsumerHandle):

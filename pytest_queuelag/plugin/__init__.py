@@ -7,7 +7,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import fields
 from pathlib import Path
 from types import TracebackType
 from typing import TYPE_CHECKING, Any
@@ -17,6 +16,7 @@ import pytest
 from .. import brokers
 from ..errors import BrokerError, HarnessError, UsageError
 from ..settings import Settings
+from .options import Options
 from .stash import RUNNER, SETTINGS
 
 if TYPE_CHECKING:
@@ -31,19 +31,12 @@ pytest_plugins = [f"{__name__}.reports", f"{__name__}.baselines", f"{__name__}.s
 _PACKAGE = Path(__file__).parents[1]
 
 
-def pytest_addoption(parser: pytest.Parser) -> None:
-    group = parser.getgroup("queuelag", "queue lag tests")
-    for setting in fields(Settings):
-        name = f"queuelag_{setting.name}"
-        default = f" (default: {setting.default})" if setting.default else ""
-        help = f"{setting.metadata['help']}{default}"
-        group.addoption(f"--{name.replace('_', '-')}", metavar=setting.name.split("_")[-1].upper(), help=help)
-        parser.addini(name, help)
+def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginManager) -> None:
+    pluginmanager.register(Options(parser))
 
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "queuelag(nodes=3, config=None): the shape and settings of the cluster")
-    config.stash[SETTINGS] = Settings.gather(config.getoption, config.getini)
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:

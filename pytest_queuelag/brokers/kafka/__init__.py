@@ -16,5 +16,7 @@ BROKER = Broker(
     exporters={
         r"kafka_(consumergroup_(?!group_)|topic_)\w+": "danielqsj/kafka_exporter",
         r"kafka_(consumergroup_group_|partition_)\w+": "kafka-lag-exporter",
+        r"burrow_kafka_\w+": "Burrow's own /metrics",
+        r"kafka_burrow_\w+": "jirwin/burrow_exporter",
     },
 )

@@ -26,5 +26,6 @@ BROKER = Broker(
         r"rabbitmq_queue_messages_(unacknowledged|published_total|ack_total)": (
             "kbudde/rabbitmq_exporter. A stock broker's /metrics has no series with a queue label"
         ),
+        r"rabbitmq_node_\w+": "kbudde/rabbitmq_exporter",
     },
 )
