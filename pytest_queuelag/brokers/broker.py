@@ -23,7 +23,7 @@ class Broker:
     schemes: tuple[str, ...] = ()
     url_pattern: str = ""  # a regular expression, for URLs that have no scheme of their own
     shared: bool = True  # whether pytest-xdist's workers take turns on one cluster. Otherwise each starts its own
-    loggers: tuple[str, ...] = ()  # its clients' loggers, which are silenced under locust
+    loggers: tuple[str, ...] = ()  # its client library's, on which our own clients' records are kept apart
     extras: Mapping[str, str] = field(default_factory=dict)  # for each optional module, what pip must install
     exporter_metrics: str = ""  # "module:function", which gives a Scrape the names that the usual exporters use
     exporters: Mapping[str, str] = field(default_factory=dict)  # for a pattern of those names, what must be scraped

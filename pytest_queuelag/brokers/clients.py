@@ -7,7 +7,7 @@ import json
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from ..recording.entries import Health
 from .message import TYPE_HEADER, Message
@@ -99,6 +99,10 @@ class Backlog:
     arrived: int | None = field(default=None, repr=False)  # these three are as in a Sample
     takes_counted: bool = field(default=False, repr=False)
     unordered: bool = field(default=False, repr=False)
+    superseded: int = field(default=0, repr=False)  # and so are these three
+    skipped: tuple[int, ...] = field(default=(), repr=False)
+    uncommitted: tuple[int, ...] = field(default=(), repr=False)
+    error_lasts: bool = field(default=False, repr=False)  # whether reading again later would not help
     error: str | None = None
 
 
@@ -205,6 +209,14 @@ class Probe(Protocol):
         """A reading of which no part is older than the call. Never raises."""
 
     def close(self) -> None: ...
+
+
+@runtime_checkable
+class LogProbe(Probe, Protocol):
+    """The probe of a log from which compaction may remove records."""
+
+    def kept_ids(self, run: str) -> Sequence[int]:
+        """The ids of the run's messages that the log still has. Empty if they cannot be read. Never raises."""
 
 
 class JobReader(Protocol):

@@ -6,7 +6,7 @@ from typing import Any
 import locust
 from locust.runners import MasterRunner, WorkerRunner
 
-from ..brokers import registered
+from ..brokers import client_logs
 from ..generator.locust.worker import LocustWorker
 from .lifecycle import Lifecycle
 from .options import add_options
@@ -19,9 +19,9 @@ def _on_init(environment: Any, **_: object) -> None:
     if environment.parsed_options is None:  # locust as a library, as under pytest
         return
     if environment.parsed_options.loglevel.upper() != "DEBUG":
-        # They log every connection, and the run records what matters of that.
-        for name in (name for broker in registered().values() for name in broker.loggers):
-            logging.getLogger(name).setLevel(logging.CRITICAL)
+        # Our clients log every connection, and the run records what matters of that.
+        for handler in logging.getLogger().handlers:
+            handler.addFilter(lambda record: not client_logs.is_ours(record))
     if not isinstance(environment.runner, MasterRunner):
         LocustWorker(environment)
     if not isinstance(environment.runner, WorkerRunner) and Lifecycle.is_wanted(environment):

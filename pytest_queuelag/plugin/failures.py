@@ -1,4 +1,4 @@
-"""How a test ended, with its error free of passwords, and the logs of its brokers if it failed."""
+"""How a test ended, with its error free of passwords, and the logs of its brokers and our clients if it failed."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -7,7 +7,7 @@ import pytest
 
 from .. import brokers
 from ..analysis.verdict import Status
-from ..brokers import urls
+from ..brokers import client_logs, urls
 from ..brokers.cluster import Cluster
 from ..errors import ChecksFailed, Inconclusive
 from ..reporting.output import RunOutput
@@ -49,6 +49,10 @@ def redacted(text: str, clusters: Sequence[Cluster], settings: Settings) -> str:
 
 
 def keep_logs(clusters: Sequence[Cluster], output: RunOutput) -> None:
+    if text := client_logs.take():
+        for cluster in clusters:
+            text = cluster.redact(text)
+        output.keep_broker_log("clients", text)
     for cluster in clusters:
         if cluster.shape.url:  # an existing broker's logs are out of reach
             continue

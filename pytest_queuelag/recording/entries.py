@@ -91,6 +91,10 @@ class Sample(_Entry, frozen=True, kw_only=True):
     dropped: int | None = None  # removed unread, where the broker shows it
     ends: tuple[int, ...] = ()  # per partition: the next offset to be written
     positions: tuple[int, ...] = ()  # per partition: the next offset to be finished
+    # The offsets that compaction has removed ahead of the group. Those that it has yet to pass are not in the total.
+    superseded: int = 0  # since the reading before the load; a consumer may have fetched some before their removal
+    skipped: tuple[int, ...] = ()  # per partition: those that the group has passed without having had their records
+    uncommitted: tuple[int, ...] = ()  # partitions with no commit, whose records from before the run are not counted
     oldest: float | None = None  # the age of the first ready message, where the broker shows it
     written: bool | None = None  # whether any message has been seen to arrive, where nothing else would show that
     arrived: int | None = None  # the most that can have been added since the first reading, where the broker shows it
@@ -235,6 +239,8 @@ class Ledger(_Entry, frozen=True, kw_only=True):
     discarded: int = 0  # confirmed, then acknowledged or given up by a consumer without being processed
     tally: Tally | None = None  # over the run, for consumers that the harness did not see
     unfinished: int = 0  # confirmed, and not seen again
+    superseded: int = 0  # confirmed, and removed by compaction before a consumer had them; not in `unfinished`
+    superseded_at_most: int = 0  # where the log showed no ids: how many of `unfinished` compaction may have removed
     doubtful: int = 0  # unknown, and not seen again
     failing: int = 0  # different messages with a failed attempt
     witnessed: bool = False  # whether `processed` and `duplicated` come from a witness

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from ..brokers import cluster_class, provisioning, registered
+from ..brokers import client_logs, cluster_class, provisioning, registered
 from ..brokers.cluster import Cluster
 from ..brokers.shape import Blueprint, Shape
 from ..errors import BrokerError, UsageError
@@ -41,6 +41,7 @@ class Clusters:
         asked = cluster_class(broker).shape_of(nodes, config)
         slot = (broker, usual := asked == cluster_class(broker).shape_of())
         shape = self._with_settings(broker, asked, usual)
+        client_logs.divert(shape.url)
         if failure := self._failures.get((broker, shape)):
             raise BrokerError(f"(as in an earlier test) {failure}")
         if shared := self._shared_by(slot):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
-from ..brokers import broker_at, provisioning
+from ..brokers import broker_at, client_logs, cluster_class, provisioning
 from ..brokers.cluster import Cluster
 from ..brokers.queue import Queue
 from ..brokers.shape import Shape
@@ -17,6 +17,8 @@ def cluster_at(url: str, management_url: str = "", *, allow_faults: bool = False
     url = Url(url)  # a traceback shows the arguments
     broker = broker_at(url)
     settings = {**Settings().of(broker), "management_url": management_url}
+    cluster_class(broker)  # imports the client library, and so makes its loggers
+    client_logs.divert(url)
     cluster = provisioning.connect(broker, Shape.existing(url, settings, allow_faults))
     try:
         yield cluster

@@ -14,9 +14,9 @@ from ..load.schedule import AnySchedule, Ids
 from ..recording.entries import Ledger, Setup
 from .timings import TimingBook
 
-_FLAGS = 13
+_FLAGS = 14
 CONFIRMED, REJECTED, UNKNOWN, SHED, ABANDONED, ELSEWHERE = (1 << bit for bit in range(6))
-TAKEN, FAILED, PROCESSED, DISCARDED, DEAD, WITNESSED, TAPPED = (1 << bit for bit in range(6, _FLAGS))
+TAKEN, FAILED, PROCESSED, DISCARDED, DEAD, WITNESSED, TAPPED, SUPERSEDED = (1 << bit for bit in range(6, _FLAGS))
 ANSWERED = CONFIRMED | REJECTED | UNKNOWN | SHED
 _CHUNK = 2**18
 
@@ -35,6 +35,7 @@ class MessageLedger:
         self._nameless_deaths: Counter[str] = Counter()
         self._nameless_discards = self._issued = 0
         self._tapped: list[tuple[int, float]] = []
+        self._compacted, self._kept = 0, _ids([])
 
     def published(self, progress: Progress, elsewhere: Sequence[int] = ()) -> None:
         if (short := self._schedule.total - len(self._state)) > 0:  # a locustfile's load has no known size
@@ -109,6 +110,10 @@ class MessageLedger:
         self._witnessed_again = len(known) - len(distinct)
         self.witnessed_count += int((self._state[new] & (UNKNOWN | REJECTED | ELSEWHERE) == 0).sum())
 
+    def compacted(self, count: int, kept: Sequence[int]) -> None:
+        """Notes how many records compaction removed ahead of the consumers, and the ids that the log still has."""
+        self._compacted, self._kept = count, _ids(kept)
+
     def unwitnessed(self) -> int:
         return sum(int((state & (CONFIRMED | WITNESSED | DEAD) == CONFIRMED).sum()) for _, state in self._chunks())
 
@@ -125,6 +130,8 @@ class MessageLedger:
 
         `counted_dead` is from a broker that only counts its dead letters. They are taken to be this run's.
         """
+        done = WITNESSED if witnessed else PROCESSED
+        self._mark_superseded(done | PROCESSED | DISCARDED | DEAD)
         tally = sum(
             (np.bincount(s, minlength=2**_FLAGS) for _, s in self._chunks()), np.zeros(2**_FLAGS, dtype=np.int64)
         )
@@ -142,8 +149,7 @@ class MessageLedger:
         nameless = self._nameless_deaths if passed_on else Counter()
         thrown_away = max(0, self._nameless_discards - nameless["rejected"]) if anonymous else 0
         self._time_the_rest(at, time_lag=known.workers and known.arrivals_known and not anonymous)
-        done = WITNESSED if witnessed else PROCESSED
-        ended = done | PROCESSED | DISCARDED | DEAD
+        ended = done | PROCESSED | DISCARDED | DEAD | SUPERSEDED
         given_up = min(counted_dead, count(CONFIRMED | DISCARDED | FAILED, lacking=done))
         nameless = nameless + Counter(delivery_limit=counted_dead - given_up)
         return Ledger(
@@ -157,13 +163,28 @@ class MessageLedger:
             foreign=self._foreign - by_count,
             failing=count(FAILED),
             dead_lettered=dict(self._deaths + nameless + Counter(rejected=given_up)) if dead_letters_seen else None,
-            discarded=count(CONFIRMED, lacking=done | DEAD) - count(CONFIRMED, lacking=ended) + thrown_away - given_up,
+            discarded=count(CONFIRMED, lacking=done | DEAD | SUPERSEDED)
+            - count(CONFIRMED, lacking=ended)
+            + thrown_away
+            - given_up,
             unfinished=max(0, count(CONFIRMED, lacking=ended) - by_count - nameless.total() - thrown_away),
+            superseded=count(SUPERSEDED),
+            superseded_at_most=0 if len(self._kept) else self._compacted,
             doubtful=count(UNKNOWN, lacking=ended),
             witnessed=witnessed,
             anonymous=anonymous,
             priorities=self.timings.priorities(self._issued),
         )
+
+    def _mark_superseded(self, ended: int) -> None:
+        """Marks the messages that nobody saw again and that the log no longer has.
+
+        Any more than compaction removed ahead of the consumers had been passed over, or were deleted, and are lost.
+        """
+        if len(self._kept):
+            gone = self._state & (CONFIRMED | ended) == CONFIRMED
+            gone[self._kept[self._kept < len(gone)]] = False
+            self._state[np.flatnonzero(gone)[: self._compacted]] |= SUPERSEDED
 
     def _time_tapped(self) -> None:
         ids = _ids([id for id, _ in self._tapped])
@@ -178,7 +199,7 @@ class MessageLedger:
         for first, state in self._chunks():
             owed = state[: max(0, due - first)]
             unanswered = owed & (ANSWERED | ELSEWHERE) == 0
-            expected = unanswered | (owed & (CONFIRMED | ABANDONED) > 0)
+            expected = (unanswered | (owed & (CONFIRMED | ABANDONED) > 0)) & (owed & SUPERSEDED == 0)
             self.timings.since_due("publish_latency", first + np.flatnonzero(unanswered), at, open=True)
             if time_lag:
                 self.timings.since_due(

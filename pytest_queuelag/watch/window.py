@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from ..analysis.evidence.consumption import start_unknown
 from ..analysis.evidence.readings import missing_samples
 from ..analysis.measures.backlog import trend_of
 from ..analysis.measures.curves import Curves
@@ -94,13 +95,14 @@ class QueueWindow:
         if loss_causes and trend.kind != "growing":
             trend = Trend("inconclusive", None, f"messages may have been removed by {' or '.join(loss_causes)}")
         backlog = sample.total if sample else None
+        unknown = start_unknown(curves, window)
         shrinking = -trend.growth if trend.kind == "draining" and trend.growth else 0.0
         return QueueStatus(
             name=self._setup.queue,
             trend=trend.kind,
             reason=trend.reason,
             growth_per_second=trend.growth,
-            drain_seconds=None if backlog is None else forecast(backlog, 0.0, shrinking),
+            drain_seconds=None if backlog is None or unknown else forecast(backlog, 0.0, shrinking),
             backlog=backlog,
             consumers=sample.consumers if sample else None,
             arrived_per_second=None if finish is None or trend.growth is None else max(0.0, finish + trend.growth),
@@ -108,7 +110,7 @@ class QueueWindow:
             oldest_seconds=age,
             oldest_may_be_older=predates,
             alarms=None if alarms is None else [f"{alarm.resource} on {alarm.node}" for alarm in alarms],
-            error=kept[-1].error if kept else None,
+            error=(kept[-1].error if kept else None) or (unknown.text if unknown else None),
         )
 
 

@@ -2,11 +2,13 @@
 
 from collections import deque
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pytest_queuelag import Message
+from pytest_queuelag import Message, UsageError
 from pytest_queuelag.brokers.clients import Outgoing
+from pytest_queuelag.brokers.kafka.cluster import KafkaCluster
 from pytest_queuelag.brokers.kafka.records import Encoder
 
 # After our package, which silences a warning that kafka-python gives on import.
@@ -40,3 +42,25 @@ def test_a_batch_is_byte_for_byte_the_librarys_and_as_full_as_its_limit_allows(m
     assert [*taken, *waiting] == everything
     assert len(batch) <= limit or len(taken) == 1
     assert not waiting or len(built([*taken, waiting[0]])) > limit
+
+
+@pytest.mark.parametrize(("number", "codec"), list(enumerate(["gzip", "snappy", "lz4", "zstd"], 1)))
+def test_a_compressed_batch_is_smaller_and_reads_back(number, codec):
+    bodies = [b"order %d " % n * 100 for n in range(100)]
+    waiting = deque(Outgoing(n, 0, Message(body)) for n, body in enumerate(bodies))
+
+    _, encoded = Encoder("run", codec).encode(waiting, 2**20, 7, 1, 99)
+
+    batch = DefaultRecordBatch(encoded)
+    assert (batch.compression_type, batch.validate_crc(), batch.size_in_bytes) == (number, True, len(encoded))
+    assert [record.value for record in batch] == bodies
+    assert len(encoded) < sum(map(len, bodies)) / 5
+
+
+def test_a_locust_user_gets_the_queues_codec_and_an_unknown_one_is_refused():
+    def target(codec):
+        return KafkaCluster.publish_target("kafka://127.0.0.1:9092", "orders", options={"compression": codec})
+
+    assert target("lz4").compression == "lz4"
+    with pytest.raises(UsageError, match=r"compression.*'zstd'"):
+        target("zip")

@@ -14,11 +14,13 @@ DEATHS = ("expired", "maxlen", "rejected", "delivery_limit")
 
 
 def nothing_lost() -> Check:
-    """Every confirmed message was processed, was dead-lettered, or is still queued."""
+    """Every confirmed message was processed, was dead-lettered, was superseded by compaction, or is still queued."""
 
     def judge(curves: Curves) -> Verdict:
         counts = counts_of(curves)
         ends = {"dead-lettered": counts.dead_lettered, "still queued": counts.queued}
+        if counts.superseded:
+            ends["superseded by compaction"] = counts.superseded
         if counts.lost:
             ends = {"confirmed": counts.confirmed, "processed": counts.processed, **ends}
             figures = ", ".join(f"{count:,} {end}" for end, count in ends.items() if count is not None)

@@ -64,6 +64,18 @@ def witness_unused(curves: Curves, _: Window) -> Flaw | None:
     )
 
 
+def start_unknown(curves: Curves, _: Window) -> Flaw | None:
+    """A group that never commits on a partition may have all of its older records before it, or none."""
+    partitions = next((sample.uncommitted for sample in reversed(curves.samples) if sample.ends), ())
+    if not partitions or curves.by_witness:
+        return None
+    more = f" and {len(partitions) - 1} more" if len(partitions) > 1 else ""
+    return weak(
+        f"the group {curves.setup.group!r} has no commit on partition {partitions[0]}{more}, so the older records "
+        "there may or may not be its backlog; check the group's name, or commit its offsets first"
+    )
+
+
 def at_its_limit(curves: Curves, window: Window) -> Flaw | None:
     """What a full later stage refuses is not seen, since the harness is not the one that publishes to it."""
     limit = curves.setup.limits.max_length

@@ -54,6 +54,7 @@ FLAWS: dict[Need, tuple[Callable[[Curves, Window], Flaw | None], ...]] = {
         consumption.acknowledged_on_sending,
         consumption.job_reports_broke_off,
         consumption.witness_unused,
+        consumption.start_unknown,
         consumption.at_its_limit,
         consumption.may_have_been_purged,
     ),

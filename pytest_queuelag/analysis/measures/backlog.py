@@ -6,6 +6,7 @@ import numpy as np
 
 from ...recording.entries import Sent, Worked
 from ..evidence import old_counts
+from ..evidence.consumption import start_unknown
 from ..evidence.needs import LAG, Need, first_flaw
 from ..trend import Trend, assess
 from ..windows import Window, under_load, whole_run
@@ -50,6 +51,8 @@ def trend_of(curves: Curves, window: Window) -> Trend:
     objections = [found for rule in HIDDEN_GROWTH if (found := rule(curves, window))]
     if growing := next((found for found in objections if found.kind == "growing"), None):
         return growing
+    if unknown := start_unknown(curves, window):
+        return Trend("inconclusive", None, unknown.text)
     if trend.kind == "inconclusive" and curves.setup.phases:
         trend = replace(trend, reason=f"{trend.reason}; a longer load would tell")
     return objections[0] if objections and trend.kind != "inconclusive" else trend

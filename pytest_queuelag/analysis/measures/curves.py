@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...recording.entries import Sent, Witnessed, Worked
+from ...recording.entries import Ledger, Sent, Witnessed, Worked
 from ...recording.history import History
 from ..evidence.known import Evidence
 from ..windows import Window
@@ -55,7 +55,9 @@ class Curves(Timeline):
         if not self.by_witness:
             return self.depth
         arrived = self.accepted - (self.setup.initial_backlog or 0)
-        return witnessed_backlog(self, arrived, arrived - self.finished - self.dropped - self.deferred)
+        return witnessed_backlog(
+            self, arrived, arrived - self.finished - self.dropped - self.deferred - self.superseded
+        )
 
     @cached_property
     def accepted(self) -> Series:
@@ -64,7 +66,7 @@ class Curves(Timeline):
         if self.evidence.arrivals_known:
             return initial + self.total(Sent, "confirmed", self.times)
         if self._counted_takes is not None:
-            return self._counted_takes + self.depth + self.deferred + self.dropped
+            return self._counted_takes + self.depth + self.deferred + self.dropped + self.superseded_unread
         arrived = arrived_at_a_later_stage(self)
         return np.full(len(self.times), np.nan) if arrived is None else initial + arrived * self._share_sent_on
 
@@ -83,6 +85,14 @@ class Curves(Timeline):
         return witnessed_count(self, self.accepted - self.depth if self._counted_takes is None else self.taken)
 
     @cached_property
+    def superseded(self) -> Series:
+        """The messages that compaction has removed before a consumer had them, by the strongest evidence."""
+        if not self.by_witness:
+            return self.superseded_unread
+        found = np.maximum.accumulate(self.sampled("superseded"))
+        return np.minimum(found, self.losses.superseded) if self.history.all(Ledger) else found
+
+    @cached_property
     def dropped(self) -> Series:
         """The number of messages that have left the queue unprocessed."""
         in_all, known = self.losses.dropped, self.evidence
@@ -93,7 +103,7 @@ class Curves(Timeline):
             return self.drops_shown
         if not known.arrivals_known:
             return in_all * self._share_sent_on
-        gone = self.accepted - self.depth - self.deferred
+        gone = self.accepted - self.depth - self.deferred - self.superseded_unread
         if timed_by_outcomes:
             gone -= self.total(Witnessed if known.witness else Worked, "processed", self.times)
         gone = np.maximum.accumulate(np.fmax(lowest_from_then_on(gone), 0))
@@ -123,13 +133,15 @@ class Curves(Timeline):
             slack = 1.5 * self.setup.sample_interval  # reports come from different processes, at different times
             accepted = (self.setup.initial_backlog or 0) + self.total(Sent, "confirmed", self.times - slack)
             finished = self.total(Worked, "processed", self.times + slack) + self.sampled("delayed")
-            backlog = np.maximum(backlog, np.floor(accepted - finished - (self.losses.dropped or 0)))
+            gone = (self.losses.dropped or 0) + self.sampled("superseded").max(initial=0)
+            backlog = np.maximum(backlog, np.floor(accepted - finished - gone))
         return backlog + self.held_back
 
     @cached_property
     def unserved(self) -> Series:
-        """All that was offered and not finished. A queue cannot keep this level by refusing or dropping."""
-        return self.waiting + self.refused + self.dropped + self.vanished(self.times)
+        """All that was offered and not finished. A queue cannot keep this level by refusing, dropping or compacting."""
+        compacted = self.superseded - np.nan_to_num(self.superseded[:1])  # a preload may have been, before the start
+        return self.waiting + self.refused + self.dropped + compacted + self.vanished(self.times)
 
     def vanished(self, at: ArrayLike) -> Series:
         """Publishes that got no answer, and that nobody saw afterwards."""
@@ -162,7 +174,7 @@ class Curves(Timeline):
         if self.evidence.workers:
             return self.total(Worked, "processed", self.times)
         if self.setup.partitions:
-            reached = np.array([sum(s.positions) if s.positions else np.nan for s in self.samples])
+            reached = np.array([sum(s.positions) - sum(s.skipped) if s.positions else np.nan for s in self.samples])
             trimmed = self.trimmed if len(self.trimmed) else 0
             return reached - reached[np.argmax(~np.isnan(reached))] - trimmed if len(reached) else reached
         counted = self.sampled("finished")

@@ -59,7 +59,9 @@ def inferred_timings(curves: Curves, bound: Bound = Bound.MOST) -> dict[int, lis
         still_waiting = places > taken[-1]
         due = arrival - _publish_delay(curves, arrival)
         lag = np.where(still_waiting, curves.history.end, take) - due
-        found[number] = list(_timings(curves, due, lag, np.diff(edges).astype(np.int64), still_waiting))
+        records = np.diff(edges - _skipped_below(curves, number, first + edges)).astype(np.int64)
+        real = records > 0
+        found[number] = list(_timings(curves, due[real], lag[real], records[real], still_waiting[real]))
     if found and (owed := round(curves.held_back[-1])):
         due = _due_time(curves, curves.column(Sent, "due")[-1] - np.linspace(0, owed, 100))
         weights = np.diff(np.linspace(0, owed, 101).round()).astype(np.int64)
@@ -80,6 +82,14 @@ def _lanes(curves: Curves, until_finished: bool = False) -> Iterator[tuple[Serie
             in_hand = np.minimum(in_hand, curves.sampled("consumers"))
         taken = (curves.accepted - curves.depth - curves.sampled("delayed") + np.nan_to_num(in_hand))[good]
         yield curves.times[good], curves.accepted[good], lowest_from_then_on(taken)
+
+
+def _skipped_below(curves: Curves, partition: int, offsets: Series) -> Series:
+    """How many offsets below each of these compaction had emptied when the group passed them."""
+    if not curves.skipped_offsets.any():
+        return np.zeros_like(offsets)
+    positions = np.maximum.accumulate(curves.partition_offsets[2][:, partition])
+    return np.interp(offsets, positions, curves.skipped_offsets[:, partition]).round()
 
 
 def _bounded(

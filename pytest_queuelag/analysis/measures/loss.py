@@ -18,6 +18,7 @@ class Losses:
     all_counted: bool  # otherwise `dropped` is only the fewest that there can have been
     by_the_broker: int | None  # those of `dropped` that the broker's own counts show
     lost: int | None  # confirmed, and proven to be gone without a dead letter
+    superseded: int  # removed by compaction before a consumer had them, which is no loss
     queued: int | None  # still to be processed at the end
     doubt: str | None  # why more may be lost than `lost`
 
@@ -30,6 +31,8 @@ def losses_of(timeline: Timeline) -> Losses:
     ledger, setup, known = timeline.ledger, timeline.setup, timeline.evidence
     dead, left = sum((ledger.dead_lettered or {}).values()), ledger.final_backlog
     missing = 0 if not ledger.unfinished else None if left is None else max(0, ledger.unfinished - left)
+    unidentified = min(missing or 0, ledger.superseded_at_most)
+    missing = missing and missing - unidentified
     others = max(0, (setup.initial_backlog or 0) - ledger.foreign) + ledger.doubtful
     dropped, all_counted = _dropped_by_the_brokers_count(timeline, dead)
     by_the_broker = dropped
@@ -44,9 +47,10 @@ def losses_of(timeline: Timeline) -> Losses:
         if gone or ledger.discarded:
             dropped = max(dropped or 0, dead + ledger.discarded + (gone or 0))
     if left is not None and known.witness_complete and setup.group:  # a consumer may keep its own offsets
-        left = min(left, ledger.unfinished + others)
+        left = min(left, ledger.unfinished - unidentified + others)
     lost = ledger.discarded + gone if gone is not None else ledger.discarded or None
-    return Losses(dead, dropped, all_counted, by_the_broker, lost, left, _doubt(timeline, dead, others))
+    doubt = _doubt(timeline, dead, others, unidentified)
+    return Losses(dead, dropped, all_counted, by_the_broker, lost, ledger.superseded + unidentified, left, doubt)
 
 
 def arrived_at_a_later_stage(timeline: Timeline) -> int | None:
@@ -91,7 +95,8 @@ def _taken_and_not_witnessed(timeline: Timeline, dead: int) -> int:
     ledger, arrived = timeline.ledger, arrived_at_a_later_stage(timeline)
     if not timeline.evidence.witness_complete or arrived is None or ledger.final_backlog is None:
         return 0
-    return max(0, arrived - ledger.final_backlog - dead - ledger.processed - ledger.duplicated)
+    superseded = ledger.superseded + ledger.superseded_at_most
+    return max(0, arrived - ledger.final_backlog - dead - superseded - ledger.processed - ledger.duplicated)
 
 
 def _framework_accounts_for_all(timeline: Timeline, dead: int) -> bool:
@@ -104,7 +109,7 @@ def _framework_accounts_for_all(timeline: Timeline, dead: int) -> bool:
     )
 
 
-def _doubt(timeline: Timeline, dead: int, others: int) -> str | None:
+def _doubt(timeline: Timeline, dead: int, others: int, unidentified: int) -> str | None:
     """Why the messages that were not seen again cannot be shown to be the ones still queued."""
     ledger, known = timeline.ledger, timeline.evidence
     if not ledger.confirmed:
@@ -118,7 +123,12 @@ def _doubt(timeline: Timeline, dead: int, others: int) -> str | None:
         return None
     if ledger.final_backlog is None or timeline.setup.initial_backlog is None:
         return f"{ledger.unfinished:,} were not seen again, and the broker did not say how many it holds"
-    if ledger.final_backlog == ledger.unfinished + others:
+    if known.tracks_messages and 0 < unidentified < ledger.superseded_at_most:
+        return (
+            f"{unidentified:,} were not seen again, and without the queuelag-run and queuelag-id headers the log "
+            "does not show whether compaction removed just those"
+        )
+    if ledger.final_backlog == ledger.unfinished - unidentified + others:
         return None
     if not known.tracks_messages:
         how = GIVE_A_WITNESS if known.arrivals_known else "give this queue one in witness={queue: ...}"

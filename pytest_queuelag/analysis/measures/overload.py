@@ -100,7 +100,8 @@ def partition_behind(curves: Curves, window: Window) -> Trend | None:
 
 def more_work_than_workers(curves: Curves, window: Window) -> Trend | None:
     """Our own workers get more work than they have time for, whatever the backlog shows so far."""
-    count = min(float(curves.total(Worked, "workers", window.end - IN_FLIGHT)), curves.setup.partitions or np.inf)
+    workers = float(curves.total(Worked, "workers", window.end - IN_FLIGHT))
+    count = min(workers, curves.partitions_at(window.end) or np.inf)
     arrival, arrival_error = _lasting_arrival_rate(curves, window)
     if not count or not arrival or (work := _time_for_a_message(curves, window)) is None:
         return None

@@ -50,7 +50,8 @@ def pace_in(curves: Curves, window: Window) -> Pace | None:
     if finish is None:
         return None
     _, attached = curves.known(curves.sampled("consumers"), window)
-    count, partitions, busy = round(float(np.median(attached))) if len(attached) else 0, curves.setup.partitions, None
+    count, busy = round(float(np.median(attached))) if len(attached) else 0, None
+    partitions = curves.partitions_at(window.end)
     if curves.evidence.workers and count:
         busy = curves.gain(Worked, "busy", window) / (min(count, partitions or count) * window.duration)
     return Pace(arrival_rate(curves, window), finish, count, partitions, busy)

@@ -27,7 +27,8 @@ def standstills(curves: Curves, window: Window, *, ready_only: bool = False) -> 
     """The stretches, in order, in which messages waited and consumers finished none."""
     waiting = curves.sampled("ready") if ready_only else curves.backlog
     if curves.evidence.tracks_progress:  # our own count bridges the readings that failed
-        waiting = np.where(np.isnan(waiting), curves.accepted - curves.finished - curves.dropped, waiting)
+        gone = curves.dropped + np.maximum.accumulate(curves.sampled("superseded"))
+        waiting = np.where(np.isnan(waiting), curves.accepted - curves.finished - gone, waiting)
     chosen = curves.within(window) & ~np.isnan(waiting) & ~np.isnan(curves.finished)
     times, finished = curves.times[chosen], np.maximum.accumulate(curves.finished[chosen])
     return list(runs(times, (waiting[chosen][:-1] >= 1) & (np.diff(finished) < 1e-9)))
@@ -115,4 +116,4 @@ def lagging_partitions(curves: Curves) -> Marks:
 
 def one_consumer_each(curves: Curves, window: Window) -> bool:
     _, attached = curves.known(curves.sampled("consumers"), window)
-    return bool(len(attached) and attached.min() >= (curves.setup.partitions or 0))
+    return bool(len(attached) and attached.min() >= (curves.partitions_at(window.end) or 0))

@@ -11,6 +11,7 @@ from ...recording.entries import OUTCOMES, Event, Jobs, Ledger, Sample, Sent, Wi
 from ...recording.history import History
 from ..evidence.known import Evidence
 from ..windows import Window
+from .first_commits import with_first_commits
 
 Series = NDArray[np.float64]
 Marks = NDArray[np.bool_]
@@ -24,7 +25,7 @@ class Timeline:
         self.history = history
         self.setup = history.setup
         self.evidence = Evidence.of(history)
-        self.samples = history.all(Sample)
+        self.samples = with_first_commits(history.all(Sample))
         self.ledger = next(iter(history.all(Ledger)), Ledger(confirmed=0))
         self._columns: dict[tuple[type, str], Series] = {}
         self.times = self.sampled("at")
@@ -38,7 +39,7 @@ class Timeline:
 
     def column(self, kind: Report | type[Sample], field: str) -> Series:
         if (kind, field) not in self._columns:
-            entries = self.history.all(kind)
+            entries = self.samples if kind is Sample else self.history.all(kind)
             self._columns[kind, field] = np.array([getattr(e, field) for e in entries], dtype=np.float64)
         return self._columns[kind, field]
 
@@ -80,11 +81,28 @@ class Timeline:
     @cached_property
     def partition_offsets(self) -> tuple[Series, Series, Series]:
         """The times of the good readings, with the ends and the positions: a row a reading, a column a partition."""
-        readings = [sample for sample in self.samples if sample.ends]
-        shape = (len(readings), min((len(sample.ends) for sample in readings), default=0))
-        ends = np.array([sample.ends[: shape[1]] for sample in readings], dtype=np.float64).reshape(shape)
-        positions = np.array([sample.positions[: shape[1]] for sample in readings], dtype=np.float64).reshape(shape)
-        return np.array([sample.at for sample in readings]), ends, positions
+        times = np.array([sample.at for sample in self.samples if sample.ends])
+        return times, self._by_partition("ends"), self._by_partition("positions")
+
+    @cached_property
+    def skipped_offsets(self) -> Series:
+        """The offsets that the group has passed and that compaction had emptied, in the same rows and columns."""
+        return self._by_partition("skipped")
+
+    def partitions_at(self, moment: float) -> int | None:
+        """The number of partitions, which can rise during a run."""
+        counts = (len(sample.ends) for sample in reversed(self.samples) if sample.ends and sample.at <= moment)
+        return next(counts, self.setup.partitions)
+
+    @cached_property
+    def superseded_unread(self) -> Series:
+        """The records that compaction removed and no consumer had, up to each sample, as far as the commits show."""
+        if not any(sample.skipped for sample in self.samples):
+            return np.zeros(len(self.times))
+        passed = np.array([sum(s.skipped) + sum(s.ends) - sum(s.positions) for s in self.samples], dtype=np.float64)
+        unread = passed - self.sampled("total")
+        first = np.argmax(~np.isnan(unread))
+        return np.asarray(unread - unread[first] + self.sampled("superseded")[first])
 
     @cached_property
     def deferred(self) -> Series:
@@ -102,6 +120,15 @@ class Timeline:
     def drops_shown(self) -> Series:
         """The drops that the broker's readings show, up to each sample."""
         return self.sampled("removed") + (self.trimmed if len(self.trimmed) else 0)
+
+    def _by_partition(self, field: str) -> Series:
+        """A partition that is added during the run is at offset 0 until then."""
+        readings = [sample for sample in self.samples if sample.ends]
+        table = np.zeros((len(readings), max((len(sample.ends) for sample in readings), default=0)))
+        for row, sample in zip(table, readings, strict=True):
+            values = getattr(sample, field)
+            row[: len(values)] = values
+        return table
 
 
 def runs(times: Series, marks: Marks) -> Iterator[Window]:

@@ -5,8 +5,6 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from typing import Any
 
-from kafka.protocol.admin import DeleteGroupsRequest
-
 from ... import arguments as check
 from ...errors import BrokerError
 from ...waiting import wait_for
@@ -14,6 +12,7 @@ from ..node import BaseCluster, Node
 from ..topology import name_taken
 from . import groups
 from .client import KafkaClient, metadata_request
+from .library import DeleteGroupsRequest
 from .servers import Servers
 
 

@@ -8,18 +8,13 @@ import time
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-import kafka.errors
-import kafka.future
-from kafka.net.manager import KafkaConnectionManager
-from kafka.net.selector import NetworkSelector
-from kafka.protocol.metadata import FindCoordinatorRequest, MetadataRequest
-
 from ...errors import BrokerError
+from .library import Connections, FindCoordinatorRequest, MetadataRequest, errors
 from .servers import Servers
 
 
 def error_name(code: int) -> str:
-    return str(kafka.errors.for_code(code).message)
+    return str(errors.for_code(code).message)
 
 
 def expect_ok(code: int, what: str) -> None:
@@ -35,43 +30,18 @@ def checked_partitions(topics: Iterable[Any], what: str) -> list[Any]:
     return partitions
 
 
-class KafkaClient:
+class KafkaClient(Connections):
     def __init__(self, servers: Servers, client_id: str, timeout: float) -> None:
-        settings = servers.client_settings(client_id)
+        super().__init__(servers.client_settings(client_id), timeout)
         self._timeout = timeout
-        self._net = NetworkSelector(**settings)
-        self._manager = KafkaConnectionManager(
-            self._net,
-            receive_message_max_bytes=2**30,  # a fetch brings a whole batch, however large
-            request_timeout_ms=timeout * 1000,
-            socket_connection_setup_timeout_ms=timeout * 1000,
-            socket_connection_setup_timeout_max_ms=timeout * 1000,
-            **settings,
-        )
-        self._seeds = [broker.node_id for broker in self._manager.cluster.bootstrap_brokers()]
         self._brokers: list[Any] = []
         self._turn = 0
 
     def next_node(self) -> Any:
         """Returns another node each time, so that one which is cut off from its peers cannot keep misleading us."""
         self._turn += 1
-        known = self._brokers or self._seeds
+        known = self._brokers or self.seeds
         return known[self._turn % len(known)]
-
-    def submit(self, node: Any, request: Any) -> Any:
-        """Send a request and return its future."""
-        try:
-            return self._manager.send(request, node_id=node)
-        except kafka.errors.KafkaError as error:
-            return kafka.future.Future().failure(error)
-
-    def supports(self, request: Any) -> bool:
-        """Whether the broker takes this kind of request. True until some request has been answered."""
-        versions = self._manager.broker_version_data
-        return versions is None or request.API_KEY in versions.api_versions
-
-    def poll(self, timeout: float) -> None:
-        self._net.poll(timeout_ms=max(timeout, 0) * 1000)
 
     def ask_all(self, requests: Mapping[Any, Any]) -> list[Any]:
         deadline = time.monotonic() + self._timeout
@@ -99,7 +69,7 @@ class KafkaClient:
 
     def learn_brokers(self, metadata: Any) -> None:
         if metadata.brokers:
-            self._manager.cluster.update_metadata(metadata)
+            self.learn_addresses(metadata)
             self._brokers = sorted(broker.node_id for broker in metadata.brokers)
 
     def forget_brokers(self) -> None:
@@ -114,10 +84,6 @@ class KafkaClient:
         response = self.ask(node, FindCoordinatorRequest(key=group, key_type=0, max_version=3))
         expect_ok(response.error_code, f"the coordinator of {group}")
         return int(response.node_id)
-
-    def close(self) -> None:
-        self._manager.close()
-        self._net.close()
 
 
 def metadata_request(topics: Sequence[str] | None) -> Any:

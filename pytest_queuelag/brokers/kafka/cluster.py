@@ -1,10 +1,9 @@
 """A Kafka cluster in KRaft mode."""
 
 import re
+from collections.abc import Mapping
 from contextlib import closing
 from typing import Any
-
-from . import library  # noqa: F401  # isort: skip
 
 from ...errors import BrokerError
 from ...recording.entries import DEAD_LETTERS
@@ -20,7 +19,7 @@ from . import local
 from .admin import KafkaAdmin
 from .client import KafkaClient, in_sync
 from .health import KafkaHealthProbe
-from .queue import KafkaEndpoint
+from .queue import KafkaEndpoint, checked_compression
 from .quotas import quota
 from .servers import Servers
 from .topology import KafkaTopology
@@ -38,8 +37,10 @@ class KafkaCluster(Cluster):
     admin: KafkaAdmin
 
     @staticmethod
-    def publish_target(url: str, name: str, exchange: str | None = None, options: object = None) -> KafkaEndpoint:
-        return KafkaEndpoint(Servers.given(url), name, "")
+    def publish_target(
+        url: str, name: str, exchange: str | None = None, options: Mapping[str, Any] | None = None
+    ) -> KafkaEndpoint:
+        return KafkaEndpoint(Servers.given(url), name, "", checked_compression((options or {}).get("compression")))
 
     @property
     def topology(self) -> KafkaTopology:

@@ -3,12 +3,14 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-import kafka.errors
-from kafka.protocol.admin import DescribeGroupsRequest
-from kafka.protocol.consumer import OffsetCommitRequest, OffsetFetchRequest
-
 from .client import KafkaClient, checked_partitions, expect_ok
-from .library import ConsumerGroupDescribeRequest
+from .library import (
+    ConsumerGroupDescribeRequest,
+    DescribeGroupsRequest,
+    OffsetCommitRequest,
+    OffsetFetchRequest,
+    errors,
+)
 
 NO_COMMIT = -1
 SETTLED = ("Stable", "Empty", "Dead")  # the states of a group that is not rebalancing
@@ -28,7 +30,7 @@ def describe(client: KafkaClient, coordinator: int, group: str) -> Any:
     if found.group_state == "Dead" and client.supports(ConsumerGroupDescribeRequest):
         request = ConsumerGroupDescribeRequest(group_ids=[group], with_operations=False)
         (newer,) = client.ask(coordinator, request).groups
-        if newer.error_code in (kafka.errors.GroupIdNotFoundError.errno, kafka.errors.UnsupportedVersionError.errno):
+        if newer.error_code in (errors.GroupIdNotFoundError.errno, errors.UnsupportedVersionError.errno):
             return found
         expect_ok(newer.error_code, f"group {group}")
         return newer

@@ -3,12 +3,11 @@
 import time
 from collections.abc import Mapping
 
-from kafka.protocol.admin import DescribeLogDirsRequest
-
 from ...errors import BrokerError
 from ...recording.entries import Health, NodeUsage
 from ..clients import HealthProbe
 from .client import KafkaClient
+from .library import DescribeLogDirsRequest
 from .servers import Servers
 
 INTERVAL = 1.0

@@ -3,11 +3,10 @@
 import struct
 from typing import Any
 
-from kafka.protocol.consumer import ConsumerProtocolAssignment, ConsumerProtocolSubscription
-
 from ..clients import Group, Member
 from . import groups
 from .client import KafkaClient
+from .library import ConsumerProtocolAssignment, ConsumerProtocolSubscription
 
 
 class KafkaGroupReader:

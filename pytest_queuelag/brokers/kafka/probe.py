@@ -1,31 +1,41 @@
-"""Reads a consumer group's backlog: end offset less committed offset, over all partitions of the topic."""
+"""Reads a consumer group's backlog: the records between its commit and the end, over all partitions of the topic."""
 
-from collections.abc import Iterable, Mapping
+from array import array
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from kafka.protocol.consumer import FetchRequest, ListOffsetsRequest
-from kafka.record import MemoryRecords
-
 from ...errors import BrokerError
-from ..clients import Backlog, first_known
+from ..clients import Backlog, Delivery, first_known
 from . import groups
-from .client import KafkaClient, checked_partitions, partitions_of
+from .client import KafkaClient
+from .compaction import Compaction, is_compacted
 from .groups import NO_COMMIT
+from .library import record_batches
+from .partitions import EARLIEST, LATEST, Partitions, Spans
 from .servers import Servers
 
 CLIENT_ID = "queuelag-sampler"
 TIMEOUT = 1.0
-LATEST, EARLIEST = -1, -2
-READ_COMMITTED = 1
+KEPT_IDS_SECONDS = 60.0
 
 
 class KafkaProbe:
-    def __init__(self, servers: Servers, topic: str, group: str) -> None:
+    """Without a commit, a group of `ours` is at the start of a partition.
+
+    Whether another group would start there or at the end is a setting of its clients. Its backlog on such a partition
+    counts from the first reading, and the reading names the partition as `uncommitted`.
+    """
+
+    def __init__(self, servers: Servers, topic: str, group: str, *, ours: bool) -> None:
         self._client = KafkaClient(servers, CLIENT_ID, TIMEOUT)
+        self._partitions = Partitions(self._client, topic)
+        self._compaction = Compaction(self._partitions)
         self._topic = topic
         self._group = group
-        self._leaders: dict[int, int] = {}
-        self._previous: dict[int, tuple[int, int]] = {}  # partition -> (position, end)
+        self._ours = ours
+        self._compacted: bool | None = None
+        self._first_ends: dict[int, int] = {}
+        self._previous: Spans = {}
         self._next_record: dict[int, tuple[int, int, int]] = {}  # partition -> (position, end, first record)
         self._lost = 0
 
@@ -36,94 +46,92 @@ class KafkaProbe:
             return Backlog(error=str(error))
 
     def read_exact(self) -> Backlog:
+        """Each attempt asks another broker for the leaders, so an error that stays is not that of a former leader."""
         return first_known(lambda: self.read(exact=True), attempts=4)
+
+    def kept_ids(self, run: str) -> Sequence[int]:
+        ids = array("q")
+        try:
+            starts, ends = self._partitions.offsets(EARLIEST), self._partitions.offsets(LATEST)
+            firsts = {p: max(start, self._first_ends.get(p, 0)) for p, start in starts.items()}
+            unread = {p: (first, ends[p]) for p, first in firsts.items() if first < ends[p]}
+            for _, _, batch in self._partitions.scan(unread, KEPT_IDS_SECONDS):
+                for record in () if batch.is_control_batch else batch:
+                    delivery = Delivery(b"", None, dict(record.headers))
+                    if delivery.run == run and (id := delivery.id) is not None:
+                        ids.append(id)
+        except BrokerError:
+            return ()
+        return () if unread else ids
 
     def close(self) -> None:
         self._client.close()
 
     def _read(self, exact: bool) -> Backlog:
-        next_node = self._client.next_node()
-        layout = partitions_of(self._client.metadata([self._topic], next_node))
-        self._leaders = {partition.partition_index: partition.leader_id for partition in layout}
-        if min(self._leaders.values()) < 0:
-            raise BrokerError(f"a partition of {self._topic} has no leader")
-        coordinator = self._client.coordinator(self._group, next_node)
+        node = self._client.next_node()
+        self._partitions.find_leaders(node)
+        if self._compacted is None:
+            self._compacted = is_compacted(self._client, node, self._topic)
+        coordinator = self._client.coordinator(self._group, node)
         members = groups.members(self._client, coordinator, self._group)
         # Commits before ends: the other way round, a busy group can seem to be past the end.
-        commits = groups.commits(self._client, coordinator, self._group, self._topic, self._leaders)
-        starts, ends = self._offsets(EARLIEST), self._offsets(LATEST)
-        if any(commits[partition] > end for partition, end in ends.items()):
-            raise BrokerError("a commit is beyond its partition's end: the leader is out of date")
+        commits = groups.commits(self._client, coordinator, self._group, self._topic, self._partitions.leaders)
+        starts, ends = self._partitions.offsets(EARLIEST), self._partitions.offsets(LATEST)
+        for p, end in ends.items():
+            if commits[p] > end:
+                error = f"the group's offset on partition {p} ({commits[p]}) is past the end of the log ({end})"
+                return Backlog(error=error, error_lasts=True)
 
-        current = {}
-        for partition, end in sorted(ends.items()):
-            reached = max(commits[partition], self._previous.get(partition, (NO_COMMIT,))[0])
-            if reached != NO_COMMIT:
-                self._lost += max(0, starts[partition] - reached)
-            current[partition] = (max(commits[partition], starts[partition]), end)
+        self._first_ends = self._first_ends or ends
+        assumed = {p: end for p, end in self._first_ends.items() if commits.get(p) == NO_COMMIT and not self._ours}
+        current = {p: (max(commits[p], starts[p], assumed.get(p, 0)), end) for p, end in ends.items()}
+        lost, gaps = self._deleted_ahead(commits, starts), self._compaction.gaps
+        if self._compacted:
+            self._compaction.follow(current, starts, exact=exact)
         quiet = {p: span for p, span in current.items() if exact or span == self._previous.get(p)}
-        self._previous = current
+        self._previous, self._lost = current, self._lost + lost
         records = self._first_records(quiet)
-        positions = tuple(records.get(partition, span[0]) for partition, span in current.items())
-        last = tuple(end for _, end in current.values())
+        positions = {p: records.get(p, position) for p, (position, _) in current.items()}
         return Backlog(
-            total=sum(last) - sum(positions),
+            total=sum(end - positions[p] - gaps[p].within(positions[p], end) for p, end in ends.items()),
             consumers=members,
             lost=self._lost,
-            ends=last,
-            positions=positions,
+            ends=tuple(ends.values()),
+            positions=tuple(positions.values()),
+            superseded=self._compaction.superseded,
+            skipped=tuple(gaps[p].skipped for p in ends) if self._compacted else (),
+            uncommitted=tuple(p for p, end in assumed.items() if end > starts[p]),
         )
 
-    def _offsets(self, which: int) -> dict[int, int]:
-        topic, requests = ListOffsetsRequest.ListOffsetsTopic, {}
-        for leader, led in self._by_leader(self._leaders).items():
-            partitions = [topic.ListOffsetsPartition(partition_index=p, timestamp=which) for p in led]
-            topics = [topic(name=self._topic, partitions=partitions)]
-            requests[leader] = ListOffsetsRequest(replica_id=-1, topics=topics, max_version=7)
-        responses = self._client.ask_all(requests)
-        answers = checked_partitions([topic for response in responses for topic in response.topics], self._topic)
-        return {partition.partition_index: partition.offset for partition in answers}
+    def _deleted_ahead(self, commits: Mapping[int, int], starts: Mapping[int, int]) -> int:
+        """The records that retention or a deletion has removed ahead of the group since the last reading."""
+        count = 0
+        for partition, start in starts.items():
+            reached = max(commits[partition], self._previous.get(partition, (NO_COMMIT,))[0])
+            if NO_COMMIT < reached < start:
+                count += start - reached - self._compaction.gaps[partition].within(reached, start)
+        return count
 
-    def _first_records(self, spans: Mapping[int, tuple[int, int]]) -> dict[int, int]:
+    def _first_records(self, spans: Spans) -> dict[int, int]:
         """Where the next deliverable record of each partition is.
 
         Transaction markers and aborted records take offsets and reach no consumer, so a group that has finished
         everything can rest short of the end. Partitions are looked into only once they are at rest.
         """
         behind = {p: span for p, span in spans.items() if span[0] < span[1]}
-        unseen = [p for p, span in behind.items() if self._next_record.get(p, (0, 0))[:2] != span]
-        requests = {}
-        for leader, led in self._by_leader(unseen).items():
-            requests[leader] = _fetch_request(self._topic, {p: behind[p][0] for p in led})
-        for response in self._client.ask_all(requests):
-            for fetched in (partition for topic in response.responses for partition in topic.partitions):
-                position, end = behind[fetched.partition_index]
-                # An open transaction hides its records for now, so that partition is looked into again.
-                if not fetched.error_code and fetched.last_stable_offset >= end:
-                    first = min(end, _first_deliverable(fetched, position))
-                    self._next_record[fetched.partition_index] = (position, end, first)
+        unseen = {p: span[0] for p, span in behind.items() if self._next_record.get(p, (0, 0))[:2] != span}
+        for fetched in self._partitions.fetch(unseen, 2**18, read_committed=True):
+            position, end = behind[fetched.partition_index]
+            # An open transaction hides its records for now, so that partition is looked into again.
+            if not fetched.error_code and fetched.last_stable_offset >= end:
+                first = min(end, _first_deliverable(fetched, position))
+                self._next_record[fetched.partition_index] = (position, end, first)
         return {p: seen[2] for p, seen in self._next_record.items() if seen[:2] == behind.get(p)}
-
-    def _by_leader(self, partitions: Iterable[int]) -> dict[int, list[int]]:
-        led: dict[int, list[int]] = {}
-        for partition in partitions:
-            led.setdefault(self._leaders[partition], []).append(partition)
-        return led
-
-
-def _fetch_request(name: str, offsets: Mapping[int, int]) -> Any:
-    """A request for the committed records at these offsets, which the broker answers without waiting for more."""
-    topic = FetchRequest.FetchTopic
-    wanted = [topic.FetchPartition(partition=p, fetch_offset=n, partition_max_bytes=2**18) for p, n in offsets.items()]
-    topics = [topic(topic=name, partitions=wanted)]
-    limits = {"max_wait_ms": 0, "min_bytes": 0, "max_bytes": 2**22}
-    return FetchRequest(replica_id=-1, isolation_level=READ_COMMITTED, topics=topics, max_version=11, **limits)
 
 
 def _first_deliverable(fetched: Any, position: int) -> int:
     aborted = [(entry.producer_id, entry.first_offset) for entry in fetched.aborted_transactions or ()]
-    batches = MemoryRecords(fetched.records or b"")
-    while (batch := batches.next_batch()) is not None:
+    for batch in record_batches(fetched.records):
         open_abort = [a for a in aborted if a[0] == batch.producer_id and a[1] <= batch.base_offset]
         if not batch.is_control_batch and not open_abort:
             break

@@ -10,26 +10,24 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import kafka.errors
-from kafka.partitioner import murmur2
-from kafka.protocol.producer import InitProducerIdRequest, ProduceRequest
-
 from ...errors import BrokerError
 from ..clients import Outcomes, Outgoing
 from .client import KafkaClient, error_name, expect_ok, metadata_request, partitions_of
+from .library import InitProducerIdRequest, ProduceRequest, errors, murmur2
 from .records import Encoder
 from .servers import Servers
 
 CLIENT_ID = "queuelag-load"
 TIMEOUT = 3.0
 BACKOFF = 0.1
+LOOKUP_INTERVAL = 1.0  # how soon a new partition gets its share of the load
 BATCH_BYTES = 1000 * 1000  # just under a broker's default limit
 # A request costs a broker much the same for one message as for hundreds. Sent back to back, tiny ones would take
 # all of a small machine, so after each a broker rests for twice as long as it took, unless enough is waiting.
 LONGEST_LINGER = 0.04
 WORTH_SENDING = 100
-TOO_LARGE = (kafka.errors.MessageSizeTooLargeError.errno, kafka.errors.RecordListTooLargeError.errno)
-NOT_ENOUGH_REPLICAS = kafka.errors.NotEnoughReplicasError.errno
+TOO_LARGE = (errors.MessageSizeTooLargeError.errno, errors.RecordListTooLargeError.errno)
+NOT_ENOUGH_REPLICAS = errors.NotEnoughReplicasError.errno
 
 
 @dataclass
@@ -51,11 +49,11 @@ class _Partition:
 
 
 class KafkaPublisher:
-    def __init__(self, servers: Servers, topic: str, run: str, outcomes: Outcomes) -> None:
+    def __init__(self, servers: Servers, topic: str, run: str, outcomes: Outcomes, compression: str) -> None:
         self.problem = ""
         self._client = KafkaClient(servers, CLIENT_ID, TIMEOUT)
         self._topic = topic
-        self._encoder = Encoder(run)
+        self._encoder = Encoder(run, compression)
         self._outcomes = outcomes
         self._producer_id = -1
         self._batch_bytes = BATCH_BYTES
@@ -63,7 +61,7 @@ class KafkaPublisher:
         self._requests: dict[int, tuple[Any, list[_Partition], float]] = {}  # by broker, with when it was sent
         self._resting: dict[int, float] = {}  # broker -> until when
         self._lookup: Any = None
-        self._next_lookup: float | None = None
+        self._next_lookup = 0.0
 
     @property
     def connected(self) -> bool:
@@ -105,7 +103,7 @@ class KafkaPublisher:
             self.problem = str(error)
             time.sleep(BACKOFF)
             return
-        self._producer_id = response.producer_id
+        self._producer_id, self._next_lookup = response.producer_id, time.monotonic() + LOOKUP_INTERVAL
         self._partitions = [_Partition(p.partition_index, p.leader_id, p.leader_epoch) for p in layout]
         for leader in {partition.leader for partition in self._partitions}:
             self._client.submit(leader, metadata_request([]))  # opens the connection ahead of the load
@@ -158,7 +156,7 @@ class KafkaPublisher:
             if code == 0:
                 self._outcomes.confirmed(partition.ids)
                 partition.sequence = (partition.sequence + len(partition.sending)) % 2**31
-            elif code is None or (code != NOT_ENOUGH_REPLICAS and kafka.errors.for_code(code).retriable):
+            elif code is None or (code != NOT_ENOUGH_REPLICAS and errors.for_code(code).retriable):
                 partition.maybe_written = True
                 self._back_off(broker)
                 continue
@@ -176,12 +174,14 @@ class KafkaPublisher:
     def _back_off(self, broker: int) -> None:
         until = time.monotonic() + BACKOFF
         self._resting[broker] = max(self._resting.get(broker, 0), until)
-        self._next_lookup = self._next_lookup or until
+        self._next_lookup = min(self._next_lookup, until)
 
     def _follow_leaders(self) -> None:
-        if self._lookup is None and self._next_lookup and time.monotonic() >= self._next_lookup:
-            self._next_lookup = None
-            self._lookup = self._client.submit(self._client.next_node(), metadata_request([self._topic]))
+        if self._lookup is None and (now := time.monotonic()) >= self._next_lookup:
+            node = self._client.next_node()
+            if self._resting.get(node, 0) <= now + BACKOFF:  # a broker that throttles us would not answer in time
+                self._next_lookup = now + LOOKUP_INTERVAL
+                self._lookup = self._client.submit(node, metadata_request([self._topic]))
         if self._lookup is None or not self._lookup.is_done:
             return
         lookup, self._lookup = self._lookup, None
@@ -189,8 +189,9 @@ class KafkaPublisher:
             self._client.forget_brokers()
             return
         self._client.learn_brokers(lookup.value)
-        for found in lookup.value.topics[0].partitions:
-            if found.partition_index < len(self._partitions):
-                partition = self._partitions[found.partition_index]
-                if found.leader_epoch >= partition.leader_epoch:
-                    partition.leader, partition.leader_epoch = found.leader_id, found.leader_epoch
+        layout = lookup.value.topics[0].partitions
+        self._partitions += map(_Partition, range(len(self._partitions), len(layout)))
+        for found in layout:
+            partition = self._partitions[found.partition_index]
+            if found.leader_epoch >= partition.leader_epoch:
+                partition.leader, partition.leader_epoch = found.leader_id, found.leader_epoch

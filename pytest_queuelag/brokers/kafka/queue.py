@@ -1,12 +1,14 @@
 """A Kafka topic, together with the consumer group whose lag counts."""
 
+import json
+import time
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from . import library  # noqa: F401  # isort: skip
-
+from ... import arguments
+from ...errors import BrokerError
 from ...waiting import wait_for
 from ..clients import Backlog, Outcomes
 from ..node import Node
@@ -14,11 +16,18 @@ from ..queue import Queue
 from . import groups
 from .admin import KafkaAdmin
 from .client import partitions_of
+from .library import CODECS
 from .members import KafkaGroupReader
 from .probe import KafkaProbe
 from .publisher import KafkaPublisher
 from .receiver import KafkaReceiver
 from .servers import Servers
+
+READ_TIMEOUT = 30.0
+
+
+def checked_compression(compression: object) -> str:
+    return "none" if compression is None else arguments.choice("compression", compression, tuple(CODECS))
 
 
 @dataclass(frozen=True)
@@ -26,34 +35,48 @@ class KafkaEndpoint:
     servers: Servers
     name: str
     group: str
+    compression: str = "none"
+    ours: bool = True  # whether the test made the group
 
     def publisher(self, run: str, outcomes: Outcomes) -> KafkaPublisher:
-        return KafkaPublisher(self.servers, self.name, run, outcomes)
+        return KafkaPublisher(self.servers, self.name, run, outcomes, self.compression)
 
     def receiver(self, prefetch: int) -> KafkaReceiver:
         return KafkaReceiver(self.servers, self.name, self.group, prefetch)
 
     def probe(self) -> KafkaProbe:
-        return KafkaProbe(self.servers, self.name, self.group)
+        return KafkaProbe(self.servers, self.name, self.group, ours=self.ours)
 
 
 class KafkaQueue(Queue):
     group: str
     partitions: int
 
-    def __init__(self, admin: KafkaAdmin, name: str, group: str, partitions: int, *, ours: bool) -> None:
+    def __init__(
+        self, admin: KafkaAdmin, name: str, group: str, partitions: int, compression: str, *, ours: bool
+    ) -> None:
         super().__init__(admin.cluster, name, ours=ours)
         self._admin = admin
         self.group = group
         self.partitions = partitions
+        self._compression = compression
 
     @property
     def endpoint(self) -> KafkaEndpoint:
-        return KafkaEndpoint(self._admin.servers, self.name, self.group)
+        return KafkaEndpoint(self._admin.servers, self.name, self.group, self._compression, self.ours)
+
+    def backlog(self) -> Backlog:
+        reading = super().backlog()
+        self.partitions = len(reading.ends) or self.partitions
+        if reading.uncommitted:
+            error = f"the group has no commit on partition {reading.uncommitted[0]}, so its lag there is unknown"
+            return replace(reading, total=None, error=error)
+        return reading
 
     def with_group(self, group: str | None = None) -> "KafkaQueue":
         """The same topic with a new consumer group, which is removed after the test."""
-        return KafkaQueue(self._admin, self.name, self._admin.new_group(self.name, group), self.partitions, ours=True)
+        group = self._admin.new_group(self.name, group)
+        return KafkaQueue(self._admin, self.name, group, self.partitions, self._compression, ours=True)
 
     def tap(self, group: str | None = None) -> "KafkaQueue":
         tap = self.with_group(group)
@@ -63,11 +86,14 @@ class KafkaQueue(Queue):
     def environment(self, *, in_container: bool) -> dict[str, str]:
         variables = super().environment(in_container=in_container)
         servers = ",".join(Servers.given(variables["QUEUELAG_URL"]).addresses)
-        return {**variables, "QUEUELAG_BOOTSTRAP_SERVERS": servers}
+        options = json.dumps({"compression": self._compression})
+        return {**variables, "QUEUELAG_BOOTSTRAP_SERVERS": servers, "QUEUELAG_OPTIONS": options}
 
     def begin_run(self, *, workers: bool) -> None:
         """Commits the start for a new group. Most clients would begin at the end, and so skip a preload."""
-        if self.ours and not workers and (reading := self._reading()).consumers == 0:
+        if not self.ours or workers:
+            self._try_reading()
+        elif (reading := self._reading()).consumers == 0:
             self._commit(dict(enumerate(reading.positions)))
 
     def group_reader(self) -> KafkaGroupReader:
@@ -108,7 +134,22 @@ class KafkaQueue(Queue):
             return wait_for(f"the leader of {self.name}", current, timeout=30)
 
     def _reading(self) -> Backlog:
-        return wait_for(f"a reading of {self.name}", lambda: b if (b := self.backlog()).ends else None, timeout=30)
+        """A reading with offsets, for which it waits."""
+        deadline = time.monotonic() + READ_TIMEOUT
+        while not (reading := self._try_reading()).ends:
+            if time.monotonic() >= deadline:
+                raise BrokerError(f"Could not read the backlog of {self.name} for {READ_TIMEOUT:g} s: {reading.error}.")
+        return reading
+
+    def _try_reading(self) -> Backlog:
+        """Takes a reading, and raises only for an error that waiting would not end."""
+        reading = self.backlog()
+        if reading.error_lasts:
+            raise BrokerError(
+                f"Could not read the backlog of {self.name}: {reading.error}. The topic may have been made anew or "
+                "truncated: reset the group's offsets, or use another group."
+            )
+        return reading
 
     def _commit(self, offsets: Mapping[int, int]) -> None:
         with closing(self._admin.client()) as client:

@@ -7,14 +7,13 @@ the harness's clients alone.
 from collections.abc import Mapping
 from contextlib import closing
 
-from kafka.protocol.admin import AlterClientQuotasRequest, DescribeClientQuotasRequest
-
 from ... import arguments
 from ...errors import UsageError
 from ...waiting import wait_for
 from ..faults import Fault
 from .admin import KafkaAdmin
 from .client import expect_ok
+from .library import AlterClientQuotasRequest, DescribeClientQuotasRequest
 from .probe import CLIENT_ID as SAMPLER
 from .publisher import CLIENT_ID as LOAD
 from .receiver import CLIENT_ID as WORKERS

@@ -5,19 +5,26 @@ from collections import deque
 from contextlib import suppress
 from typing import Any
 
-import kafka
-import kafka.errors
-
 from ..clients import Delivery, Receiver
+from .library import (
+    ConsumerRebalanceListener,
+    KafkaConsumer,
+    OffsetAndMetadata,
+    TopicPartition,
+    close_without_leaving,
+    errors,
+    has_more_to_fetch,
+    request_rejoin,
+)
 from .servers import Servers
 
 CLIENT_ID = "queuelag-worker"
 COMMIT_INTERVAL = 0.1
-FETCH_PATIENCE = 0.5
+FETCH_PATIENCE = 0.5  # for records that the last fetch showed, since the wait for those is no lack of work
 POLL_INTERVAL = 0.25  # a rebalance waits for every member to poll
 
 
-class KafkaReceiver(kafka.ConsumerRebalanceListener, Receiver):  # type: ignore[misc]
+class KafkaReceiver(ConsumerRebalanceListener, Receiver):  # type: ignore[misc]
     def __init__(self, servers: Servers, topic: str, group: str, prefetch: int) -> None:
         self.attached = False
         self._inbox: deque[Any] = deque()
@@ -29,7 +36,7 @@ class KafkaReceiver(kafka.ConsumerRebalanceListener, Receiver):  # type: ignore[
         self._committing = False
         self._last_commit = 0.0
         self._last_poll = 0.0
-        self._consumer = kafka.KafkaConsumer(
+        self._consumer = KafkaConsumer(
             group_id=group,
             enable_auto_commit=False,
             auto_offset_reset="earliest",
@@ -44,7 +51,7 @@ class KafkaReceiver(kafka.ConsumerRebalanceListener, Receiver):  # type: ignore[
             **servers.client_settings(CLIENT_ID),
         )
         self._consumer.subscribe([topic], listener=self)
-        with suppress(kafka.errors.KafkaError):
+        with suppress(errors.KafkaError):
             self._consumer.partitions_for_topic(topic)  # or the first to join may share out nothing
 
     def take(self, timeout: float) -> Delivery | None:
@@ -54,7 +61,7 @@ class KafkaReceiver(kafka.ConsumerRebalanceListener, Receiver):  # type: ignore[
         if not self._inbox:
             self._poll(timeout)
             deadline = time.monotonic() + FETCH_PATIENCE
-            while not self._inbox and self._behind() and (left := deadline - time.monotonic()) > 0:
+            while not self._inbox and has_more_to_fetch(self._consumer) and (left := deadline - time.monotonic()) > 0:
                 self._poll(left)  # a poll may return early
         elif time.monotonic() - self._last_poll > POLL_INTERVAL:
             self.idle(0)
@@ -84,14 +91,13 @@ class KafkaReceiver(kafka.ConsumerRebalanceListener, Receiver):  # type: ignore[
             self._again.append(record)
 
     def abandon(self) -> None:
-        self._consumer._client.close()  # kafka-python has no public way to go without leaving the group
-        self._consumer._closed = True
+        close_without_leaving(self._consumer)
 
     def close(self) -> None:
-        with suppress(kafka.errors.KafkaError):
+        with suppress(errors.KafkaError):
             if self._finished != self._committed:
                 self._consumer.commit(self._offsets(), timeout_ms=2000)
-        with suppress(kafka.errors.KafkaError):
+        with suppress(errors.KafkaError):
             self._consumer.close(autocommit=False, timeout_ms=1000)
 
     def on_partitions_assigned(self, assigned: object) -> None:
@@ -101,7 +107,7 @@ class KafkaReceiver(kafka.ConsumerRebalanceListener, Receiver):  # type: ignore[
         self._commit()  # goes out ahead of the request to rejoin, on the same connection
         self.on_partitions_lost(revoked)
         # When new metadata sets off a rebalance, kafka-python forgets to finish it if a poll times out halfway.
-        self._consumer._coordinator.request_rejoin()
+        request_rejoin(self._consumer)
 
     def on_partitions_lost(self, lost: object) -> None:
         self.attached = False
@@ -110,15 +116,10 @@ class KafkaReceiver(kafka.ConsumerRebalanceListener, Receiver):  # type: ignore[
         self._again.clear()
         self._finished, self._committed = {}, {}
 
-    def _behind(self) -> bool:
-        """Whether the last fetch showed more records. The wait for those is no lack of work."""
-        states = list(self._consumer._subscription.assignment.values())  # position() may block
-        return any(state.position and (state.highwater or 0) > state.position.offset for state in states)
-
     def _poll(self, timeout: float) -> None:
         # Joining takes several round trips, and starts again if it ends between two polls.
         timeout = timeout if self.attached else max(timeout, 0.5)
-        with suppress(kafka.errors.RetriableError):
+        with suppress(errors.RetriableError):
             for records in self._consumer.poll(timeout_ms=timeout * 1000).values():
                 self._inbox.extend(records)
         self._last_poll = time.monotonic()
@@ -130,7 +131,7 @@ class KafkaReceiver(kafka.ConsumerRebalanceListener, Receiver):  # type: ignore[
 
     def _offsets(self) -> dict[Any, Any]:
         finished = self._finished.items()
-        return {kafka.TopicPartition(self._topic, n): kafka.OffsetAndMetadata(at, "", -1) for n, at in finished}
+        return {TopicPartition(self._topic, n): OffsetAndMetadata(at, "", -1) for n, at in finished}
 
     def _on_commit(self, offsets: dict[Any, Any], result: object) -> None:
         self._committing = False

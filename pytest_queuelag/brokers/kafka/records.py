@@ -5,13 +5,11 @@ from collections import deque
 from functools import lru_cache
 
 from crc32c import crc32c
-from kafka.record.default_records import DefaultRecordBase
 
 from ..clients import DUE_HEADER, ID_HEADER, RUN_HEADER, Outgoing
 from ..message import Message
+from .library import BATCH_CHECKSUM_FROM, BATCH_HEADER, BATCH_LENGTH_FROM, BATCH_MAGIC, CODECS
 
-_HEADER = DefaultRecordBase.HEADER_STRUCT
-_MAGIC = 2
 _UNCHANGED = b"\0\0"  # a record's attributes, and its timestamp less the batch's
 
 
@@ -35,16 +33,17 @@ _DUE_KEY = _sized(DUE_HEADER)
 
 
 class Encoder:
-    def __init__(self, run: str) -> None:
+    def __init__(self, run: str, compression: str = "none") -> None:
+        self._codec, self._compress = CODECS[compression]
         self._our_headers = _sized(RUN_HEADER) + _sized(run) + _sized(ID_HEADER)
 
     def encode(
         self, waiting: deque[Outgoing], limit: int, producer: int, epoch: int, sequence: int
     ) -> tuple[list[Outgoing], bytes]:
-        """Take as many messages as fit in `limit` bytes, and at least one."""
+        """Take as many messages as fit in `limit` bytes before compression, and at least one."""
         taken: list[Outgoing] = []
         pieces: list[bytes] = []
-        size, last, head = _HEADER.size, None, b""
+        size, last, head = BATCH_HEADER.size, None, b""
         for number, outgoing in enumerate(waiting):
             id, due_us, message = outgoing
             if message is not last:
@@ -59,14 +58,14 @@ class Encoder:
             pieces += (prefix, _UNCHANGED, offset, head, tail)
         for _ in taken:
             waiting.popleft()
-        records, now = b"".join(pieces), int(time.time() * 1000)
+        records, now = self._compress(b"".join(pieces)), int(time.time() * 1000)
 
         def header(checksum: int) -> bytes:
-            length = _HEADER.size + len(records) - DefaultRecordBase.AFTER_LEN_OFFSET
-            fields = (0, len(taken) - 1, now, now, producer, epoch, sequence, len(taken))
-            return bytes(_HEADER.pack(0, length, 0, _MAGIC, checksum, *fields))
+            length = BATCH_HEADER.size + len(records) - BATCH_LENGTH_FROM
+            fields = (self._codec, len(taken) - 1, now, now, producer, epoch, sequence, len(taken))
+            return bytes(BATCH_HEADER.pack(0, length, 0, BATCH_MAGIC, checksum, *fields))
 
-        return taken, header(crc32c(records, crc32c(header(0)[DefaultRecordBase.ATTRIBUTES_OFFSET :]))) + records
+        return taken, header(crc32c(records, crc32c(header(0)[BATCH_CHECKSUM_FROM:]))) + records
 
     def _head(self, message: Message) -> bytes:
         """A record from its key up to where its id goes."""

@@ -9,34 +9,17 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, unquote
 
-from kafka.net.inet import KafkaNetSocket
-
 from ... import arguments
 from ...errors import UsageError
 from ..urls import split_checked
+from .library import DIRECT_PROXY_URL
 
 _FILES = ("ssl_cafile", "ssl_certfile", "ssl_keyfile")
 _MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
 
 
-class _DirectSocket(KafkaNetSocket):  # type: ignore[misc]
-    """kafka-python leaves the socket of a failed connection open, which fails a suite that runs with `-W error`.
-
-    Its one hook for making sockets is that for proxies. This is no proxy: it only tidies up.
-    """
-
-    SCHEMES = ("queuelag-direct",)
-
-    async def sock_connect(self, net: Any, sock: Any, sockaddr: Any, timeout_at: float | None = None) -> Any:
-        try:
-            return await super().sock_connect(net, sock, sockaddr, timeout_at)
-        except BaseException:
-            sock.close()
-            raise
-
-
 class _TlsSocket(ssl.SSLSocket):
-    """The same for a failed handshake."""
+    """Closes itself after a failed handshake. kafka-python leaves it open, which fails a suite under `-W error`."""
 
     def do_handshake(self, *block: bool) -> None:  # gevent's takes no argument
         try:
@@ -85,7 +68,7 @@ class Servers:
             # locust has patched `selectors` since.
             "selector": selectors.DefaultSelector,
             "reconnect_backoff_max_ms": 500,
-            "proxy_url": "queuelag-direct://",
+            "proxy_url": DIRECT_PROXY_URL,
             "ssl_context": self._tls() if self.security.get("security_protocol", "").endswith("SSL") else None,
             **self.security,
         }

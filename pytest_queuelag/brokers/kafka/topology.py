@@ -5,9 +5,6 @@ from collections.abc import Mapping
 from contextlib import ExitStack, closing
 from typing import Any
 
-import kafka.errors
-from kafka.protocol.admin import AlterConfigsRequest, CreateTopicsRequest, DeleteTopicsRequest
-
 from ... import arguments as check
 from ...errors import UsageError
 from ...waiting import wait_for
@@ -15,11 +12,12 @@ from ..shape import config_texts
 from ..topology import Topology, name_taken, nothing_to_attach
 from .admin import KafkaAdmin
 from .client import error_name, expect_ok, in_sync, partitions_of
-from .queue import KafkaQueue
+from .compaction import TOPIC
+from .library import AlterConfigsRequest, CreateTopicsRequest, DeleteTopicsRequest, errors
+from .queue import KafkaQueue, checked_compression
 
 MAX_PARTITIONS = 1000
-TOPIC = 2  # the kind of resource
-UNKNOWN_TOPIC = kafka.errors.UnknownTopicOrPartitionError.errno
+UNKNOWN_TOPIC = errors.UnknownTopicOrPartitionError.errno
 
 
 class KafkaTopology(Topology):
@@ -33,11 +31,13 @@ class KafkaTopology(Topology):
         partitions: int = 4,
         group: str | None = None,
         config: Mapping[str, object] | None = None,
+        compression: str | None = None,
     ) -> KafkaQueue:
         if not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", name):
             raise check.refuse("the topic's name", name, "at most 249 letters, digits, '.', '_' and '-'")
         partitions = check.whole("partitions", partitions, low=1, high=MAX_PARTITIONS)
         settings = config_texts("config", config)
+        compression = checked_compression(compression)
         group = self._admin.new_group(name, group)
         topic = CreateTopicsRequest.CreatableTopic
         configs = [topic.CreatableTopicConfig(name=key, value=value) for key, value in settings.items()]
@@ -47,33 +47,34 @@ class KafkaTopology(Topology):
         removal = self._admin.cluster.cleanup.enter_context(ExitStack())
         removal.callback(self._remove, name)
         (made,) = self._admin.administer(CreateTopicsRequest(topics=[wanted], timeout_ms=25_000)).topics
-        if made.error_code not in (0, kafka.errors.RequestTimedOutError.errno):
+        if made.error_code not in (0, errors.RequestTimedOutError.errno):
             removal.pop_all()  # the broker refused, so whatever has this name is not ours
-        if made.error_code == kafka.errors.TopicAlreadyExistsError.errno:
+        if made.error_code == errors.TopicAlreadyExistsError.errno:
             raise name_taken(name, "topic")
-        if made.error_code == kafka.errors.InvalidConfigurationError.errno:
+        if made.error_code == errors.InvalidConfigurationError.errno:
             raise UsageError(f"Kafka refuses config={settings}: {made.error_message}")
         expect_ok(made.error_code, f"making {name} ({made.error_message})")
-        queue = KafkaQueue(self._admin, name, group, partitions, ours=True)
+        queue = KafkaQueue(self._admin, name, group, partitions, compression, ours=True)
         wait_for(f"{name} to have all its replicas", lambda: self._replicated(name), timeout=60)
         with closing(queue.endpoint.probe()) as probe:
             wait_for(f"{name} to be readable", lambda: probe.read().total is not None, timeout=60)
         return queue
 
-    def attach(self, name: str, *, group: str | None = None) -> KafkaQueue:
+    def attach(self, name: str, *, group: str | None = None, compression: str | None = None) -> KafkaQueue:
         if group is None:
             raise UsageError("on Kafka, attach() needs group= (or --group): the consumer group whose lag counts")
         metadata = self._metadata(name)
         if code := metadata.topics[0].error_code:
             raise nothing_to_attach(name, "topic", f" ({error_name(code)})")
-        return KafkaQueue(self._admin, name, check.text("group", group), len(partitions_of(metadata)), ours=False)
+        group, partitions = check.text("group", group), len(partitions_of(metadata))
+        return KafkaQueue(self._admin, name, group, partitions, checked_compression(compression), ours=False)
 
     def exists(self, name: str) -> bool:
         return bool(self._metadata(name).topics[0].error_code == 0)
 
-    def borrow(self, name: str, *, group: str | None = None) -> KafkaQueue:
+    def borrow(self, name: str, *, group: str | None = None, compression: str | None = None) -> KafkaQueue:
         """The topic with a new group, so that no commit of the user's moves."""
-        return self.attach(name, group=name).tap(group)
+        return self.attach(name, group=name, compression=compression).tap(group)
 
     def _metadata(self, topic: str) -> Any:
         with closing(self._admin.client()) as client:

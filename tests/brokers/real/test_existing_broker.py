@@ -1,13 +1,14 @@
 """Brokers that the fixtures did not start: with TLS, SASL and a vhost, and with things in them that are not ours."""
 
 from dataclasses import replace
+from functools import partial
 from urllib.parse import quote
 
 import pytest
 import trustme
 from cryptography.hazmat.primitives import serialization
 
-from pytest_queuelag import BrokerError, UsageError, Workers, checks, preload, steady
+from pytest_queuelag import BrokerError, UsageError, Workers, preload, steady
 from pytest_queuelag.brokers.kafka import config as kafka_config
 from pytest_queuelag.brokers.shape import Shape
 from pytest_queuelag.run.clusters import Clusters
@@ -20,6 +21,7 @@ from tests.support import plain_clients
 
 PASSWORD = "p@ss/w%rd"
 CREDENTIALS = f"shop:{quote(PASSWORD, safe='')}"
+SCRAM = ("SCRAM-SHA-256", "SCRAM-SHA-512")
 
 
 @pytest.fixture
@@ -85,29 +87,62 @@ def test_rabbitmq_with_tls_a_vhost_and_default_statistics(request, queuelag, que
     assert quote(PASSWORD, safe="") not in str(refused.value)
 
 
-def test_kafka_with_tls_and_sasl(request, queuelag, queuelag_settings, tls, join):
-    (ca, pem), (port,) = tls, free_ports(1)
+def test_kafka_with_tls_sasl_and_client_certificates(request, queuelag, queuelag_settings, tls, join, tmp_path):
+    (ca, pem), (port, mutual_port), clients = tls, free_ports(2), trustme.CA()
     overrides = {
-        "listener.security.protocol.map": "CLIENT:SASL_SSL,PEER:PLAINTEXT,CONTROLLER:PLAINTEXT",
-        "sasl.enabled.mechanisms": "PLAIN",
+        "listeners": "CLIENT://:9092,PEER://:9093,CONTROLLER://:9094,MUTUAL://:9095",
+        "advertised.listeners": f"CLIENT://127.0.0.1:{port},PEER://shop:9093,MUTUAL://127.0.0.1:{mutual_port}",
+        "listener.security.protocol.map": "CLIENT:SASL_SSL,PEER:PLAINTEXT,CONTROLLER:PLAINTEXT,MUTUAL:SSL",
+        "sasl.enabled.mechanisms": ",".join(["PLAIN", *SCRAM]),
         "listener.name.client.plain.sasl.jaas.config": (
             f'org.apache.kafka.common.security.plain.PlainLoginModule required user_shop="{PASSWORD}";'
         ),
+        **{
+            f"listener.name.client.{mechanism.lower()}.sasl.jaas.config": (
+                "org.apache.kafka.common.security.scram.ScramLoginModule required;"
+            )
+            for mechanism in SCRAM
+        },
         "ssl.keystore.type": "PEM",
         "ssl.keystore.location": "/etc/tls.pem",
+        "listener.name.mutual.ssl.client.auth": "required",
+        "listener.name.mutual.ssl.truststore.type": "PEM",
+        "listener.name.mutual.ssl.truststore.location": "/etc/clients.pem",
     }
     shape = Shape(image=queuelag_settings.kafka_image, config=tuple(overrides.items()))
     (spec,) = kafka_config.container_specs({"shop": port}, "A" * 21 + "Q", shape)
-    launch(request, replace(spec, files={**spec.files, "/etc/tls.pem": pem}))
-    url = f"kafkas://{CREDENTIALS}@127.0.0.1:{port}?ssl_cafile={ca}"
-    cluster = wait_for("Kafka", lambda: join("kafka", kafka_url=url), timeout=120, interval=0.5)
+    files = {**spec.files, "/etc/tls.pem": pem, "/etc/clients.pem": clients.cert_pem.bytes().decode()}
+    launch(request, replace(spec, ports={**spec.ports, 9095: mutual_port}, files=files))
+    certificate = clients.issue_cert("shop.test")
+    certificate.cert_chain_pems[0].write_to_path(tmp_path / "client.pem")
+    certificate.private_key_pem.write_to_path(tmp_path / "client.key")
+    plain = f"kafkas://{CREDENTIALS}@127.0.0.1:{port}?ssl_cafile={ca}"
+    anonymous = f"kafkas://127.0.0.1:{mutual_port}?ssl_cafile={ca}"
+    mutual = f"{anonymous}&ssl_certfile={tmp_path / 'client.pem'}&ssl_keyfile={tmp_path / 'client.key'}"
+    wait_for("Kafka", lambda: join("kafka", kafka_url=plain), timeout=120, interval=0.5)
+    with plain_clients.kafka.KafkaAdminClient(
+        bootstrap_servers=f"127.0.0.1:{mutual_port}",
+        security_protocol="SSL",
+        ssl_cafile=str(ca),
+        ssl_certfile=str(tmp_path / "client.pem"),
+        ssl_keyfile=str(tmp_path / "client.key"),
+    ) as admin:
+        for mechanism in SCRAM:
+            user = plain_clients.kafka.admin.UserScramCredentialUpsertion("shop", mechanism, PASSWORD)
+            assert admin.alter_user_scram_credentials([user]) == {"shop": None}
+    sha_256, sha_512 = (f"{plain}&sasl_mechanism={mechanism}" for mechanism in SCRAM)
 
-    run = queuelag.run(cluster.queue("orders"), steady(50, "1s"), Workers(1))
-    cluster.reset()
-
-    run.expect(checks.nothing_lost(), checks.drains_within("10s"))
-    with pytest.raises(BrokerError, match=r"kafkas://other:\*\*\*@.*the credentials"):
-        join("kafka", kafka_url=url.replace("shop:", "other:"))
+    for url in (plain, sha_512, mutual):
+        cluster = wait_for("the user to be known", partial(join, "kafka", kafka_url=url), timeout=30)
+        run = queuelag.run(cluster.queue("orders"), preload(50), Workers(1))
+        cluster.reset()
+        assert (run.counts.confirmed, run.counts.processed) == (50, 50)
+    assert len(join("kafka", kafka_url=sha_256).nodes) == 1
+    for refused in (plain.replace("shop:", "other:"), sha_512.replace("shop:", "shop:not")):
+        with pytest.raises(BrokerError, match=r"kafkas://\w+:\*\*\*@.*the credentials"):
+            join("kafka", kafka_url=refused)
+    with pytest.raises(BrokerError, match="the credentials"):
+        join("kafka", kafka_url=anonymous)
 
 
 def test_what_is_not_ours_is_left_alone(broker_cluster, queuelag, join):
@@ -126,7 +161,8 @@ def test_what_is_not_ours_is_left_alone(broker_cluster, queuelag, join):
     run = queuelag.run(attached, preload(20), drain=0)
     cluster.reset()
 
-    assert (run.backlog.final, theirs.backlog().total, theirs.backlog().consumers) == (25, 25, 0)
+    assert (theirs.backlog().total, theirs.backlog().consumers) == (25, 0)
+    assert run.backlog.final == (20 if theirs.group else 25)  # a group with no commit may not want the first 5
     allowed = join(broker, faults="allow", **where)
     with pytest.raises(UsageError, match="needs control of the nodes"):
         allowed.nodes[0].frozen()

@@ -21,7 +21,7 @@ def delete_first(queue, count):
 def test_lag_is_never_negative_on_a_busy_group(kafka_cluster, queuelag):
     run = queuelag.run(kafka_cluster.queue("orders"), steady(2000, "3s"), Workers(2))
 
-    assert not [sample for sample in run.history.all(Sample) if "beyond" in (sample.error or "")]
+    assert not [sample for sample in run.history.all(Sample) if "past the end" in (sample.error or "")]
     samples = [sample for sample in run.history.all(Sample) if sample.ends]
     assert all(end >= position for s in samples for end, position in zip(s.ends, s.positions, strict=True))
     assert samples[-1].positions == (1500,) * 4

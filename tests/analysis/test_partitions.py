@@ -1,0 +1,129 @@
+"""Written-out Kafka runs of 10 s, with compaction, new partitions, and partitions that have no commit."""
+
+import pytest
+
+from pytest_queuelag import Recording, checks
+from pytest_queuelag.recording.entries import End, Ledger, PhaseSpan, Sample, Sent, Setup, Witnessed
+from pytest_queuelag.recording.history import History
+from tests.support.histories import changed, plus, statuses, verdict
+from tests.support.judging import fails
+
+TICKS = range(76)  # of 0.2 s: 50 under load, and 25 after it
+
+
+def recorded(reading, each_tick=20, preloaded=0):
+    """`reading` gives a sample's fields from the tick and the number of messages that have arrived."""
+    phases = (PhaseSpan(name="steady", start=0, end=10, messages=50 * each_tick),)
+    if preloaded:
+        phases = (PhaseSpan(name="preload", start=0, end=0, messages=preloaded), *phases)
+    entries = [Setup(broker="kafka", queue="accounts", group="billing", partitions=1, phases=phases)]
+    for tick in TICKS:
+        at, arrived = tick / 5, preloaded + each_tick * min(tick, 50)
+        fields = reading(tick, arrived)
+        total = sum(fields["ends"]) - sum(fields["positions"]) - fields.pop("removed_ahead", 0)
+        entries += [
+            Sample(at=at, total=total, consumers=1, **fields),
+            Sent(at=at, due=arrived, sent=arrived, confirmed=arrived),
+        ]
+    return Recording(
+        History([*entries, Ledger(confirmed=arrived, unfinished=arrived, final_backlog=total), End(at=at)])
+    )
+
+
+def compacted_preload():
+    """Of 5,000 preloaded, the last 100 are left. The consumer does 200 a second."""
+
+    def reading(tick, arrived):
+        skipped = 4900 if tick else 0
+        position = min(arrived, skipped + 40 * tick)
+        gaps = {"superseded": 4900, "skipped": (skipped,), "removed_ahead": 4900 - skipped}
+        return {"ends": (arrived,), "positions": (position,), **gaps}
+
+    return recorded(reading, preloaded=5000)
+
+
+def test_removed_offsets_are_no_backlog_no_throughput_and_have_no_time_lag():
+    run = compacted_preload()
+
+    assert run.backlog.peak == 100
+    assert run.time_lag.count == 1100
+    assert statuses(run, checks.lag_bounded(), checks.lag_below(101), checks.throughput_at_least(109)) == ["pass"] * 3
+    assert verdict(run, checks.throughput_at_least(115)).status != "pass"
+
+
+@pytest.mark.parametrize(
+    ("seen", "ledger", "expected"),
+    [
+        (1100, {"superseded": 4900, "unfinished": 0}, ["pass", "pass"]),
+        (1090, {"superseded": 4900, "unfinished": 10}, ["fail", "fail"]),
+        (1100, {"superseded_at_most": 4900, "unfinished": 4900}, ["pass", "pass"]),
+        (1090, {"superseded_at_most": 4900, "unfinished": 4910}, ["fail", "fail"]),
+        (1100, {"superseded_at_most": 4950, "unfinished": 4900}, ["inconclusive", "pass"]),
+    ],
+)
+def test_a_witness_need_not_see_superseded_messages_and_must_see_all_others(seen, ledger, expected):
+    readings = [Witnessed(at=tick / 5, processed=min(40 * tick, 100 + 20 * tick, seen)) for tick in TICKS]
+    run = changed(plus(compacted_preload(), *readings), Ledger, witnessed=True, processed=seen, **ledger)
+
+    assert statuses(run, checks.nothing_lost(), checks.drains_within("2s")) == expected
+    assert (run.counts.superseded, run.counts.lost) == (4900, 1100 - seen)
+
+
+def test_compaction_does_not_make_up_for_a_consumer_at_half_the_pace():
+    def reading(tick, arrived):
+        skipped = 50 * (min(tick, 50) // 5)  # each second, all that waits is removed
+        position = min(arrived, 10 * tick + skipped)
+        return {"ends": (arrived,), "positions": (position,), "superseded": skipped, "skipped": (skipped,)}
+
+    run = recorded(reading)
+
+    assert run.backlog.peak == 40
+    fails(run, checks.lag_bounded(), "growing by 50")
+    fails(run, checks.throughput_at_least(90), "50")
+
+
+def test_a_partition_that_is_added_and_never_read_is_named():
+    def reading(tick, arrived):
+        new = (arrived - 400) // 2
+        return {"ends": (arrived - new, new), "positions": (arrived - new, 0)} if tick > 20 else caught_up(arrived)
+
+    def caught_up(arrived):
+        return {"ends": (arrived,), "positions": (arrived,)}
+
+    run = recorded(reading)
+
+    assert run.backlog.peak_by_partition == (0, 300)
+    fails(run, checks.consumers_progress(during="steady"), "partition 1 stood still")
+
+
+def with_history(first_commit):
+    """Partition 1 has 5,000 older records and gets no load. From 3 s on, its commit rises by 100 a second."""
+
+    def reading(tick, arrived):
+        if first_commit is None or tick < 15:
+            return {"ends": (arrived, 5000), "positions": (arrived, 5000), "uncommitted": (1,)}
+        return {"ends": (arrived, 5000), "positions": (arrived, min(5000, first_commit + 20 * (tick - 15)))}
+
+    return recorded(reading)
+
+
+def test_older_records_without_a_commit_neither_pass_nor_fail():
+    run = with_history(None)
+    verdicts = run.judge(checks.lag_below(100), checks.lag_bounded(), checks.drains_within("2s"))
+
+    assert [(v.status, "no commit on partition 1" in v.message) for v in verdicts] == [("inconclusive", True)] * 3
+    assert run.backlog.trend == "inconclusive"
+
+
+def test_a_first_commit_at_the_end_shows_that_they_were_no_backlog():
+    run = with_history(5000)
+
+    assert statuses(run, checks.lag_below(100), checks.lag_bounded(), checks.drains_within("2s")) == ["pass"] * 3
+    assert verdict(run, checks.throughput_at_least(110)).status != "pass"
+
+
+def test_a_first_commit_among_them_shows_that_the_rest_were_backlog_from_the_start():
+    run = with_history(300)
+
+    fails(run, checks.lag_below(100), "4,700 at 0")
+    assert run.backlog.trend == "draining"
