@@ -216,7 +216,7 @@ class LogProbe(Probe, Protocol):
     """The probe of a log from which compaction may remove records."""
 
     def kept_ids(self, run: str) -> Sequence[int]:
-        """The ids of the run's messages that the log still has. Empty if they cannot be read. Never raises."""
+        """The run's ids that compaction did not keep from the consumers. Empty if that is unknown. Never raises."""
 
 
 class JobReader(Protocol):

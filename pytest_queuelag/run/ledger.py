@@ -111,7 +111,7 @@ class MessageLedger:
         self.witnessed_count += int((self._state[new] & (UNKNOWN | REJECTED | ELSEWHERE) == 0).sum())
 
     def compacted(self, count: int, kept: Sequence[int]) -> None:
-        """Notes how many records compaction removed ahead of the consumers, and the ids that the log still has."""
+        """Notes how many records compaction removed ahead of the consumers, and the ids that it did not remove."""
         self._compacted, self._kept = count, _ids(kept)
 
     def unwitnessed(self) -> int:
@@ -177,7 +177,7 @@ class MessageLedger:
         )
 
     def _mark_superseded(self, ended: int) -> None:
-        """Marks the messages that nobody saw again and that the log no longer has.
+        """Marks the messages that nobody saw again and that compaction may have kept from the consumers.
 
         Any more than compaction removed ahead of the consumers had been passed over, or were deleted, and are lost.
         """

@@ -71,15 +71,24 @@ def test_a_witness_need_not_see_superseded_messages_and_must_see_all_others(seen
 
 def test_compaction_does_not_make_up_for_a_consumer_at_half_the_pace():
     def reading(tick, arrived):
-        skipped = 50 * (min(tick, 50) // 5)  # each second, all that waits is removed
+        skipped = 150 * (min(tick, 50) // 15)  # every 3 s, all that waits is removed
         position = min(arrived, 10 * tick + skipped)
         return {"ends": (arrived,), "positions": (position,), "superseded": skipped, "skipped": (skipped,)}
 
     run = recorded(reading)
 
-    assert run.backlog.peak == 40
-    fails(run, checks.lag_bounded(), "growing by 50")
-    fails(run, checks.throughput_at_least(90), "50")
+    assert run.backlog.peak == 140
+    fails(run, checks.lag_bounded(), "lag keeps growing")
+    assert statuses(run, checks.throughput_at_least(49), checks.throughput_at_least(90)) == ["pass", "inconclusive"]
+
+
+def test_records_that_are_removed_between_a_healthy_consumers_reading_and_its_commit_are_no_lag():
+    def reading(tick, arrived):
+        commits = min(tick, 50) // 5  # one a second, each just after the cleaner has removed 80 of its 100 records
+        gaps = {"superseded": 80 * commits, "skipped": (80 * commits,)}
+        return {"ends": (arrived,), "positions": (100 * commits,), **gaps}
+
+    assert statuses(recorded(reading), checks.lag_bounded(), checks.throughput_at_least(90)) == ["pass", "inconclusive"]
 
 
 def test_a_partition_that_is_added_and_never_read_is_named():

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from pytest_queuelag.brokers.kafka import compaction
 from pytest_queuelag.brokers.kafka.compaction import Compaction
 from pytest_queuelag.brokers.kafka.partitions import Partitions
 
@@ -29,7 +30,9 @@ class Log(Partitions):
             if kept and kept[-1] >= offsets[0]:
                 builder = DefaultRecordBatchBuilder(2, 0, False, -1, -1, -1, 2**20)
                 for offset in kept:
-                    builder.append(offset - base, 0, b"key", b"value", [])
+                    builder.append(
+                        offset - base, 0, b"key", b"value", [("queuelag-run", b"run"), ("queuelag-id", b"%d" % offset)]
+                    )
                 batches.append(base.to_bytes(8) + builder.build()[8:])
         return [SimpleNamespace(partition_index=0, error_code=0, records=b"".join(batches[:2]))]
 
@@ -63,6 +66,18 @@ def test_records_that_the_consumer_had_fetched_before_their_removal_are_not_skip
     assert log.read(30) == (50, 5)
     assert log.read(40) == (40, 5)
     assert log.read(81) == (0, 45)
+
+
+def test_a_record_that_outlasted_the_commit_past_it_was_not_kept_from_the_consumer(monkeypatch):
+    monkeypatch.setattr(compaction, "IDS_SECONDS", 60)
+    log = Log()
+    log.offsets -= set(range(5, 10))
+    log.read(25)
+    log.offsets -= set(range(90))
+    log.read(END)
+
+    assert set(log.compaction.kept_ids("run", {0: (0, END)})) == {*range(5), *range(10, 25), *range(90, END)}
+    assert not log.compaction.kept_ids("another run", {0: (0, END)})
 
 
 def test_a_log_start_in_the_middle_of_a_gap_is_no_sign_of_reading():

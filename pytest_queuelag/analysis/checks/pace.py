@@ -46,6 +46,9 @@ def throughput_at_least(rate: float, *, during: Stretch | None = None) -> Check:
         if finish + _uncommitted(curves, window, finish) / window.duration >= enough:
             apart = f"progress shows only every {say.span(curves.commit_interval)}"
             return inconclusive(f"{say.rate(finish)} were seen, but {apart}; a longer load would tell")
+        if finish + (removed := _maybe_fetched(curves, window)) / window.duration >= enough:
+            doubt = f"the consumers may also have had {say.counted(removed, 'record')} that compaction removed"
+            return inconclusive(f"{say.rate(finish)} were seen, but {doubt}; a witness= would tell")
         figures = f"{say.rate(finish)}, {say.rate(wanted)} needed"
         return failed(curves, f"throughput is too low{window.during}", figures, why(curves, window))
 
@@ -116,6 +119,12 @@ def _uncommitted(curves: Curves, window: Window, finish: float) -> float:
     if not len(backlog) or finish != rate_of(curves.times, curves.finished, window):
         return 0.0
     return min(float(backlog[-1]), 2 * curves.commit_interval * finish)
+
+
+def _maybe_fetched(curves: Curves, window: Window) -> float:
+    """The records that were removed ahead of the commits in the window, where nothing shows who had read them."""
+    _, found = curves.known(np.maximum.accumulate(curves.sampled("superseded")), window)
+    return 0.0 if curves.evidence.tracks_progress or not len(found) else float(np.ptp(found))
 
 
 def _unread_edge(curves: Curves, window: Window) -> str | None:

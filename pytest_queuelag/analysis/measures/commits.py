@@ -6,6 +6,7 @@ from ..windows import Window
 from .timeline import Marks, Series, Timeline, lowest_from_then_on
 
 USUAL_COMMIT_INTERVAL = 5.0  # Kafka clients' default
+COMMIT_SLACK = 0.5  # seconds by which a commit may show later than its interval
 SMALLEST_BATCH = 5
 IN_BATCHES = 0.8  # the share of all progress that must come in batches
 
@@ -32,6 +33,19 @@ def partition_commit_interval(timeline: Timeline) -> float:
         return USUAL_COMMIT_INTERVAL if len(times) and any(sample.consumers for sample in timeline.samples) else 0.0
     typical = float(np.median(pauses))
     return typical if typical > 2.5 * timeline.setup.sample_interval else 0.0
+
+
+def skipped_in_time(timeline: Timeline, interval: float) -> Series:
+    """The skipped offsets, up to each sample, that were committed as soon as a healthy consumer commits any.
+
+    Compaction may remove records between a consumer's reading and its next commit, which looks like a skip.
+    """
+    if not timeline.skipped_offsets.any():
+        return np.zeros(len(timeline.times))
+    times, ends, positions = timeline.partition_offsets
+    earlier = np.searchsorted(times, times[1:] - interval - COMMIT_SLACK)
+    steps, overdue = np.diff(timeline.skipped_offsets, axis=0), np.maximum(0, ends[earlier] - positions[:-1])
+    return np.asarray(np.interp(timeline.times, times, [0, *np.maximum(0, steps - overdue).sum(axis=1).cumsum()]))
 
 
 def batch_interval(times: Series, finished: Series, in_hand: Series | None = None) -> float:

@@ -22,7 +22,7 @@ class Counts:
     dead_lettered: int
     queued: int | None  # still in the queue at the end
     lost: int | None  # confirmed, and proven to be gone
-    superseded: int  # removed by compaction before a consumer had them
+    superseded: int | None  # removed by compaction before a consumer had them
     duplicated: int | None  # times that a processed message was processed again
     out_of_order: int | None
 
@@ -42,7 +42,7 @@ def counts_of(curves: Curves) -> Counts:
         dead_lettered=losses.dead,
         queued=losses.queued,
         lost=losses.lost,
-        superseded=losses.superseded,
+        superseded=losses.superseded if known.tracks_messages else None,
         duplicated=ledger.duplicated if told_apart else None,
         out_of_order=ledger.out_of_order if told_apart and known.workers else None,
     )

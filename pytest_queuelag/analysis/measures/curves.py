@@ -10,7 +10,7 @@ from ...recording.entries import Ledger, Sent, Witnessed, Worked
 from ...recording.history import History
 from ..evidence.known import Evidence
 from ..windows import Window
-from .commits import batch_interval, partition_commit_interval
+from .commits import batch_interval, partition_commit_interval, skipped_in_time
 from .loss import Losses, arrived_at_a_later_stage, losses_of
 from .timeline import Series, Timeline, lowest_from_then_on
 from .witnessed import reading_interval, witnessed_backlog, witnessed_count
@@ -103,7 +103,7 @@ class Curves(Timeline):
             return self.drops_shown
         if not known.arrivals_known:
             return in_all * self._share_sent_on
-        gone = self.accepted - self.depth - self.deferred - self.superseded_unread
+        gone = self.accepted - self.depth - self.deferred - self.superseded
         if timed_by_outcomes:
             gone -= self.total(Witnessed if known.witness else Worked, "processed", self.times)
         gone = np.maximum.accumulate(np.fmax(lowest_from_then_on(gone), 0))
@@ -141,6 +141,8 @@ class Curves(Timeline):
     def unserved(self) -> Series:
         """All that was offered and not finished. A queue cannot keep this level by refusing, dropping or compacting."""
         compacted = self.superseded - np.nan_to_num(self.superseded[:1])  # a preload may have been, before the start
+        if not self.evidence.tracks_progress:
+            compacted -= skipped_in_time(self, self.broker_commit_interval)
         return self.waiting + self.refused + self.dropped + compacted + self.vanished(self.times)
 
     def vanished(self, at: ArrayLike) -> Series:

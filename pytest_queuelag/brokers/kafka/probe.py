@@ -1,11 +1,10 @@
 """Reads a consumer group's backlog: the records between its commit and the end, over all partitions of the topic."""
 
-from array import array
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ...errors import BrokerError
-from ..clients import Backlog, Delivery, first_known
+from ..clients import Backlog, first_known
 from . import groups
 from .client import KafkaClient
 from .compaction import Compaction, is_compacted
@@ -16,7 +15,6 @@ from .servers import Servers
 
 CLIENT_ID = "queuelag-sampler"
 TIMEOUT = 1.0
-KEPT_IDS_SECONDS = 60.0
 
 
 class KafkaProbe:
@@ -50,19 +48,12 @@ class KafkaProbe:
         return first_known(lambda: self.read(exact=True), attempts=4)
 
     def kept_ids(self, run: str) -> Sequence[int]:
-        ids = array("q")
         try:
             starts, ends = self._partitions.offsets(EARLIEST), self._partitions.offsets(LATEST)
-            firsts = {p: max(start, self._first_ends.get(p, 0)) for p, start in starts.items()}
-            unread = {p: (first, ends[p]) for p, first in firsts.items() if first < ends[p]}
-            for _, _, batch in self._partitions.scan(unread, KEPT_IDS_SECONDS):
-                for record in () if batch.is_control_batch else batch:
-                    delivery = Delivery(b"", None, dict(record.headers))
-                    if delivery.run == run and (id := delivery.id) is not None:
-                        ids.append(id)
+            written = {p: (max(starts[p], self._first_ends.get(p, 0)), end) for p, end in ends.items()}
+            return self._compaction.kept_ids(run, written)
         except BrokerError:
             return ()
-        return () if unread else ids
 
     def close(self) -> None:
         self._client.close()
