@@ -69,6 +69,19 @@ def test_a_witness_need_not_see_superseded_messages_and_must_see_all_others(seen
     assert (run.counts.superseded, run.counts.lost) == (4900, 1100 - seen)
 
 
+def test_a_consumer_that_works_through_records_removed_since_its_fetch_has_not_committed_early():
+    def reading(tick, arrived):
+        position = min(arrived, 60 * tick)
+        gaps = {"superseded": 900, "skipped": (0,), "removed_ahead": max(0, 900 - position)}
+        return {"ends": (arrived,), "positions": (position,), **gaps}
+
+    readings = [Witnessed(at=tick / 5, processed=min(60 * tick, 1000 + 20 * tick, 2000)) for tick in TICKS]
+    run = plus(recorded(reading, preloaded=1000), *readings)
+    run = changed(run, Ledger, witnessed=True, processed=2000, unfinished=0)
+
+    assert (run.backlog.peak, run.counts.superseded, run.findings) == (1000, 0, [])
+
+
 def test_compaction_does_not_make_up_for_a_consumer_at_half_the_pace():
     def reading(tick, arrived):
         skipped = 150 * (min(tick, 50) // 15)  # every 3 s, all that waits is removed

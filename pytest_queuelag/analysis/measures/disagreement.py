@@ -12,7 +12,8 @@ AGREEMENT = 1.0  # seconds of arrivals by which they may differ and still agree
 
 def acknowledged_early(curves: Curves) -> Series:
     """Messages that the broker takes for finished and the witness does not, beyond the jitter of readings."""
-    excess = np.nan_to_num(curves.backlog - curves.depth)
+    fetched_before_compaction = np.maximum(0, curves.superseded_unread - curves.superseded)
+    excess = np.nan_to_num(curves.backlog - curves.depth - fetched_before_compaction)
     return np.where(excess > _jitter(curves), excess, 0.0)
 
 
