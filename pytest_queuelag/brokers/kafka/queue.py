@@ -86,8 +86,9 @@ class KafkaQueue(Queue):
     def environment(self, *, in_container: bool) -> dict[str, str]:
         variables = super().environment(in_container=in_container)
         servers = ",".join(Servers.given(variables["QUEUELAG_URL"]).addresses)
-        options = json.dumps({"compression": self._compression})
-        return {**variables, "QUEUELAG_BOOTSTRAP_SERVERS": servers, "QUEUELAG_OPTIONS": options}
+        if self._compression != "none":  # for locust's users
+            variables["QUEUELAG_OPTIONS"] = json.dumps({"compression": self._compression})
+        return {**variables, "QUEUELAG_BOOTSTRAP_SERVERS": servers}
 
     def begin_run(self, *, workers: bool) -> None:
         """Commits the start for a new group. Most clients would begin at the end, and so skip a preload."""
