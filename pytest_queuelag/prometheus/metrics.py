@@ -204,6 +204,7 @@ class QueueMetrics:
             progress = list(zip(sample.ends, sample.positions, strict=True))
             arrived = sum(sample.ends) - sum(first.ends)
             finished = sum(sample.positions) - sum(first.positions) - (sample.dropped or 0) + (first.dropped or 0)
+            finished -= sum(sample.skipped) - sum(first.skipped)
         else:
             initial = self.setup.initial_backlog or 0
             if self._sent:

@@ -113,6 +113,10 @@ class Journal:
         self._note_problems(counts.errors)
         self.add(Jobs(at=at, succeeded=counts.succeeded, failed=counts.failed, shared=counts.shared))
 
+    def compacted(self, count: int, kept: Sequence[int]) -> None:
+        with self._lock:
+            self._ledger.compacted(count, kept)
+
     def unwitnessed(self) -> int:
         with self._lock:
             return self._ledger.unwitnessed()

@@ -1,9 +1,9 @@
 """A queue's probe, whose readings become the samples of a recording."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from ..brokers.clients import Backlog, requests_of
+from ..brokers.clients import Backlog, LogProbe, requests_of
 from ..brokers.queue import Queue
 from ..recording.entries import Sample, Setup
 
@@ -11,6 +11,7 @@ from ..recording.entries import Sample, Setup
 _COPIED = (
     *("total", "ready", "in_flight", "consumers", "ends", "positions", "oldest"),
     *("written", "arrived", "takes_counted", "unordered"),
+    *("superseded", "skipped", "uncommitted"),
 )
 NO_BACKLOG = (
     "a stream keeps its messages after they are read, so the broker shows no backlog; "
@@ -79,6 +80,9 @@ class Readings:
             removed=(self.dead or 0) + self.vanished,
             error=self._queue.cluster.redact(backlog.error) if backlog.error else None,
         )
+
+    def kept_ids(self, run: str) -> Sequence[int]:
+        return self._probe.kept_ids(run) if isinstance(self._probe, LogProbe) else ()
 
     def close(self) -> None:
         self._probe.close()

@@ -185,7 +185,7 @@ def hot_partition(curves: Curves) -> Finding | None:
 
 def downstream_limit(curves: Curves) -> Finding | None:
     """With work waiting throughout, more consumers brought next to no more throughput."""
-    serving = np.minimum(curves.sampled("consumers"), curves.setup.partitions or np.inf)
+    serving = np.minimum(curves.sampled("consumers"), [len(s.ends) or np.inf for s in curves.samples])
     has_work = curves.backlog >= 5 * serving
     if curves.setup.partitions:
         lagging = [sum(end > at for end, at in zip(s.ends, s.positions, strict=True)) for s in curves.samples]

@@ -65,7 +65,8 @@ def _missing_samples(curves: Curves, window: Window, excused: list[Window]) -> F
             text = f"the sampler has no reading for {_stretch(gap)}"
         else:
             return None
-        errors = [sample.error for sample in curves.samples if sample.error and gap.start <= sample.at <= gap.end]
+        since = gap.start if len(times) else gap.start - curves.allowed_gap
+        errors = [sample.error for sample in curves.samples if sample.error and since <= sample.at <= gap.end]
         return Flaw(FlawKind.GAP, f"{text} ({errors[-1]})" if errors else text)
     return None
 

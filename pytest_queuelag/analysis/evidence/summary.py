@@ -23,6 +23,8 @@ def summary(curves: Curves) -> str:
         parts = [f"{say.amount(sent)} of {say.amount(planned)} sent, held back by the broker for {say.span(held)}"]
     if (yielded := curves.gain(Sent, "yielded", run)) >= 0.5:
         parts = [f"{say.amount(sent)} of {say.amount(planned)} sent, throttled by the backlog for {say.span(yielded)}"]
+    if unanswered := curves.gain(Sent, "unknown", run):
+        parts.append(f"{say.amount(unanswered)} of them never confirmed")
     if shed := curves.gain(Sent, "shed", run):
         parts.append(f"{say.amount(shed)} shed")
     if late:
