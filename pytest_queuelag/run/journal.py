@@ -113,9 +113,16 @@ class Journal:
         self._note_problems(counts.errors)
         self.add(Jobs(at=at, succeeded=counts.succeeded, failed=counts.failed, shared=counts.shared))
 
+    def compacted(self, count: int, kept: Sequence[int]) -> None:
+        with self._lock:
+            self._ledger.compacted(count, kept)
+
     def unwitnessed(self) -> int:
         with self._lock:
             return self._ledger.unwitnessed()
+
+    def unprocessed(self) -> int:
+        return max(0, (self.sent.confirmed if self.sent else 0) - self._ledger.finished + self._ledger.duplicated)
 
     def health(self, reading: Health) -> None:
         if reading != Health():

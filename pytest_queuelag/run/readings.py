@@ -1,8 +1,9 @@
 """A queue's probe, whose readings become the samples of a recording."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from ..brokers.clients import Backlog, requests_of
+from ..brokers.clients import Backlog, LogProbe, requests_of
 from ..brokers.queue import Queue
 from ..recording.entries import Sample, Setup
 
@@ -10,6 +11,11 @@ from ..recording.entries import Sample, Setup
 _COPIED = (
     *("total", "ready", "in_flight", "consumers", "ends", "positions", "oldest"),
     *("written", "arrived", "takes_counted", "unordered"),
+    *("superseded", "skipped", "uncommitted"),
+)
+NO_BACKLOG = (
+    "a stream keeps its messages after they are read, so the broker shows no backlog; "
+    "start the consumer with consumers=, or give the run witness="
 )
 
 
@@ -42,6 +48,7 @@ class Readings:
         self._endpoint = queue.endpoint
         self._probe = self._endpoint.probe()
         self._lowest: dict[str, int] = {}
+        self.unfinished: Callable[[], int | None] = lambda: None  # the run's own count, if anything shows it
 
     @property
     def requests(self) -> dict[str, int]:
@@ -50,6 +57,9 @@ class Readings:
     def take(self, *, exact: bool = False) -> Backlog:
         """Takes a reading. An exact one has only the broker's figures, since the ledger is compared with it."""
         backlog = self._probe.read_exact() if exact else self._with_jobs_in_progress(self._probe.read())
+        if not self._queue.traits.shows_backlog and backlog.error is None:
+            total = self.unfinished()
+            backlog = replace(backlog, total=total, error=NO_BACKLOG if total is None else None)
         for name in ("delayed", "dead"):
             if (count := getattr(backlog, name)) is not None:
                 self._lowest[name] = min(count, self._lowest.get(name, count))
@@ -70,6 +80,9 @@ class Readings:
             removed=(self.dead or 0) + self.vanished,
             error=self._queue.cluster.redact(backlog.error) if backlog.error else None,
         )
+
+    def kept_ids(self, run: str) -> Sequence[int]:
+        return self._probe.kept_ids(run) if isinstance(self._probe, LogProbe) else ()
 
     def close(self) -> None:
         self._probe.close()

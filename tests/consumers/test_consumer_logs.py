@@ -32,6 +32,16 @@ def test_a_log_has_every_line(tmp_path):
     assert len((tmp_path / "new/run-1.log").read_text().splitlines()) == 20_001
 
 
+def test_output_without_a_newline_is_logged_while_it_goes_on(tmp_path):
+    dots = [sys.executable, "-c", "import time\nprint('up' + '.' * 3_000_000, end=''); time.sleep(60)"]
+    consumers = Supervisor(lambda: ProcessProgram(dots, {}, None), 1, tmp_path / "run", str, "up", 0)
+    try:
+        wait_for("its first word", lambda: consumers.attached(lambda: False), timeout=30)
+    finally:
+        consumers.stop()
+    assert (tmp_path / "run-1.log").read_text().startswith("up...")
+
+
 def test_a_folder_that_cannot_be_made(tmp_path):
     (tmp_path / "file").touch()
     assert list(run_until_ready(tmp_path / "file/below/run").unsaved_logs().values()) == ["Not a directory"]

@@ -32,7 +32,8 @@ class ProcessProgram:
     def output(self) -> Iterator[bytes]:
         assert self._process.stdout
         with self._process.stdout as stream:
-            yield from stream
+            while chunk := os.read(stream.fileno(), 2**16):
+                yield chunk
 
     def exit_code(self) -> int | None:
         return self._process.poll()
