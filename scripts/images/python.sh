@@ -13,10 +13,7 @@ no-build-isolation = false
 break-system-packages = true
 END
 
-# The import leaves bytecode, without which each process in each container would compile these packages anew.
-imports='import locust.main, boto3, jinja2, kafka, numpy, pika, pytest, redis, rich.console, testcontainers.core.container'
 debian_image "$1" python3,python3-pip \
     "cp '$WORK/pip.conf' \"\$1/etc/\" && cp -r '$WORK/packages/.' \"\$1/usr/local/lib/python3.13/dist-packages\" &&
-     chroot \"\$1\" python3 -E -c '$imports' &&
      chmod -R a+rX \"\$1/usr/local/lib\" && ln -s /usr/bin/python3 \"\$1/usr/local/bin/python\"" \
     --change 'ENV PATH=/usr/local/bin:/usr/sbin:/usr/bin LANG=C.UTF-8'
