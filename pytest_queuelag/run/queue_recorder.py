@@ -65,9 +65,9 @@ class QueueRecorder:
             return self.journal.close(setup, end)
         loss_causes = self._loss_causes()  # now, as the last reading would also show how we have ended the consumers
         # In this order, a message that moves on in between is counted twice. In the other it would seem lost.
+        last = readings.sample(readings.take(exact=True), end)
         if last.superseded:
             self.journal.compacted(last.superseded, readings.kept_ids(self._run))
-        last = readings.sample(readings.take(exact=True), end)
         # On a stream, a message that the consumer has passed over looks like one that it has yet to reach.
         final = last.unfinished if self.queue.traits.shows_backlog or not last.unfinished else None
         dead_letters_seen = self._dead_letters.caught_up() if self._dead_letters else readings.dead is not None
