@@ -46,5 +46,6 @@ from .prometheus import ALERT_RULES as ALERT_RULES
 from .recording.recording import Recording as Recording
 from .run.existing_queue import cluster_at as cluster_at
 from .run.live import LiveRun as LiveRun
+from .run.proxy import Proxy as Proxy
 from .run.runner import Queuelag as Queuelag
 from .run.witness import Output as Output

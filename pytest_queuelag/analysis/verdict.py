@@ -22,7 +22,7 @@ class Verdict:
     message: str
     check: str = ""
     budgets: tuple[Budget, ...] = field(default=(), repr=False)  # for a report to draw
-    evidence: str = field(default="", repr=False)  # what it rests on: outcomes, counters, depth, or nothing of these
+    evidence: str = field(default="", repr=False)  # what it rests on: outcomes, deliveries, counters, depth or none
 
     def __bool__(self) -> bool:
         """True only for a pass, so that `assert verdict` cannot pass on a failure."""

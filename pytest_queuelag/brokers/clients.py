@@ -99,9 +99,10 @@ class Backlog:
     arrived: int | None = field(default=None, repr=False)  # these three are as in a Sample
     takes_counted: bool = field(default=False, repr=False)
     unordered: bool = field(default=False, repr=False)
-    superseded: int = field(default=0, repr=False)  # and so are these three
+    superseded: int = field(default=0, repr=False)  # and so are these four
     skipped: tuple[int, ...] = field(default=(), repr=False)
     uncommitted: tuple[int, ...] = field(default=(), repr=False)
+    stable: tuple[int, ...] = field(default=(), repr=False)
     error_lasts: bool = field(default=False, repr=False)  # whether reading again later would not help
     error: str | None = None
 

@@ -33,6 +33,10 @@ class Cluster(BaseCluster):
         usual = Shape.nodes if cls.clustered else 1
         return Shape.of(usual if nodes is None else nodes, config)
 
+    @property
+    def client_ports(self) -> Sequence[int]:
+        return () if self.shape.url else self.blueprint.ports
+
     def queue(self, name: str, **options: Any) -> Queue:
         """Make a queue under exactly this name. It is removed after the test."""
         self._check_options("queue", self.topology.create, options)

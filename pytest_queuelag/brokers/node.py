@@ -52,6 +52,11 @@ class BaseCluster(ABC):
         """The URL that works in a container beside the nodes."""
         return self.url
 
+    @property
+    def client_ports(self) -> Sequence[int]:
+        """The port of each node on loopback. Empty for an existing broker."""
+        return ()
+
     def node_url(self, index: int) -> str:
         return self.url
 

@@ -5,6 +5,7 @@ from contextlib import closing
 
 from ..errors import UsageError
 from ..recording.entries import Limits, Tally
+from ..relay.reading import WireProtocol
 from .clients import Backlog, Endpoint, GroupReader, JobReader, PublishTarget, Route, every_message
 from .node import BaseCluster, Node
 from .traits import Traits
@@ -83,6 +84,10 @@ class Queue(Target):
 
     def job_reader(self, run: str) -> JobReader | None:
         """A reader of the outcomes that the consumers' job framework reports. None where there can be none."""
+        return None
+
+    def wire_protocol(self, run: str) -> WireProtocol | None:
+        """What reads a program's traffic with this queue in the relay. With None, the relay only forwards it."""
         return None
 
     def jobs_in_progress(self) -> int:

@@ -9,8 +9,10 @@ from typing import Protocol, Self
 
 from .. import arguments
 from ..brokers.queue import Queue
-from ..recording.entries import ConsumerSetup
+from ..recording.entries import ConsumerSetup, OfAProgram
+from ..relay.job import RelayReport
 from .membership import Membership
+from .monitor import ProgramMonitor
 from .pool import PoolReport
 
 MAX_COUNT = 256
@@ -25,7 +27,9 @@ class Assignment:
     seed: int
     interval: float  # seconds between reports
     log_stem: Path  # log files are named after this
-    on_report: Callable[[PoolReport], None]
+    on_report: Callable[[PoolReport], None]  # from workers
+    on_entry: Callable[[OfAProgram], None]  # these two are about programs
+    on_relayed: Callable[[RelayReport], None]
 
 
 class ConsumerHandle(Protocol):
@@ -33,6 +37,7 @@ class ConsumerHandle(Protocol):
 
     count: int
     membership: Membership | None
+    monitor: ProgramMonitor | None = None
 
     @property
     def in_effect(self) -> bool:
@@ -41,7 +46,7 @@ class ConsumerHandle(Protocol):
     def attached(self, seen_by_broker: Callable[[], bool]) -> bool: ...
 
     def failure(self) -> str | None:
-        """Describes a failure of the harness's own workers, if there has been one."""
+        """Describes a failure of the harness's own workers or relay, if there has been one."""
         return None
 
     def exits(self) -> list[str]:

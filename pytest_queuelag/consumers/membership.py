@@ -30,6 +30,7 @@ class Membership:
         self._queue = queue
         self._reader = reader
         self._earlier = {member.id for member in self._first_reading().members}
+        self.rebalancing = False  # whether that alone kept the consumers from being attached, at the last reading
         self._ours: set[str] = set()  # the members of the consumers that were last attached
         self._attached = 0  # the number of those consumers
         self._alive = 0  # how many of those consumers have not ended
@@ -73,7 +74,7 @@ class Membership:
         A group that cannot be read raises a BrokerError.
         """
         group, name = self._reader.read(), f"the group {self._queue.group!r}"
-        own = self._own(group)
+        own, self.rebalancing = self._own(group), False
         earlier = [m for m in group.members if m.id in self._earlier and (m.partitions or not group.stable)]
         if earlier:
             clients = ", ".join(sorted(member.client for member in earlier)[:3])
@@ -83,6 +84,7 @@ class Membership:
         if dead > 0:
             return f"{name} still has {dead} member(s) of consumers that have ended. {_ADVICE}"
         if not group.stable:
+            self.rebalancing = True
             return f"{name} is rebalancing"
         if len(own) < count and not may_stay_out:
             return f"{name} has {len(own)} of them as members"

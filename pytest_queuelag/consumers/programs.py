@@ -1,63 +1,94 @@
 """`Command` and `Container`: the user's own consumer, unchanged."""
 
+import copy
 import os
 import shlex
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Self
 
 from .. import arguments
 from ..arguments import Duration
 from ..brokers.queue import Queue
 from ..recording.entries import ConsumerSetup
-from ..runtime.nodes.base import Program
+from ..relay.job import RelayJob
+from ..runtime.nodes.base import LOOPBACK, Interface, Program
 from ..runtime.processes.program import ProcessProgram
 from .base import Assignment, Consumers
 from .membership import Membership
+from .monitor import ProgramMonitor, Readdress
 from .supervisor import Supervisor
 
 Argv = str | Sequence[str | os.PathLike[str]]
 
 
 class _Programs(Consumers):
-    def __init__(self, count: int, env: Mapping[str, object] | None, ready: str | None, stop_timeout: Duration):
+    def __init__(
+        self, count: int, env: Mapping[str, object] | None, ready: str | None, stop_timeout: Duration, observe: bool
+    ) -> None:
         super().__init__(count)
+        if not isinstance(observe, bool):
+            raise arguments.refuse("observe", observe, "True or False")
+        self._not_relayed = "" if observe else "it has observe=False"
+        self._interface: Interface | None = None  # where its relay listens, once that is known
         if env is not None and not isinstance(env, Mapping):
             raise arguments.refuse("env", env, "a dict of environment variables")
         self._env = {arguments.text("a name in env", name): str(value) for name, value in (env or {}).items()}
         self._ready = None if ready is None else arguments.text("ready", ready)
         self._stop_timeout = arguments.seconds("stop_timeout", stop_timeout, zero=True)
 
+    def suited_to(self, queue: Queue) -> Self:
+        """Decides whether the program can reach this queue's broker through a relay."""
+        other = copy.copy(self)
+        if not self._not_relayed and not queue.cluster.client_ports:
+            other._not_relayed = "the harness did not start the broker"
+        elif not self._not_relayed:
+            other._interface = self._interface_for(queue)
+            other._not_relayed = "" if other._interface else "a container cannot reach the relay on this host"
+        return other
+
     @property
     def setup(self) -> ConsumerSetup:
-        return ConsumerSetup(kind=type(self).__name__.lower(), count=self.count)
+        kind, relayed = type(self).__name__.lower(), self._interface is not None
+        return ConsumerSetup(kind=kind, count=self.count, relayed=relayed, not_relayed=self._not_relayed)
 
     def start(self, assignment: Assignment) -> Supervisor:
-        queue = assignment.queue
+        queue, membership = assignment.queue, Membership.of(assignment.queue)
+        servers = tuple((LOOPBACK, port) for port in queue.cluster.client_ports)
+        protocol, interface = queue.wire_protocol(assignment.run), self._interface
+        job = RelayJob(servers, protocol, assignment.interval, interface) if interface else None
+        monitor = ProgramMonitor(job, assignment.on_entry, assignment.on_relayed)
         return Supervisor(
-            lambda: self._launch(queue),
+            lambda: monitor.launch(partial(self._launch, queue)),
             self.count,
             assignment.log_stem,
             queue.cluster.redact,
             self._ready,
             self._stop_timeout,
-            Membership.of(queue),
+            membership,
+            monitor,
         )
 
-    def _environment(self, ours: Mapping[str, str]) -> dict[str, str]:
+    def _environment(self, ours: Mapping[str, str], readdress: Readdress) -> dict[str, str]:
         """Adds the user's variables to ours, expanding ours in them: BROKER_URL=${QUEUELAG_URL}. Other $ signs stay."""
         theirs = dict(self._env)
         for name, value in ours.items():
             theirs = {key: text.replace(f"${{{name}}}", value) for key, text in theirs.items()}
-        return {**ours, **theirs}
+        return {name: readdress(text) for name, text in {**ours, **theirs}.items()}
 
     @abstractmethod
-    def _launch(self, queue: Queue) -> Program: ...
+    def _interface_for(self, queue: Queue) -> Interface | None: ...
+
+    @abstractmethod
+    def _launch(self, queue: Queue, readdress: Readdress) -> Program: ...
 
 
 class Command(_Programs):
     """`count` copies of a program. No shell is involved.
 
     The load starts once the broker sees them attached, or, with `ready`, once each has written that text.
+    With `observe`, they reach the broker through a relay that reads their traffic.
     """
 
     def __init__(
@@ -69,17 +100,22 @@ class Command(_Programs):
         cwd: str | os.PathLike[str] | None = None,
         ready: str | None = None,
         stop_timeout: Duration = 5,
+        observe: bool = True,
     ) -> None:
-        super().__init__(count, env, ready, stop_timeout)
+        super().__init__(count, env, ready, stop_timeout, observe)
         self._argv = _split_argv("argv", argv)
         self._cwd = cwd
 
-    def _launch(self, queue: Queue) -> Program:
-        return ProcessProgram(self._argv, self._environment(queue.environment(in_container=False)), self._cwd)
+    def _interface_for(self, queue: Queue) -> Interface:
+        return Interface()
+
+    def _launch(self, queue: Queue, readdress: Readdress) -> Program:
+        env = self._environment(queue.environment(in_container=False), readdress)
+        return ProcessProgram(list(map(readdress, self._argv)), env, self._cwd)
 
 
 class Container(_Programs):
-    """`count` containers of an image. `ready` is as for Command."""
+    """`count` containers of an image. `ready` and `observe` are as for Command."""
 
     def __init__(
         self,
@@ -90,13 +126,17 @@ class Container(_Programs):
         env: Mapping[str, object] | None = None,
         ready: str | None = None,
         stop_timeout: Duration = 5,
+        observe: bool = True,
     ) -> None:
-        super().__init__(count, env, ready, stop_timeout)
+        super().__init__(count, env, ready, stop_timeout, observe)
         self._image = arguments.text("image", image)
         self._command = None if command is None else _split_argv("command", command)
 
-    def _launch(self, queue: Queue) -> Program:
-        env = self._environment(queue.environment(in_container=True))
+    def _interface_for(self, queue: Queue) -> Interface | None:
+        return queue.cluster.runtime.companion_interface()
+
+    def _launch(self, queue: Queue, readdress: Readdress) -> Program:
+        env = self._environment(queue.environment(in_container=not self._interface), readdress)
         return queue.cluster.companion(self._image, self._command, env)
 
 

@@ -12,6 +12,7 @@ from ..runtime.processes.child import how_it_ended
 from .base import ConsumerHandle
 from .log import LogFile, lines_of
 from .membership import Membership
+from .monitor import ProgramMonitor
 
 TAIL_LINES = 15
 
@@ -57,9 +58,11 @@ class Supervisor(ConsumerHandle):
         ready: str | None,
         stop_timeout: float,
         membership: Membership | None = None,
+        monitor: ProgramMonitor | None = None,
     ) -> None:
         self.count = 0
         self.membership = membership
+        self.monitor = monitor
         self._launch = launch
         self._log_stem = log_stem
         self._redact = redact
@@ -77,6 +80,9 @@ class Supervisor(ConsumerHandle):
 
     def attached(self, seen_by_broker: Callable[[], bool]) -> bool:
         return seen_by_broker() if self._ready is None else all(copy.said_ready for copy in self._copies)
+
+    def failure(self) -> str | None:
+        return self.monitor.relay.failure() if self.monitor and self.monitor.relay else None
 
     def exits(self) -> list[str]:
         reports = []
@@ -121,13 +127,15 @@ class Supervisor(ConsumerHandle):
 
     def stop(self) -> None:
         membership, self.membership = self.membership, None
-        try:
-            self.scale(0)
-        finally:
+        with ExitStack() as stack:
             if membership:
-                membership.close()
+                stack.callback(membership.close)
+            if self.monitor:
+                stack.callback(self.monitor.stop)
+            self.scale(0)
 
     def _terminate(self, copies: list[_Copy]) -> None:
+        self._note_stopping(copies)
         try:
             for copy in copies:
                 copy.program.terminate()
@@ -137,7 +145,13 @@ class Supervisor(ConsumerHandle):
         finally:
             self._remove(copies)
 
+    def _note_stopping(self, copies: list[_Copy]) -> None:
+        for copy in copies:
+            if self.monitor:
+                self.monitor.ending(copy.program)
+
     def _remove(self, copies: list[_Copy]) -> None:
+        self._note_stopping(copies)
         self._copies = [copy for copy in self._copies if copy not in copies]
         self.count = len(self._copies)
         with ExitStack() as stack:

@@ -95,12 +95,15 @@ def broker_cluster(request: pytest.FixtureRequest) -> Cluster:
 
 
 @pytest.fixture
-def queuelag(request: pytest.FixtureRequest, queuelag_settings: Settings, queuelag_output: RunOutput) -> Queuelag:
+def queuelag(
+    request: pytest.FixtureRequest, queuelag_settings: Settings, queuelag_output: RunOutput
+) -> Iterator[Queuelag]:
     """Runs load against a queue, and records what happens."""
     from ..run.runner import Queuelag
 
     request.node.stash[RUNNER] = runner = Queuelag(queuelag_output, queuelag_settings.metrics)
-    return runner
+    yield runner
+    runner.close()
 
 
 def _cluster_for(request: pytest.FixtureRequest, clusters: Clusters, broker: str) -> Cluster:

@@ -12,7 +12,20 @@ from ..analysis.measures.flow import STALL
 from ..analysis.measures.timeline import LONGEST_GAP
 from ..recording.buckets import upper_edge
 from ..recording.causes import EventKind
-from ..recording.entries import OUTCOMES, Alarm, Entry, Event, Health, Jobs, Sample, Sent, Setup, Timings, Worked
+from ..recording.entries import (
+    OUTCOMES,
+    TIME_LAG_BOUNDS,
+    Alarm,
+    Entry,
+    Event,
+    Health,
+    Jobs,
+    Sample,
+    Sent,
+    Setup,
+    Timings,
+    Worked,
+)
 from .ages import AgeTracker
 
 PREFIX = "queuelag_"
@@ -142,7 +155,7 @@ class QueueMetrics:
             if value is not None:
                 yield Reading(PREFIX + name, {**own, **labels}, float(value))
         for kind, histogram in self.histograms.items():
-            if kind == "time_lag" and not self._known.workers and self.oldest is None:
+            if kind in TIME_LAG_BOUNDS or (kind == "time_lag" and not self._known.workers and self.oldest is None):
                 continue
             for name, labels, value in histogram.readings(f"{PREFIX}{kind}_seconds"):
                 yield Reading(name, {**own, **labels}, value)

@@ -6,6 +6,7 @@ from enum import StrEnum
 class EventKind(StrEnum):
     GENERATOR_DIED = "generator_died"
     WORKERS_DIED = "workers_died"
+    RELAY_DIED = "relay_died"
     CONSUMER_EXITED = "consumer_exited"
     INTERRUPTED = "interrupted"
     STOPPED_EARLY = "stopped_early"
@@ -19,6 +20,36 @@ class EventKind(StrEnum):
     UNBLOCKED = "unblocked"
 
 
+class ConsumerEventKind(StrEnum):
+    """What happens to one copy of a user's program."""
+
+    STARTED = "started"
+    STOPPED = "stopped"  # by the run, or by itself
+    UNREADABLE = "unreadable"  # the relay forwards a connection that it cannot read
+    JOINED = "joined"  # it subscribed to the queue, or became a member of the group
+    # It lost a subscription:
+    CUT = "cut"  # by a fault of the test
+    CLOSED_BY_CONSUMER = "closed_by_consumer"
+    CLOSED_BY_BROKER = "closed_by_broker"
+    MISSED_HEARTBEATS = "missed_heartbeats"
+    ACK_TIMEOUT = "ack_timeout"
+    UNKNOWN_ACK = "unknown_ack"
+    CANCELLED = "cancelled"
+    # The broker stopped reading its consuming connection, and went on:
+    BLOCKED = "blocked"
+    UNBLOCKED = "unblocked"
+    # In a consumer group:
+    REBALANCING = "rebalancing"
+    LEFT = "left"
+    EVICTED = "evicted"
+    COMMIT_FAILED = "commit_failed"
+
+
+_K = ConsumerEventKind
+DROPS_BY_BROKER = (_K.CLOSED_BY_BROKER, _K.MISSED_HEARTBEATS, _K.ACK_TIMEOUT, _K.UNKNOWN_ACK, _K.CANCELLED)
+DEPARTURES = (*DROPS_BY_BROKER, _K.CUT, _K.CLOSED_BY_CONSUMER, _K.LEFT, _K.EVICTED)
+
+
 class FaultKind(StrEnum):
     MEMORY_ALARM = "memory_alarm"
     DISK_ALARM = "disk_alarm"
@@ -30,10 +61,16 @@ class FaultKind(StrEnum):
     ROLLING_RESTART = "rolling_restart"
     CONSUMERS_KILLED = "consumers_killed"
     CONSUMERS_PAUSED = "consumers_paused"
+    NETWORK_DELAY = "network_delay"
+    CONNECTIONS_CUT = "connections_cut"
+    DEPENDENCY_DELAYED = "dependency_delayed"
+    DEPENDENCY_DOWN = "dependency_down"
 
 
 ALARM_FAULTS = (FaultKind.MEMORY_ALARM, FaultKind.DISK_ALARM)
 OUTAGES = (FaultKind.KILLED, FaultKind.STOPPED, FaultKind.FROZEN, FaultKind.ISOLATED, FaultKind.ROLLING_RESTART)
+# The faults that take consumers' connections away, or may:
+DISCONNECTING = (*OUTAGES, FaultKind.CONSUMERS_KILLED, FaultKind.CONSUMERS_PAUSED, FaultKind.CONNECTIONS_CUT)
 
 
 class DropCause(StrEnum):

@@ -29,6 +29,8 @@ class ConsumerSetup(_Record, frozen=True, kw_only=True):
     observed: bool = False  # whether the harness saw each delivery
     work: float | None = None  # mean seconds a message, for simulated workers
     prefetch: int | None = None
+    relayed: bool = False  # whether a program was given the relay's address
+    not_relayed: str = ""  # why it was not
 
 
 # What a check may need of a broker:
@@ -48,6 +50,8 @@ class Limits(_Record, frozen=True, kw_only=True):
     max_bytes: int | None = None
     drop_rules: tuple[str, ...] = ()  # settings by which messages can vanish without a reading showing it
     visibility_timeout: float | None = None  # after which a message that a consumer still has is delivered again
+    consumers_redeliver: bool = False  # whether consumers do that themselves, after a timeout that only they know
+    unshared: str = ""  # why more consumers cannot share the work, if they cannot
 
 
 class Setup(_Entry, frozen=True, kw_only=True):
@@ -95,6 +99,7 @@ class Sample(_Entry, frozen=True, kw_only=True):
     superseded: int = 0  # since the reading before the load; a consumer may have fetched some before their removal
     skipped: tuple[int, ...] = ()  # per partition: those that the group has passed without having had their records
     uncommitted: tuple[int, ...] = ()  # partitions with no commit, whose records from before the run are not counted
+    stable: tuple[int, ...] = ()  # per partition, now and then: the last stable offset, if any is short of the end
     oldest: float | None = None  # the age of the first ready message, where the broker shows it
     written: bool | None = None  # whether any message has been seen to arrive, where nothing else would show that
     arrived: int | None = None  # the most that can have been added since the first reading, where the broker shows it
@@ -167,7 +172,63 @@ class Jobs(_Entry, frozen=True, kw_only=True):
     shared: bool = False  # whether the counts may include other jobs than those of the load
 
 
-TimingKind = Literal["time_lag", "publish_latency", "handling", "end_to_end"]
+class Relayed(_Entry, frozen=True, kw_only=True):
+    """A report of the relay itself."""
+
+    at: float
+    cpu: float  # seconds used
+
+
+class Traffic(_Entry, frozen=True, kw_only=True):
+    """What the relay has seen of one copy of a program. There is a new entry only when something has changed."""
+
+    at: float = 0.0
+    consumer: int  # its number, from 1, as in the name of its log
+    connects: int = 0
+    # At this moment:
+    connections: int = 0
+    subscriptions: int = 0  # to this queue
+    prefetch: int = 0  # over all of those; 0 is no limit
+    held: int = 0  # delivered, and not yet answered
+    passed_over: int = 0  # held for long, while later ones have been answered
+    # Messages:
+    delivered: int = 0
+    redelivered: int = 0
+    auto_acked: int = 0
+    acknowledged: int = 0
+    requeued: int = 0
+    rejected: int = 0
+    published: int = 0
+    # Seconds:
+    busy: float = 0.0  # in which it held any message
+    held_seconds: float = 0.0  # for which it held messages, summed over those
+    work: float = 0.0  # the same from when it began each, as estimated
+    # In a consumer group:
+    fetched: dict[int, int] = {}  # by partition, the offset that it last asked for
+    rewinds: int = 0  # times that it asked for an earlier offset than before
+    commits: int = 0  # that it sent for the run's group
+    other_group: str = ""  # another group for which it has committed this topic's offsets
+
+
+class Usage(_Entry, frozen=True, kw_only=True):
+    """One copy of a program, with the processes that it started."""
+
+    at: float
+    consumer: int
+    cpu: float  # seconds used
+    memory: int  # resident bytes at this moment
+
+
+class ConsumerEvent(_Entry, frozen=True, kw_only=True):
+    at: float
+    consumer: int
+    kind: str
+    detail: str = ""
+
+
+# A program's time lag lies between two waits: until its work is thought to have begun, and until its answer.
+TIME_LAG_BOUNDS = ("began", "answered")
+TimingKind = Literal["time_lag", "publish_latency", "handling", "end_to_end", "began", "answered"]
 
 
 class Timings(_Entry, frozen=True, kw_only=True):
@@ -243,6 +304,7 @@ class Ledger(_Entry, frozen=True, kw_only=True):
     superseded_at_most: int = 0  # where the log showed no ids: how many of `unfinished` compaction may have removed
     doubtful: int = 0  # unknown, and not seen again
     failing: int = 0  # different messages with a failed attempt
+    acknowledged: int | None = None  # as the relay saw; None unless it saw an answer to all that left the queue
     witnessed: bool = False  # whether `processed` and `duplicated` come from a witness
     witness_behind: bool = False  # whether it was set aside, as later stages still held messages
     anonymous: bool = False  # whether messages reached the consumers without their ids
@@ -283,4 +345,7 @@ class Judgement(_Entry, frozen=True, kw_only=True):
     evidence: str = ""
 
 
-Entry = Setup | Sample | Sent | Worked | Witnessed | Jobs | Timings | Event | Health | FaultSpan | Ledger | End
+OfAProgram = Relayed | Traffic | Usage | ConsumerEvent
+Entry = (
+    Setup | Sample | Sent | Worked | Witnessed | Jobs | Timings | Event | Health | FaultSpan | Ledger | End | OfAProgram
+)

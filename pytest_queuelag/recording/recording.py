@@ -17,6 +17,7 @@ from ..analysis.measures.curves import Curves
 from ..analysis.measures.drain import drain_time
 from ..analysis.measures.durations import Durations, durations
 from ..analysis.measures.flow import AlarmSpan, Blockage, alarm_spans, blockages
+from ..analysis.measures.programs import ConsumerSummary, summaries_of
 from ..analysis.measures.rates import finish_rate
 from ..analysis.measures.time_lag import time_lag, time_lag_by_partition
 from ..analysis.measures.witnessed import reading_interval
@@ -210,6 +211,11 @@ class Recording:
     @property
     def handling_time(self) -> Durations:
         return durations(self.history, "handling")
+
+    @property
+    def consumers(self) -> list[ConsumerSummary]:
+        """One record for each copy of a Command or a Container that the run started."""
+        return summaries_of(self.history)
 
     @property
     def end_to_end(self) -> Durations:

@@ -14,8 +14,25 @@ from ..consumers.pool import PoolReport
 from ..generator.job import Progress
 from ..load.schedule import AnySchedule, Ids
 from ..recording.causes import EventKind
-from ..recording.entries import End, Entry, Event, FaultSpan, Health, Jobs, Sample, Sent, Setup, Witnessed, Worked
+from ..recording.entries import (
+    ConsumerEvent,
+    End,
+    Entry,
+    Event,
+    FaultSpan,
+    Health,
+    Jobs,
+    OfAProgram,
+    Relayed,
+    Sample,
+    Sent,
+    Setup,
+    Traffic,
+    Witnessed,
+    Worked,
+)
 from ..recording.history import History
+from ..relay.job import RelayReport
 from .ledger import MessageLedger
 from .share import Share
 
@@ -36,6 +53,8 @@ class Journal:
         self._lock = threading.Lock()
         self._timings_drained = 0.0
         self._problems: set[str] = set()
+        self._traffic: dict[int, Traffic] = {}  # the latest of each consumer
+        self._answered: list[tuple[float, ...]] = []
 
     @property
     def now(self) -> float:
@@ -122,7 +141,36 @@ class Journal:
             return self._ledger.unwitnessed()
 
     def unprocessed(self) -> int:
-        return max(0, (self.sent.confirmed if self.sent else 0) - self._ledger.finished + self._ledger.duplicated)
+        return max(0, self._ledger.confirmed - self._ledger.finished + self._ledger.duplicated)
+
+    def unacknowledged(self) -> int | None:
+        """The backlog of a stream's slowest reader, by its traffic. None if a message has come and no reader has."""
+        with self._lock:
+            ledger, readers = self._ledger, [t.consumer for t in self._traffic.values() if t.subscriptions]
+            if self.origin and not any(
+                traffic.subscriptions or traffic.delivered for traffic in self._traffic.values()
+            ):
+                return None
+            done = [
+                ledger.deliveries.highest.get(reader, -1) + 1 for reader in readers if self._traffic[reader].delivered
+            ]
+            return max(0, ledger.confirmed - min([ledger.deliveries.acknowledged, *done]))
+
+    def observed(self, entry: OfAProgram) -> None:
+        """Keeps an entry about a program, whose time is on the monotonic clock."""
+        entry = replace(entry, at=self.clock(entry.at))
+        self.add(replace(entry, detail=self._redact(entry.detail)) if isinstance(entry, ConsumerEvent) else entry)
+
+    def relayed(self, report: RelayReport) -> None:
+        entries: list[OfAProgram] = [*report.events, *report.traffic, Relayed(at=report.at, cpu=round(report.cpu, 3))]
+        for entry in entries:
+            self.observed(entry)
+        with self._lock:
+            self._traffic.update((traffic.consumer, traffic) for traffic in report.traffic)
+            self._answered += report.answered  # programs begin on a preload before the run's clock starts
+            if self.origin is not None and self._answered:
+                self._ledger.deliveries.add(self._answered, self.origin)
+                self._answered = []
 
     def health(self, reading: Health) -> None:
         if reading != Health():
@@ -151,12 +199,21 @@ class Journal:
         dead_letters_seen: bool = False,
         witnessed: bool = False,
         counted_dead: int = 0,
+        still_queued: int | None = None,
         **balance: Any,
     ) -> History:
         """Ends the journal, and gives the queue's history. `balance` has the Ledger's fields that the broker gives."""
         with self._lock:
+            answering = any(traffic.delivered > traffic.auto_acked for traffic in self._traffic.values())
             ledger = self._ledger.close(
-                end, setup, dead_letters_seen=dead_letters_seen, witnessed=witnessed, counted_dead=counted_dead
+                end,
+                setup,
+                dead_letters_seen=dead_letters_seen,
+                witnessed=witnessed,
+                counted_dead=counted_dead,
+                still_queued=still_queued
+                if answering and setup.arrivals_known and setup.producer != "locustfile"
+                else None,
             )
             ledger = replace(ledger, **balance)
             return History([setup, *self._entries, *self._ledger.timings.drain(), ledger, End(at=end)])

@@ -12,6 +12,8 @@ from ..consumers.worker import FOREIGN, Attempt, Row
 from ..generator.job import Progress
 from ..load.schedule import AnySchedule, Ids
 from ..recording.entries import Ledger, Setup
+from .deliveries import DeliveryLedger
+from .marks import OrderCheck, mark
 from .timings import TimingBook
 
 _FLAGS = 14
@@ -24,13 +26,15 @@ _CHUNK = 2**18
 class MessageLedger:
     def __init__(self, schedule: AnySchedule) -> None:
         self.timings = TimingBook(schedule)
+        self.deliveries = DeliveryLedger(self.timings, schedule.total)
+        self.confirmed = 0
         self.finished = 0  # attempts that succeeded, duplicates and foreign messages included
         self.failed = self.duplicated = 0
         self.witnessed_count = 0  # different messages, without those that the broker did not confirm
         self._schedule = schedule
         self._state = np.zeros(schedule.total, dtype=np.uint16)
-        self._foreign = self._out_of_order = self._witnessed_again = 0
-        self._latest: dict[int, int] = {}  # lane -> the highest id processed
+        self._foreign = self._witnessed_again = 0
+        self._order = OrderCheck()
         self._deaths: Counter[str] = Counter()
         self._nameless_deaths: Counter[str] = Counter()
         self._nameless_discards = self._issued = 0
@@ -43,6 +47,7 @@ class MessageLedger:
         self.timings.learn(progress.kinds)
         confirmed, moments = _ids(progress.confirmed), np.array(progress.confirmed_at)
         self._state[confirmed] |= CONFIRMED
+        self.confirmed += len(confirmed)
         self._state[_ids(progress.rejected)] |= REJECTED
         self._state[_ids(progress.unknown)] |= UNKNOWN
         not_here = _ids([*progress.rejected, *progress.unknown, *elsewhere])
@@ -71,17 +76,13 @@ class MessageLedger:
         self._state[ids[ours & discarded]] |= DISCARDED
         self._state[ids[ours & failed]] |= FAILED
 
-        new = self._mark(ids, ours, TAKEN)
+        new = mark(self._state, ids, ours, TAKEN)
         self.timings.since_due("time_lag", ids[new], taken[new])
         done = ours & processed
         self.timings.durations("handling", ids[done], (ended - taken)[done])
-        new = self._mark(ids, done, PROCESSED)
+        new = mark(self._state, ids, done, PROCESSED)
         self.duplicated += int(done.sum()) - len(new)
-        for id, lane in zip(ids[new].tolist(), lanes[new].tolist(), strict=True):
-            if id < self._latest.get(lane, 0):
-                self._out_of_order += 1
-            else:
-                self._latest[lane] = id
+        self._order.add(ids[new], lanes[new])
 
     def died(self, id: int | None, reason: str) -> None:
         if id is None:
@@ -125,11 +126,15 @@ class MessageLedger:
         dead_letters_seen: bool = False,
         witnessed: bool = False,
         counted_dead: int = 0,
+        still_queued: int | None = None,
     ) -> Ledger:
         """Give the messages that are still on their way their age so far, and draw up the ledger.
 
         `counted_dead` is from a broker that only counts its dead letters. They are taken to be this run's.
+        `still_queued` is given if the relay read deliveries. Those count if they explain every other message.
         """
+        relayed = still_queued is not None and self.deliveries.answered > 0
+        relayed = relayed and self.deliveries.answered >= self.confirmed - (still_queued or 0)
         done = WITNESSED if witnessed else PROCESSED
         self._mark_superseded(done | PROCESSED | DISCARDED | DEAD)
         tally = sum(
@@ -148,7 +153,7 @@ class MessageLedger:
         by_count = max(0, self._foreign - (setup.initial_backlog or 0)) if anonymous else 0
         nameless = self._nameless_deaths if passed_on else Counter()
         thrown_away = max(0, self._nameless_discards - nameless["rejected"]) if anonymous else 0
-        self._time_the_rest(at, time_lag=known.workers and known.arrivals_known and not anonymous)
+        self._time_the_rest(at, time_lag=known.workers and known.arrivals_known and not anonymous, relayed=relayed)
         ended = done | PROCESSED | DISCARDED | DEAD | SUPERSEDED
         given_up = min(counted_dead, count(CONFIRMED | DISCARDED | FAILED, lacking=done))
         nameless = nameless + Counter(delivery_limit=counted_dead - given_up)
@@ -159,9 +164,10 @@ class MessageLedger:
             shed=count(SHED),
             processed=count(done) + by_count,
             duplicated=self._witnessed_again if witnessed else self.duplicated,
-            out_of_order=self._out_of_order,
+            out_of_order=self._order.late + self.deliveries.order.late,
             foreign=self._foreign - by_count,
-            failing=count(FAILED),
+            failing=count(FAILED) + self.deliveries.refused,
+            acknowledged=self.deliveries.acknowledged if relayed else None,
             dead_lettered=dict(self._deaths + nameless + Counter(rejected=given_up)) if dead_letters_seen else None,
             discarded=count(CONFIRMED, lacking=done | DEAD | SUPERSEDED)
             - count(CONFIRMED, lacking=ended)
@@ -192,7 +198,7 @@ class MessageLedger:
         self._state[ids] |= TAPPED
         self._tapped = []
 
-    def _time_the_rest(self, at: float, *, time_lag: bool) -> None:
+    def _time_the_rest(self, at: float, *, time_lag: bool, relayed: bool) -> None:
         self._time_tapped()
         due = self._schedule.due_by(at)
         tapped = any((state & TAPPED).any() for _, state in self._chunks())
@@ -205,18 +211,14 @@ class MessageLedger:
                 self.timings.since_due(
                     "time_lag", first + np.flatnonzero(expected & (owed & TAKEN == 0)), at, open=True
                 )
+            if relayed:
+                unanswered_ids = self.deliveries.unanswered(first + np.flatnonzero(expected))
+                self.timings.since_due("began", unanswered_ids, at, open=True)
+                self.timings.since_due("answered", unanswered_ids, at, open=True)
             if tapped:
                 self.timings.since_due(
                     "end_to_end", first + np.flatnonzero(expected & (owed & TAPPED == 0)), at, open=True
                 )
-
-    def _mark(self, ids: Ids, chosen: NDArray[np.bool_], flag: int) -> Ids:
-        """Set a flag on the chosen ids. Returns, in order, the places of those that did not have it yet."""
-        places = np.flatnonzero(chosen)
-        distinct, firsts = np.unique(ids[places], return_index=True)
-        new: Ids = places[np.sort(firsts[self._state[distinct] & flag == 0])]
-        self._state[distinct] |= flag
-        return new
 
     def _chunks(self) -> Iterator[tuple[int, NDArray[np.uint16]]]:
         for first in range(0, len(self._state), _CHUNK):

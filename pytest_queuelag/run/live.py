@@ -16,7 +16,7 @@ from ..brokers.faults import Fault, FaultLog
 from ..brokers.node import BaseCluster
 from ..brokers.queue import Queue
 from ..consumers.base import ConsumerHandle, checked_count
-from ..errors import UsageError
+from ..errors import BrokerError, UsageError
 from ..generator.handle import Generator, Launch, in_a_child
 from ..generator.job import Progress
 from ..load.locustfile import LearnedSchedule
@@ -25,10 +25,12 @@ from ..recording.entries import Sample, Sent
 from ..recording.feed import Feed
 from ..recording.history import History, spool
 from ..recording.recording import Recording
+from ..relay.handle import Relay
 from .drain import LONGEST, DrainDeadline, WitnessDeadline, outstanding
 from .early_stop import EarlyStop
 from .journal import Journal
 from .plan import RunPlan
+from .proxy import checked_delay
 from .queue_consumers import QueueConsumers
 from .queue_recorder import QueueRecorder
 from .sampler import Sampler
@@ -56,7 +58,14 @@ class Observer(Protocol):
 class LiveRun:
     """A run in progress. Leaving the block waits for the load to end and the backlog to drain."""
 
-    def __init__(self, plan: RunPlan, observer: Observer, metrics: str = "", launch: Launch = in_a_child) -> None:
+    def __init__(
+        self,
+        plan: RunPlan,
+        observer: Observer,
+        metrics: str = "",
+        launch: Launch = in_a_child,
+        faults: FaultLog | None = None,
+    ) -> None:
         self._launch = launch
         self._metrics = metrics
         self._plan = plan
@@ -65,7 +74,7 @@ class LiveRun:
         self._recorders: list[QueueRecorder] = []
         self._witnesses: list[OutputWitness | FunctionWitness] = []
         self._monitors: list[Sampler] = []
-        self._faults = FaultLog()  # those of the consumers; each cluster keeps its own
+        self._faults = faults or FaultLog()  # those of the consumers and their dependencies; each cluster keeps its own
         self._recording: Recording | None = None
         self.untracked: Recording | None = None  # the same, for the plugin, whose reading is not the test's
         self._read = self._complete = False
@@ -154,6 +163,23 @@ class LiveRun:
         return self._fault(
             FaultKind.CONSUMERS_PAUSED.value, consumers, lambda: consumers.pause(victims), lambda: consumers.pause(0)
         )
+
+    def network_delay(self, round_trip: Duration, queue: Queue | None = None) -> Fault:
+        """Each round trip between the consumers and the broker takes this much longer."""
+        seconds = checked_delay(round_trip)
+        return self._network_fault(FaultKind.NETWORK_DELAY, queue, lambda relay, on: relay.delay(seconds if on else 0))
+
+    def connections_cut(self, queue: Queue | None = None) -> Fault:
+        """The consumers' connections to the broker are reset, and so is each new one until the block ends."""
+        return self._network_fault(FaultKind.CONNECTIONS_CUT, queue, Relay.cut)
+
+    def fault(self, name: str) -> Fault:
+        """Marks a fault of your own on the timeline, for `during=` and `after=`. It does nothing else."""
+        self._require_running("fault")
+        taken = (*FaultKind, *(phase.name for phase in self._plan.schedule.spans))
+        if arguments.text("name", name) in taken or "#" in name:
+            raise arguments.refuse("name", name, "without '#', and not that of a phase or of a built-in fault")
+        return Fault(self._faults, name, None, lambda: None, lambda: True, lambda: None)
 
     def __enter__(self) -> Self:
         __tracebackhide__ = True
@@ -267,7 +293,7 @@ class LiveRun:
             if early_stop and failure is None and (failure := early_stop.failure(self._now)) is not None:
                 self._tell_all(EventKind.STOPPED_EARLY, failure.check)
                 self.end_load()
-            return not self.under_load or bool(self._broken & {EventKind.GENERATOR_DIED, EventKind.WORKERS_DIED})
+            return not self.under_load or bool(self._broken - {EventKind.CONSUMER_EXITED})
 
         self._wait_until(load_over)
         drain = plan.drain if failure is None else 0
@@ -351,7 +377,8 @@ class LiveRun:
     def _notice_deaths(self) -> None:
         handles = self._handles
         parts: list[tuple[str, Generator | ConsumerHandle]] = [(EventKind.GENERATOR_DIED, self._generator)]
-        for kind, part in (*parts, *((EventKind.WORKERS_DIED, consumers) for consumers in handles.values())):
+        parts += [(EventKind.RELAY_DIED if h.monitor else EventKind.WORKERS_DIED, h) for h in handles.values()]
+        for kind, part in parts:
             if kind not in self._broken and (failure := part.failure()):
                 self._broken.add(kind)
                 sent = self._recorders[0].journal.sent
@@ -359,6 +386,8 @@ class LiveRun:
                 self._tell_all(kind, failure, last_report if part is self._generator else None)
         for recorder, consumers in handles.items():
             for report in consumers.exits():
+                if consumers.failure():  # a program that loses the relay is not at fault
+                    continue
                 recorder.journal.event(EventKind.CONSUMER_EXITED, report)
                 if not consumers.count:
                     self._broken.add(EventKind.CONSUMER_EXITED)
@@ -371,6 +400,25 @@ class LiveRun:
         self, kind: str, consumers: ConsumerHandle, apply: Callable[[], None], undo: Callable[[], None]
     ) -> Fault:
         return Fault(self._faults, kind, None, apply, lambda: consumers.in_effect, undo)
+
+    def _network_fault(self, kind: FaultKind, queue: Queue | None, switch: Callable[[Relay, bool], None]) -> Fault:
+        recorder, consumers = self._consumers(kind, queue)
+        if not (monitor := consumers.monitor) or not (relay := monitor.relay):
+            why = recorder.setup.consumers.not_relayed or "Workers connect directly"
+            raise UsageError(
+                f"{kind}() needs a Command or a Container that reaches the broker through the relay: {why}"
+            )
+
+        def in_effect() -> bool:
+            if not monitor.all_connected():
+                raise BrokerError("a consumer has made no connection through the relay; give it QUEUELAG_URL")
+            return True
+
+        def undo() -> None:
+            if not relay.failure():
+                switch(relay, False)
+
+        return Fault(self._faults, kind.value, None, lambda: switch(relay, True), in_effect, undo)
 
     def _require_running(self, method: str) -> None:
         if not self._running:

@@ -17,7 +17,9 @@ class QueueConsumers:
         self._plan, self._parts = plan.queues[index], parts
         queue = self._plan.queue
         log_stem = stem.with_name(f"{stem.name}-{index + 1}-{re.sub(r'[^A-Za-z0-9_.-]', '-', queue.name)[:60]}")
-        self._assignment = Assignment(queue, run, plan.schedule.seed, plan.interval, log_stem, journal.worked)
+        self._assignment = Assignment(
+            queue, run, plan.schedule.seed, plan.interval, log_stem, journal.worked, journal.observed, journal.relayed
+        )
         queue.begin_run(workers=self._plan.has_workers)
         if self._plan.has_workers:
             self.launch()

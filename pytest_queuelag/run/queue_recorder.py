@@ -29,8 +29,10 @@ class QueueRecorder:
         self.queue = queue = self.plan.queue
         self.witness: OutputWitness | FunctionWitness | None = None
         self.sampler = QueueSampler(self.plan, run, journal, consumers, parts)
-        if self.plan.route and (self.plan.witness or self.plan.has_workers):
-            self.sampler.readings.unfinished = journal.unwitnessed if self.plan.witness else journal.unprocessed
+        if self.plan.route and self.plan.witness:
+            self.sampler.readings.unfinished = journal.unwitnessed
+        elif self.plan.route and self.plan.consumers and (self.plan.has_workers or self.plan.consumers.setup.relayed):
+            self.sampler.readings.unfinished = journal.unprocessed if self.plan.has_workers else journal.unacknowledged
         self.setup = plan.setup(self.plan, self.sampler.readings.take(exact=True).total)
         unlimited = (self.setup.limits.max_length, self.setup.limits.max_bytes) == (None, None)
         journal.share.never_refuses = not isinstance(plan.target, Queue) and len(plan.queues) > 1 and unlimited
@@ -89,6 +91,7 @@ class QueueRecorder:
             dead_letters_seen=dead_letters_seen,
             witnessed=witnessed and not behind,
             counted_dead=readings.dead or 0,
+            still_queued=last.unfinished,
             final_backlog=final,
             deferred=last.retries + last.delayed,
             tally=tally,

@@ -1,6 +1,7 @@
 """The object that the `queuelag` fixture gives to a test."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing
 from typing import Unpack
 
 from ..analysis.baseline import measures as baseline_measures
@@ -9,6 +10,7 @@ from ..analysis.capacity.result import Capacity, needed_rate
 from ..analysis.capacity.scaling import Scaling
 from ..analysis.verdict import Check
 from ..arguments import Duration
+from ..brokers.faults import FaultLog
 from ..brokers.queue import Queue, Target
 from ..consumers.base import Consumers
 from ..load.messages import Messages
@@ -17,6 +19,7 @@ from ..recording.recording import Recording
 from .capacity import Searcher, SearchOptions
 from .live import LiveRun, Observer
 from .plan import ConsumersByQueue, Load, RunOptions, RunPlan
+from .proxy import Proxy
 
 
 class Queuelag:
@@ -26,6 +29,8 @@ class Queuelag:
         self._runs: dict[LiveRun, str] = {}  # with the load as it was planned
         self._searches: list[tuple[baseline_measures.Measures, Setup]] = []
         self._searched = False
+        self._faults = FaultLog()  # those of its proxies
+        self._proxies = ExitStack()
 
     @property
     def recordings(self) -> list[Recording]:
@@ -64,7 +69,7 @@ class Queuelag:
         """A run as a context manager, for tests that act while it goes on."""
         __tracebackhide__ = True
         plan = RunPlan(queue, load, consumers, messages, drain, **options)
-        live = LiveRun(plan, self._observer, self._metrics)
+        live = LiveRun(plan, self._observer, self._metrics, faults=self._faults)
         self._runs[live] = baseline_measures.load_of(plan.schedule.spans, plan.producer)
         return live
 
@@ -82,6 +87,15 @@ class Queuelag:
         with self.start(queue, load, consumers, messages, drain, **options) as live:
             pass
         return live.recording
+
+    def proxy(self, host: str, port: int) -> Proxy:
+        """A relay on loopback in front of the consumer's database or API, which the test can delay or take down."""
+        __tracebackhide__ = True
+        return self._proxies.enter_context(closing(Proxy(host, port, self._faults)))
+
+    def close(self) -> None:
+        """Ends the test's proxies. The fixture calls it."""
+        self._proxies.close()
 
     def capacity(
         self,

@@ -34,7 +34,7 @@ def test_work_that_piles_up_behind_acknowledgements_is_backlog():
     assert statuses(ACKS_FIRST, *LAG) == ["fail"] * 4
     assert (ACKS_FIRST.backlog.peak, ACKS_FIRST.throughput()) == (2000, pytest.approx(100))
     assert ACKS_FIRST.drain_time() == pytest.approx(20, abs=0.2)
-    assert {finding.code for finding in ACKS_FIRST.findings} >= {"early_acknowledgement", "under_capacity"}
+    assert {finding.code for finding in ACKS_FIRST.findings} >= {"acks_before_work", "under_capacity"}
 
 
 def test_a_verdict_says_which_evidence_it_used():

@@ -8,7 +8,6 @@ import pytest
 
 import pytest_queuelag
 from pytest_queuelag import checks
-from pytest_queuelag.analysis.diagnosis import load as load_findings
 from pytest_queuelag.analysis.diagnosis import rules as diagnosis
 from pytest_queuelag.analysis.windows import FAULT_KINDS
 from tests.support.paths import ROOT
@@ -46,10 +45,7 @@ def test_links_lead_somewhere_and_examples_use_real_checks(page):
         ("faults.md", [f".{kind}(" for kind in FAULT_KINDS]),
         (
             "diagnosis.md",
-            [
-                f"`{rule.__name__}`"
-                for rule in (*diagnosis.BETTER_EXPLANATIONS, *diagnosis.OTHERS, load_findings.under_capacity)
-            ],
+            [f"`{rule.__name__}`" for rule in (*diagnosis.CAUSES, *diagnosis.OTHERS)],
         ),
     ],
 )

@@ -56,16 +56,17 @@ def in_order() -> Check:
     question = "whether messages kept their order"
 
     def judge(curves: Curves) -> Verdict:
-        counts = counts_of(curves)
+        counts, verb = counts_of(curves), "processed" if curves.evidence.workers else "acknowledged"
+        finished = counts.processed if curves.evidence.workers else curves.ledger.acknowledged
         if counts.out_of_order and curves.setup.settings.get("processes", 1) != 1:
             return inconclusive("several processes sent them, and those keep no order between them")
         if counts.out_of_order:
-            figures = f"{counts.out_of_order:,} of {counts.processed:,} came after a later message of their key"
+            figures = f"{counts.out_of_order:,} of {finished:,} came after a later message of their key"
             advice = "Retries, priorities, and several consumers on one queue or key all change the order."
-            return failed(curves, "messages were processed out of order", figures, advice)
-        return passed(f"{say.counted(counts.processed or 0, 'message')} processed in order")
+            return failed(curves, f"messages were {verb} out of order", figures, advice)
+        return passed(f"{say.counted(finished or 0, 'message')} {verb} in order")
 
-    return _by_message("in_order", question, judge, Need.IDS | Need.DELIVERIES)
+    return _by_message("in_order", question, judge, Need.DELIVERIES)
 
 
 def dead_lettered(count: int | None = None, *, reason: str | None = None) -> Check:

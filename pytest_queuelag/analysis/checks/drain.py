@@ -90,7 +90,7 @@ def _judge(curves: Curves, after: Window | None, budget: float, verb: str) -> Ve
         return inconclusive(f"{_shortfall(drain)}, but{_late_progress(curves)[1:]}")
     if _overdue(curves, drain, budget):
         draining = Window(drain.since, drain.since + max(drain.above, curves.setup.sample_interval))
-        remedy = to_clear_in_time(curves, draining, drain.peak - drain.level, budget)
+        remedy = to_clear_in_time(curves, draining, drain.level, budget)
         return failed(curves, what, _shortfall(drain), f"{why(curves, draining)} {remedy}".strip())
     watched = _watched(curves, drain, budget)
     too_short = (

@@ -9,6 +9,7 @@ from ...recording.causes import EventKind
 from ...recording.entries import Budget
 from .. import wording as say
 from ..evidence.flaw import FlawKind
+from ..evidence.known import Level
 from ..evidence.needs import Need, first_flaw
 from ..evidence.summary import source
 from ..measures.curves import Curves
@@ -68,6 +69,8 @@ def _with_its_basis(check: Check, curves: Curves, verdict: Verdict) -> Verdict:
     if not check.needs & (ABOUT_OUTCOMES | Need.CONSUMPTION):
         return verdict
     level = known.outcome_level if check.needs & ABOUT_OUTCOMES else known.progress_level
+    if known.deliveries and (Need.DELIVERIES in check.needs or verdict.evidence == "deliveries"):
+        level = Level.DELIVERIES
     first, newline, rest = verdict.message.partition("\n")
     note = f" (by {source(curves, level)})" if verdict and (known.witness or not known.workers) else ""
     return replace(verdict, message=f"{first}{note}{newline}{rest}", evidence=level.name.lower())

@@ -13,7 +13,7 @@ from ..evidence.known import Evidence
 from ..evidence.needs import Need
 from ..measures.curves import Curves
 from ..measures.durations import Range, durations
-from ..measures.time_lag import end_to_end_range, method, time_lag_range
+from ..measures.time_lag import by_deliveries, end_to_end_range, method, time_lag_range
 from ..verdict import Check, Verdict, failed, inconclusive, passed
 from ..windows import Stretch, Window
 from .windowed import OWN_PACE, published_to, windowed
@@ -35,7 +35,8 @@ def time_lag_below(limit: Duration, *, percentile: float = 99, during: Stretch |
         if not curves.evidence.arrivals_known and not lags.least.count:
             return inconclusive("the harness cannot tell when messages reach this queue")
         verdict = _judge(curves, window, budget, lags, why_it_rose(curves, Window(0, window.end)))
-        return replace(verdict, message=f"{verdict.message}\n{method(curves)}".strip())
+        evidence = "deliveries" if by_deliveries(curves) else ""
+        return replace(verdict, message=f"{verdict.message}\n{method(curves)}".strip(), evidence=evidence)
 
     needs = Need.PROGRESS | Need.ARRIVALS | Need.CONSUMPTION
     return _check("time_lag", limit, percentile, during, judge, needs, needs_to_fail=OWN_PACE)
@@ -86,6 +87,7 @@ def _judge(curves: Curves, window: Window, budget: Budget, known: Range, cause: 
     """The lower end of what is known can fail the check, and only the upper end can pass it."""
     (measure, open_ones), p, limit = _WORDS[budget.kind], budget.percentile or 100, budget.limit
     least, label = known.least, f"p{p:g} {measure}{window.during}"
+    open_ones = "were never acknowledged" if budget.kind == "time_lag" and by_deliveries(curves) else open_ones
     low, note = least.percentile(p), f"{least.open:,} {open_ones}" if least.open else ""
     if low is None:
         return inconclusive(f"no message was timed{window.during}")

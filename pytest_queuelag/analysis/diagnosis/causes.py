@@ -6,17 +6,28 @@ import numpy as np
 
 from ...recording.entries import Sent
 from .. import wording as say
+from ..evidence.summary import not_watched
 from ..measures.curves import Curves
 from ..measures.drain import forecast
+from ..measures.flow import episodes
 from ..measures.pace import BUSY, pace_in
+from ..measures.rates import finish_rate, offered
 from ..windows import Window
-from .rules import better_explanations
+from .faults import disturbance
+from .prefetch import done_and_unacknowledged
+from .rules import cause_of
 
 
 def why(curves: Curves, window: Window) -> str:
     """The cause of the lag in a window, from what arrived and what was finished there."""
     _, attached = curves.known(curves.sampled("consumers"), window)
-    if len(attached) and not attached.any():
+    cause = cause_of(curves)
+    if (
+        len(attached)
+        and not attached.any()
+        and (not cause or cause.code == "no_consumers")
+        and not finish_rate(curves, window)
+    ):
         return "No consumer is attached, so nothing takes the messages. Start one, or check that it uses this queue."
     refused, held = curves.gain(Sent, "rejected", window), curves.gain(Sent, "held", window)
     if refused:
@@ -25,7 +36,7 @@ def why(curves: Curves, window: Window) -> str:
         return f"The producer shed {say.counted(shed, 'message')}, which count as waiting."
     if elsewhere := _outside_the_queue(curves, window):
         return elsewhere
-    if curves.by_witness and (unacknowledged := _done_and_unacknowledged(curves, window)):
+    if curves.by_witness and (unacknowledged := done_and_unacknowledged(curves, window)):
         return f"The witness has seen {unacknowledged:,} of them. The consumer processes them, and never acknowledges."
     if held > 0.2 * window.duration:
         return f"The broker held publishers back for {say.span(held)}, and what they owe counts as waiting."
@@ -38,22 +49,67 @@ def why(curves: Curves, window: Window) -> str:
         all_busy = pace.busy >= BUSY and pace.serving == pace.count
         share = say.percent(pace.busy * pace.serving / pace.count)
         rates += ", all busy" if all_busy else f", busy {share} of the time"
+    if fault := disturbance(curves, window, busy=pace.busy is not None and not pace.idle):
+        return f"{rates}, {'during' if fault.end >= window.start + window.duration / 2 else 'after'} {fault.name}."
+    if cause:
+        return f"{rates}. The cause is {cause.code}."
     _, waiting = curves.known(curves.waiting, window)
-    clears = forecast(waiting[-1] if len(waiting) else 0, pace.arrival, pace.finish)
-    if clears is not None:
+    left, lately = waiting[-1] if len(waiting) else 0, pace_in(curves, window.later_half.later_half)
+    keeps_going = not left or (lately is not None and lately.finish >= pace.finish / 2) or bool(curves.commit_interval)
+    if (clears := forecast(left, pace.arrival, pace.finish)) is not None and keeps_going and not pace.idle:
         return f"{rates}." + (f" At that pace the rest clears in {say.span(clears)}." if clears >= 1 else "")
-    if pace.needed is None or better_explanations(curves):
-        return f"{rates}. Waiting will not clear it."
+    if clears is not None and clears < 1:
+        return f"{rates}."
+    if pace.unshared and pace.finish and not pace.idle:
+        return f"{rates}. Waiting will not clear it, nor will more {pace.noun}s: {pace.unshared}."
+    if pace.needed is None or pace.idle:
+        return f"{rates}. The cause is unknown.{_observations(curves, window)}"
     return f"{rates}. Waiting will not clear it; {pace.remedy} would."
 
 
-def to_clear_in_time(curves: Curves, window: Window, excess: float, budget: float) -> str:
-    """What it would have taken to work off a backlog within its budget."""
+def to_clear_in_time(curves: Curves, window: Window, level: float, budget: float) -> str:
+    """What it would have taken to bring the backlog down to `level` within the budget, from the window's start."""
     pace = pace_in(curves, window)
-    if pace is None or pace.finish <= pace.arrival or better_explanations(curves) or _outside_the_queue(curves, window):
+    if (
+        pace is None
+        or pace.finish <= pace.arrival
+        or pace.idle
+        or cause_of(curves)
+        or _outside_the_queue(curves, window)
+    ):
         return ""
-    wanted = replace(pace, arrival=pace.arrival + excess / budget)
+    if disturbance(curves, window, busy=pace.busy is not None):
+        return ""
+    wanted = replace(pace, arrival=_rate_to_clear(curves, window.start, level, budget))
     return f"To clear it in time takes {say.rate(wanted.arrival)}: {wanted.remedy}." if wanted.needed else ""
+
+
+def _rate_to_clear(curves: Curves, since: float, level: float, budget: float) -> float:
+    """Quicker consumers also keep the peak lower. So they must finish in time all that comes from any moment on.
+
+    They could not have worked during a fault, and the backlog that the last one left is taken as it was.
+    """
+    deadline, start = since + budget, max((e.end for e in episodes(curves) if e.end <= since), default=0.0)
+    _, waiting = curves.known(curves.waiting, Window(start, np.inf))
+    edges = [phase.start for phase in curves.setup.phases if start < phase.start < since]
+    moments = np.union1d(np.linspace(start, since, 200), edges)
+    to_come = offered(curves, deadline) - offered(curves, moments)
+    to_come[0] += waiting[0] if len(waiting) else 0
+    return float(((to_come - level) / (deadline - moments)).max())
+
+
+def _observations(curves: Curves, window: Window) -> str:
+    """What is known of the consumers in a window, for a reader who must look for the cause."""
+    seen = []
+    for name, field in (("ready", "ready"), ("unacknowledged", "in_flight")):
+        if len(counts := curves.known(curves.sampled(field), window)[1]):
+            seen.append(f"up to {round(counts.max()):,} were {name}")
+    for program in curves.programs[:3]:
+        if (cpu := program.cpu(window)) is not None:
+            seen.append(f"consumer {program.number} used {say.percent(cpu)} of a core")
+    if reason := not_watched(curves):
+        seen.append(f"their traffic was not watched, as {reason}")
+    return f" Meanwhile {'; '.join(seen)}." if seen else ""
 
 
 def why_it_rose(curves: Curves, window: Window) -> str:
@@ -68,13 +124,6 @@ def why_it_rose(curves: Curves, window: Window) -> str:
     foot = np.flatnonzero(waiting[:top] <= low + 0.1 * (waiting[top] - low))[-1]
     climb = Window(float(times[foot]), float(times[top]))
     return f"From {climb.start:.1f} s to {climb.end:.1f} s: {why(curves, climb)}"
-
-
-def _done_and_unacknowledged(curves: Curves, window: Window) -> int:
-    """The messages of the backlog that the witness has seen, if those are most of it."""
-    _, backlog = curves.known(curves.backlog, window)
-    _, done = curves.known(curves.backlog - (curves.accepted - curves.finished - curves.dropped), window)
-    return round(done[-1]) if len(done) and done[-1] > max(10, backlog[-1] / 2) else 0
 
 
 def _outside_the_queue(curves: Curves, window: Window) -> str:

@@ -5,25 +5,26 @@ from itertools import pairwise
 import numpy as np
 
 from ...recording.causes import DropCause, EventKind
-from ...recording.entries import Timings, Worked
+from ...recording.entries import Jobs, Timings, Worked
 from .. import wording as say
 from ..measures.curves import Curves
-from ..measures.disagreement import acknowledged_early, never_committed
 from ..measures.durations import Durations, durations
 from ..measures.flow import episodes
-from ..measures.rates import arrival_rate, finish_rate
-from ..measures.standstill import longest_standstill, partition_stuck_before, standstill_allowed
+from ..measures.pace import at_work
+from ..measures.rates import finish_rate
+from ..measures.standstill import longest_standstill, standstill_allowed
 from ..measures.timeline import runs
 from ..windows import Window, under_load, whole_run
+from .faults import outside_faults
 from .finding import Finding
 
 POISON_ATTEMPTS = 5
 OUTLIER_RATIO, OUTLIER_SECONDS = 10, 0.2
 STORM_REPEATS, STORM_AMPLIFICATION = 3, 1.1
 FAILING_SHARE = 0.1  # of the peak number of unserved messages
-EARLY_MESSAGES, EARLY_SECONDS = 20, 3.0  # seconds of arrivals
-HOT_SHARE = 0.7
-LAGGING = 1.0  # seconds of its own arrivals that a partition must be behind, besides those between commits
+ON_THE_CPU = 0.7  # of a core
+
+_HANG_REMEDY = "Look for a call without a timeout, a deadlock or a missing acknowledgement."
 
 
 def no_consumers(curves: Curves) -> Finding | None:
@@ -37,7 +38,7 @@ def no_consumers(curves: Curves) -> Finding | None:
         periods = list(runs(curves.times, alone[:-1] & alone[1:]))
     else:
         periods = [
-            w for w in runs(curves.times, alone[:-1] & alone[1:]) if w.duration >= 2 and _outside_faults(curves, w)
+            w for w in runs(curves.times, alone[:-1] & alone[1:]) if w.duration >= 2 and outside_faults(curves, w)
         ]
         periods = [period for period in periods if (finish_rate(curves, period) or 0) * period.duration < 1]
     if not periods:
@@ -58,51 +59,70 @@ def poison_loop(curves: Curves) -> Finding | None:
     ledger, everything = curves.ledger, Window(0, np.inf)
     remedy = "Limit the attempts and dead-letter what is left, or fix the consumer."
     failures = round(curves.gain(Worked, "failed", everything))
+    for program in curves.programs:  # while a dependency is down, requeueing is right
+        failures += program.last.requeued - round(sum(program.gain("requeued", fault) for fault in episodes(curves)))
     if ledger.failing and failures >= POISON_ATTEMPTS * ledger.failing:
+        verb = "failed" if curves.evidence.workers else "came back after a nack or a reject,"
         why = next((f" ({event.detail})" for event in curves.events(EventKind.ATTEMPT_FAILED)), "")
-        cause = f"{say.counted(ledger.failing, 'message')} failed {failures:,} times in all{why}."
+        cause = f"{say.counted(ledger.failing, 'message')} {verb} {failures:,} times in all{why}."
         return Finding("poison_loop", cause, remedy, {"messages": ledger.failing, "failures": failures})
+    rewinds = sum(program.last.rewinds for program in curves.programs)
+    if rewinds >= POISON_ATTEMPTS and (stuck := _stuck_longest(curves)):
+        partition, offset = stuck
+        cause = (
+            f"The consumer went back {rewinds:,} times, and never got past offset {offset:,} of partition {partition}."
+        )
+        return Finding("poison_loop", cause, remedy, {"partition": partition, "offset": offset, "failures": rewinds})
     held = np.nan_to_num(curves.sampled("in_flight")).max(initial=1)
-    again = ledger.tally.redelivered if ledger.tally and not episodes(curves) else 0
+    again = ledger.tally.redelivered if ledger.tally and not episodes(curves) and not curves.evidence.deliveries else 0
     if again >= max(20, POISON_ATTEMPTS * held):  # more than consumers that reconnect would hand back
         return Finding("poison_loop", f"The broker redelivered {again:,} times.", remedy, {"redelivered": again})
     return None
 
 
+def _stuck_longest(curves: Curves) -> tuple[int, int] | None:
+    """The partition and the offset at which records have waited longest, if they still do and for too long."""
+    times, ends, positions = curves.partition_offsets
+    if not len(times):
+        return None
+    waited = times[-1] - times[np.argmax((positions == positions[-1]) & (ends > positions), axis=0)]
+    partition = int(np.argmax(waited := np.where(ends[-1] > positions[-1], waited, 0)))
+    return (partition, round(positions[-1, partition])) if waited[partition] > standstill_allowed(curves) else None
+
+
 def redelivery_storm(curves: Curves) -> Finding | None:
     """Messages outlast their visibility timeout, and are worked on again while someone still has them."""
     ledger, timeout = curves.ledger, curves.setup.limits.visibility_timeout
-    if timeout is None or not ledger.processed or ledger.duplicated < STORM_REPEATS:
+    if not ledger.processed or ledger.duplicated < STORM_REPEATS:
         return None
     amplification = 1 + ledger.duplicated / ledger.processed
+    figures = (
+        f"{say.counted(ledger.processed, 'message')} were processed {ledger.processed + ledger.duplicated:,} times: "
+    )
+    figures += f"an amplification of {amplification:.1f}."
+    numbers = {"amplification": amplification, "duplicated": ledger.duplicated, "visibility_timeout": timeout}
+    if timeout is None:
+        if (
+            not curves.setup.limits.consumers_redeliver
+            or episodes(curves)
+            or curves.gain(Jobs, "failed", Window(0, np.inf))
+        ):
+            return None
+        cause = f"{figures} A worker puts back any job that another has held for longer than its visibility timeout."
+        remedy = "Set visibility_timeout above the longest ETA or countdown, plus the time that a job waits and runs."
+        return Finding("redelivery_storm", cause, remedy, numbers)
     slowest = durations(curves.history, "handling").percentile(99)
     too_slow = slowest is not None and slowest > timeout
-    if amplification < STORM_AMPLIFICATION or not (too_slow or _outside_faults(curves, whole_run(curves.history))):
+    if amplification < STORM_AMPLIFICATION or not (too_slow or outside_faults(curves, whole_run(curves.history))):
         return None
     why = f"Handling takes up to {say.span(slowest)}, and the" if slowest and too_slow else "The"
     return Finding(
         "redelivery_storm",
-        f"{say.counted(ledger.processed, 'message')} were processed {ledger.processed + ledger.duplicated:,} times: "
-        f"an amplification of {amplification:.1f}. {why} visibility timeout is {say.span(timeout)}.",
+        f"{figures} {why} visibility timeout is {say.span(timeout)}.",
         "Set the timeout above the longest time from receiving a batch to deleting it, or extend it while working. "
         "More consumers will only take more copies.",
-        {"amplification": amplification, "duplicated": ledger.duplicated, "visibility_timeout": timeout},
+        numbers,
     )
-
-
-def early_acknowledgement(curves: Curves) -> Finding | None:
-    """The broker takes messages for finished long before the witness sees their results."""
-    early = acknowledged_early(curves)
-    if early.max(initial=0) < max(EARLY_MESSAGES, EARLY_SECONDS * arrival_rate(curves, under_load(curves.history))):
-        return None
-    peak, verb = round(early.max()), "committed" if curves.setup.partitions else "acknowledged"
-    cause = f"Up to {peak:,} messages were {verb} and not yet witnessed, so the broker's own backlog hides them."
-    remedy = "Acknowledge after the work, so that a crash loses nothing and the lag shows in the broker."
-    if not curves.finished.max(initial=0) and curves.ledger.processed:
-        remedy = "The witness showed results only once the consumers had stopped: flush or commit them as they come."
-    elif len(curves.run) > 1:
-        remedy = f"If the witness is behind a later stage, look there. Otherwise: {remedy[0].lower()}{remedy[1:]}"
-    return Finding("early_acknowledgement", cause, remedy, {"messages": peak})
 
 
 def jobs_failing(curves: Curves) -> Finding | None:
@@ -124,9 +144,7 @@ def jobs_failing(curves: Curves) -> Finding | None:
 
 def consumers_hung(curves: Curves) -> Finding | None:
     """Consumers are attached and messages wait, but acknowledgements or commits have stopped."""
-    still, allowed, where = longest_standstill(curves, whole_run(curves.history)), standstill_allowed(curves), ""
-    if stall := partition_stuck_before(curves, still):
-        still, where = stall.window, f" of partition {stall.partition}"
+    still, allowed = longest_standstill(curves, whole_run(curves.history)), standstill_allowed(curves)
     _, attached = curves.known(curves.sampled("consumers"), still)
     retrying = curves.gain(Worked, "failed", still) >= POISON_ATTEMPTS or curves.gain(Worked, "repeated", still)
     if (
@@ -134,52 +152,48 @@ def consumers_hung(curves: Curves) -> Finding | None:
         or not len(attached)
         or not attached[-1]
         or retrying
-        or not _outside_faults(curves, still)
+        or not outside_faults(curves, still)
     ):
-        return None
+        return _one_consumer_hung(curves, allowed)
     _, in_flight = curves.known(curves.sampled("in_flight"), still)
-    what = f"commits{where} stalled" if curves.setup.partitions else "nothing was finished"
+    ended = curves.finished[curves.times > still.end].max(initial=0) > curves.known(curves.finished, still)[1].max()
+    if (
+        curves.setup.limits.consumers_redeliver
+        and ended
+        and not np.median(curves.known(curves.sampled("ready"), still)[1])
+    ):
+        return None  # such workers hold a job until the time for which it is planned
+    what = "commits stalled" if curves.setup.partitions else "nothing was finished"
     if len(in_flight) and in_flight[-1]:
         what = f"{round(in_flight[-1]):,} stayed unacknowledged"
+    remedy = _HANG_REMEDY
+    if any(p.last.held for p in curves.programs) and not any(p.last.acknowledged for p in curves.programs):
+        remedy = "They never acknowledged any: check that the handler acknowledges, and that it returns."
+    elif ended:
+        remedy = "They went on afterwards. Look for a long call, a lock, a pause or a retry with a long backoff."
+    elif (cpu := max((p.cpu(still) or 0 for p in curves.programs), default=0)) > ON_THE_CPU:
+        remedy = f"A consumer used {say.percent(cpu)} of a core meanwhile: look for an endless loop."
     return Finding(
         "consumers_hung",
         f"With {say.counted(attached[-1], 'consumer')} attached, {what} for {say.span(still.duration)}, "
         f"from {say.span(still.start)} on.",
-        "Look for a call without a timeout, a deadlock or a missing acknowledgement."
-        + (" Or handling outlasts the visibility timeout." if curves.setup.limits.visibility_timeout else ""),
+        remedy + (" Or handling outlasts the visibility timeout." if curves.setup.limits.visibility_timeout else ""),
         {"seconds": still.duration, "since": still.start, "in_flight": in_flight[-1] if len(in_flight) else None},
     )
 
 
-def hot_partition(curves: Curves) -> Finding | None:
-    """One partition gets the load and holds the lag, or there is lag while consumers have no partition."""
-    times, ends, positions = curves.partition_offsets
-    if len(times) < 2 or never_committed(curves):
-        return None
-    lags, arrived = ends - positions, ends[-1] - positions[0]
-    top, count = int(np.argmax(lags.sum(axis=1))), ends.shape[1]
-    hot, total = int(np.argmax(lags[top])), lags[top].sum()
-    load_time = max(curves.setup.phases[-1].end, 1)
-    if lags[top, hot] < max(20, (LAGGING + curves.commit_interval) * arrived[hot] / load_time):
-        return None
-    share = arrived[hot] / arrived.sum()
-    if count > 1 and lags[top, hot] >= HOT_SHARE * total and share >= min(HOT_SHARE, 1.5 / count):
-        return Finding(
-            "hot_partition",
-            f"Partition {hot} got {say.percent(share)} of the messages and holds {round(lags[top, hot]):,} of the "
-            f"{round(total):,} that wait.",
-            "More consumers will not help: only one can read it. Choose a key that spreads better.",
-            {"partition": hot, "share": share, "backlog": lags[top, hot]},
-        )
-    consumers = np.nan_to_num(curves.sampled("consumers")).max()
-    if consumers > count:
-        return Finding(
-            "hot_partition",
-            f"{round(total):,} messages wait, while {round(consumers - count)} of {round(consumers)} consumers are "
-            f"idle: the topic has only {say.counted(count, 'partition')}.",
-            "Add partitions.",
-            {"consumers": consumers, "partitions": count},
-        )
+def _one_consumer_hung(curves: Curves, allowed: float) -> Finding | None:
+    for program in curves.programs:
+        last, moving = program.last, 0.0
+        for before, after in pairwise(program.traffic):
+            if not before.held or program.answers(Window(before.at, after.at)):
+                moving = after.at
+        still = Window(moving, program.life.end)
+        if last.held and still.duration > 2 * allowed and outside_faults(curves, still):
+            cause = f"Consumer {program.number} has held {say.counted(last.held, 'message')} and answered none for "
+            cause += f"{say.span(still.duration)}, from {say.span(still.start)} on."
+            numbers = {"seconds": still.duration, "since": still.start, "in_flight": last.held}
+            return Finding("consumers_hung", cause, _HANG_REMEDY, numbers)
     return None
 
 
@@ -196,7 +210,7 @@ def downstream_limit(curves: Curves) -> Finding | None:
     for count in np.unique(serving[serving > 0]):
         at_count = has_work & (serving == count)
         period = max(runs(curves.times, at_count[:-1] & at_count[1:]), key=lambda w: w.duration, default=Window(0, 0))
-        if period.duration >= max(1.5, 2 * curves.commit_interval) and _outside_faults(curves, period):
+        if period.duration >= max(1.5, 2 * curves.commit_interval) and outside_faults(curves, period):
             paces.append((int(count), finish_rate(curves, Window(period.start + 0.5, period.end)) or 0.0))
     for (few, before), (many, after) in pairwise(paces):
         if many >= 1.5 * few and before and after / before - 1 < (many / few - 1) / 4:
@@ -215,6 +229,8 @@ def slow_outliers(curves: Curves) -> Finding | None:
     median, tail = handling.percentile(50), handling.percentile(99)
     if median is None or tail is None or tail < max(OUTLIER_SECONDS, OUTLIER_RATIO * median):
         return None
+    if not curves.evidence.workers and (episodes(curves) or not at_work(curves, under_load(curves.history))):
+        return None
     parts = [part for part in curves.history.all(Timings) if part.kind == "handling"]
     types = {part.type for part in parts}
     slow = {name: Durations(part for part in parts if part.type == name).above(tail / 2) for name in types}
@@ -227,11 +243,6 @@ def slow_outliers(curves: Curves) -> Finding | None:
         + ("" if worst else " Give messages a type= to find them."),
         {"median": median, "p99": tail, "type": worst},
     )
-
-
-def _outside_faults(curves: Curves, window: Window) -> bool:
-    """Whether no fault that the test injected overlaps the window. What such a fault causes is not a finding."""
-    return not any(map(window.overlaps, episodes(curves, alarms=False)))
 
 
 def _nothing_left_the_queue(curves: Curves) -> bool:

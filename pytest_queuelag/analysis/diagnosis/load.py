@@ -9,9 +9,12 @@ from ..measures.curves import Curves
 from ..measures.drain import IN_FLIGHT, forecast
 from ..measures.durations import Durations
 from ..measures.flow import blockages, episodes
-from ..measures.pace import BUSY, growing_part, pace_in
+from ..measures.pace import at_work, growing_part, pace_in
 from ..measures.rates import finish_rate
+from ..measures.time_lag import timed_by
 from ..windows import Window, under_load
+from .consumer import ON_THE_CPU
+from .faults import disturbance
 from .finding import Finding
 
 BURST_SECONDS = 1.5  # a rise of less work than this is a hiccup
@@ -23,20 +26,44 @@ def under_capacity(curves: Curves) -> Finding | None:
     window = under_load(curves.history)
     part = growing_part(curves, window)
     pace = pace_in(curves, part)
-    if trend_of(curves, window).kind != "growing" or pace is None or pace.needed is None:
+    if trend_of(curves, window).kind != "growing" or pace is None or not pace.serving or pace.idle:
         return None
-    if (pace.busy is not None and pace.busy < BUSY) or curves.gain(Sent, "held", part) > 0.2 * part.duration:
+    if not 0 < pace.finish <= pace.arrival or curves.gain(Sent, "held", part) > 0.2 * part.duration:
         return None
     _, backlog = curves.known(curves.backlog, part)
     keeps_up = len(backlog) and np.median(backlog) <= pace.count + IN_FLIGHT * pace.arrival
     if keeps_up and curves.losses.dropped and not curves.overflow_rules:  # the consumers threw the rest away
         return None
+    if disturbance(curves, part, busy=pace.busy is not None):
+        return None
+    quicker = f"{say.percent(1 - pace.finish / pace.arrival)} less time for each message"
+    how, numbers = _how_they_work(curves, part)
     return Finding(
         "under_capacity",
-        f"One {pace.noun} finishes {say.rate(pace.finish / pace.serving)}, and {say.rate(pace.arrival)} arrive.",
-        f"That takes {pace.remedy}, or {say.percent(1 - pace.finish / pace.arrival)} less time for each message.",
-        {"arrival": pace.arrival, "finish": pace.finish, "consumers": pace.count, "needed": pace.needed},
+        f"One {pace.noun} finishes {say.rate(pace.finish / pace.serving)}, and {say.rate(pace.arrival)} arrive.{how}",
+        f"That takes {pace.remedy}, or {quicker}."
+        if pace.needed
+        else f"That takes {quicker}. More {pace.noun}s will not help: {pace.unshared}.",
+        {"arrival": pace.arrival, "finish": pace.finish, "consumers": pace.count, "needed": pace.needed, **numbers},
     )
+
+
+def _how_they_work(curves: Curves, window: Window) -> tuple[str, dict[str, float]]:
+    """Whether a program computes or waits, and on how many messages at once."""
+    shares = [program.cpu(window) for program in curves.programs if program.lived_through(window)]
+    if not (known := [share for share in shares if share is not None]):
+        return "", {}
+    numbers = {"cpu": max(known)}
+    text = f" It is on the CPU, with {say.percent(max(known))} of a core"
+    if max(known) < ON_THE_CPU:
+        text = f" It uses {say.percent(max(known))} of a core, and waits for the rest of its time"
+    busy = [program for program in at_work(curves, window) if program.gain("busy", window)]
+    if busy:
+        at_once = max(1, round(sum(p.gain("work", window) for p in busy) / sum(p.gain("busy", window) for p in busy)))
+        text += f". It works on {'one message at a time' if at_once == 1 else f'about {at_once} messages at once'}"
+        text += ", which is all that its prefetch allows" if 1 < busy[0].last.prefetch <= 1.1 * at_once else ""
+        numbers["at_once"] = at_once
+    return f"{text}.", numbers
 
 
 def transient_burst(curves: Curves) -> Finding | None:
@@ -59,11 +86,11 @@ def transient_burst(curves: Curves) -> Finding | None:
         return None
     in_all = forecast(rise, down.arrival, down.finish) or 0.0
     left = 0.0 if len(cleared) else forecast(backlog[-1], down.arrival, down.finish) or 0.0
-    outlook = f"The rest would take another {say.span(left)}." if left else "It has cleared."
+    rest = f"The rest would take another {say.span(left)}." if left else "It has cleared."
     return Finding(
         "transient_burst",
         f"{say.rate(up.arrival)} took the backlog to {round(backlog[top]):,} at {say.span(times[top])}. "
-        f"It then fell by {say.rate(down.finish - down.arrival)}, which clears it in {say.span(in_all)}. " + outlook,
+        f"It then fell by {say.rate(down.finish - down.arrival)}, which clears it in {say.span(in_all)}. " + rest,
         "If that is too long, add consumers. Otherwise nothing needs fixing.",
         {"peak": backlog[top], "drain_seconds": in_all, "forecast_seconds": left},
     )
@@ -71,7 +98,8 @@ def transient_burst(curves: Curves) -> Finding | None:
 
 def priority_starvation(curves: Curves) -> Finding | None:
     """Messages of low priority wait, while those of high priority flow."""
-    parts = [part for part in curves.history.all(Timings) if part.kind == "time_lag"]
+    kind = timed_by(curves)
+    parts = [part for part in curves.history.all(Timings) if part.kind == kind]
     levels = sorted({part.priority or 0 for part in parts})
     if len(levels) < 2:
         return None

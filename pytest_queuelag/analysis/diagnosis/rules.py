@@ -1,46 +1,65 @@
 """Findings: what is wrong with a run, with its numbers and its remedy. Each rule gives one finding or none."""
 
 from collections.abc import Callable
+from weakref import WeakKeyDictionary
 
 from ..evidence.load import broken_load
 from ..measures.curves import Curves
 from ..windows import whole_run
-from . import broker as broker_findings
-from . import consumer as consumer_findings
-from . import load as load_findings
+from . import broker, connections, consumer, load, partitions, prefetch, slowing
 from .finding import Finding
 
 Rule = Callable[[Curves], Finding | None]
 
-# Any of these makes "add consumers" bad advice.
-BETTER_EXPLANATIONS: tuple[Rule, ...] = (
-    consumer_findings.no_consumers,
-    consumer_findings.poison_loop,
-    consumer_findings.redelivery_storm,
-    consumer_findings.jobs_failing,
-    consumer_findings.consumers_hung,
-    consumer_findings.hot_partition,
-    consumer_findings.downstream_limit,
+# Each of these makes "add consumers" bad advice. They are in the order of causes before their effects, and only the
+# first that applies is given: a rebalance loop also looks like a poison record, a stuck partition and a hang.
+CAUSES: tuple[Rule, ...] = (
+    connections.consumers_gone,
+    partitions.open_transaction,
+    connections.rebalance_loop,
+    connections.consumer_blocked,
+    connections.connection_drops,
+    partitions.no_commits,
+    consumer.no_consumers,
+    consumer.poison_loop,
+    consumer.redelivery_storm,
+    consumer.jobs_failing,
+    partitions.partition_unassigned,
+    partitions.partition_stuck,
+    prefetch.ack_leak,
+    consumer.consumers_hung,
+    prefetch.prefetch_hoarding,
+    prefetch.prefetch_too_low,
+    partitions.hot_partition,
+    consumer.downstream_limit,
+    slowing.consumer_slowing,
 )
+# These may apply together, and beside a cause. under_capacity is left out if there is one.
 OTHERS: tuple[Rule, ...] = (
-    consumer_findings.early_acknowledgement,
-    load_findings.transient_burst,
-    consumer_findings.slow_outliers,
-    load_findings.priority_starvation,
-    load_findings.producer_slowdown,
-    broker_findings.broker_blocked,
-    broker_findings.messages_dropped,
-    broker_findings.resource_runway,
+    prefetch.acks_before_work,
+    consumer.slow_outliers,
+    load.under_capacity,
+    load.transient_burst,
+    load.priority_starvation,
+    load.producer_slowdown,
+    broker.broker_blocked,
+    broker.messages_dropped,
+    broker.resource_runway,
 )
+_causes: WeakKeyDictionary[Curves, Finding | None] = WeakKeyDictionary()  # each failed check asks
 
 
-def better_explanations(curves: Curves) -> list[Finding]:
-    return [finding for rule in BETTER_EXPLANATIONS if (finding := rule(curves))]
+def cause_of(curves: Curves) -> Finding | None:
+    if curves not in _causes:
+        _causes[curves] = next(filter(None, (rule(curves) for rule in CAUSES)), None) if curves.samples else None
+    return _causes[curves]
 
 
 def diagnose(curves: Curves) -> list[Finding]:
-    if not curves.samples or broken_load(curves, whole_run(curves.history)):
+    if not curves.samples:
         return []
-    found = better_explanations(curves)
-    rules = OTHERS if found else (load_findings.under_capacity, *OTHERS)
-    return found + [finding for rule in rules if (finding := rule(curves))]
+    if broken_load(curves, whole_run(curves.history)):  # also when the last consumer has exited
+        return list(filter(None, [connections.exited_at_a_fault(curves)]))
+    cause = cause_of(curves)
+    rules = [rule for rule in OTHERS if not (cause and rule is load.under_capacity)]
+    return list(filter(None, [cause, *(rule(curves) for rule in rules)]))

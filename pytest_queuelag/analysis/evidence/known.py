@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from enum import IntEnum
 
-from ...recording.entries import Jobs, Ledger, Sample, Setup, Witnessed
+from ...recording.entries import Jobs, Ledger, Sample, Setup, Traffic, Witnessed
 from ...recording.history import History
 
 
@@ -12,7 +12,8 @@ class Level(IntEnum):
 
     DEPTH = 1  # the queue's length, which shows only that messages left
     COUNTERS = 2  # the broker's acknowledgements, commits or pops, which show how many were taken
-    OUTCOMES = 3  # which messages were processed and which failed
+    DELIVERIES = 3  # the consumer's traffic, which shows when each message was delivered and answered
+    OUTCOMES = 4  # which messages were processed and which failed
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class Evidence:
     witness: bool = False  # a witness was read during the run
     witness_complete: bool = False  # a witness was read to its end, and so shows which messages it never saw
     framework: bool = False  # a job framework reported its outcomes up to the end of the run
+    deliveries: bool = False  # the relay saw the answer to every message that left the queue
     counters: bool = False  # the broker tells what consumers took from what left in other ways
     auto_ack: bool = False  # the broker took messages for acknowledged as soon as it had sent them
     ids: bool = True  # the messages that were seen again could be told apart
@@ -45,7 +47,8 @@ class Evidence:
             witness_complete=ledger.witnessed,
             framework=bool(jobs) and jobs[-1].at >= history.end,
             counters=bool(setup.partitions or ledger.tally or any(s.takes_counted or s.finished for s in samples)),
-            auto_ack=bool(ledger.tally and ledger.tally.auto_acked),
+            deliveries=ledger.acknowledged is not None,
+            auto_ack=any(counts and counts.auto_acked for counts in (ledger.tally, *history.all(Traffic))),
             ids=not ledger.anonymous,
             first_in_first_out=not has_priorities and not any(sample.unordered for sample in samples),
         )
@@ -63,7 +66,9 @@ class Evidence:
     @property
     def progress_level(self) -> Level:
         """The evidence behind the backlog, the drain and the rates."""
-        return Level.OUTCOMES if self.tracks_progress else Level.COUNTERS if self.counters else Level.DEPTH
+        if self.tracks_progress:
+            return Level.OUTCOMES
+        return Level.COUNTERS if self.counters else Level.DELIVERIES if self.deliveries else Level.DEPTH
 
     @property
     def outcome_level(self) -> Level:

@@ -32,12 +32,12 @@ def ids_unseen(curves: Curves, _: Window) -> Flaw | None:
     return None if curves.ledger.processed else weak("no message was processed")
 
 
-def deliveries_unseen(curves: Curves, _: Window) -> Flaw | None:
-    return (
-        None
-        if curves.evidence.workers
-        else weak("only Workers show each delivery, and in which order messages were processed")
-    )
+def deliveries_unseen(curves: Curves, window: Window) -> Flaw | None:
+    if curves.evidence.workers:
+        return ids_unseen(curves, window)
+    if curves.ledger.acknowledged:
+        return None
+    return weak("only Workers, and the acknowledgements of a watched program on RabbitMQ, show the order of messages")
 
 
 def dead_letters_unread(curves: Curves, _: Window) -> Flaw | None:

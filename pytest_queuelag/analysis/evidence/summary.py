@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ...recording.causes import ConsumerEventKind
 from ...recording.entries import Sent
 from .. import wording as say
 from ..measures.curves import Curves
@@ -33,9 +34,22 @@ def summary(curves: Curves) -> str:
     if curves.setup.hides_failures:
         parts.append("jobs that fail or are unknown to the worker would look finished")
     parts.append(f"longest gap between samples {gap:.1f} s")
+    if reason := not_watched(curves):
+        parts.append(f"the consumer's traffic was not watched, as {reason}")
     if requests := sum(curves.ledger.requests.values()):
         parts.append(say.counted(requests, "API request"))
     return "; ".join(parts)
+
+
+def not_watched(curves: Curves) -> str:
+    """Why the relay did not read all of a program's traffic. Empty if it did, or if there is no program."""
+    setup = curves.setup.consumers
+    if not setup.relayed:
+        return setup.not_relayed
+    if event := next((e for program in curves.programs for e in program.events(ConsumerEventKind.UNREADABLE)), None):
+        return f"the relay could not read it ({event.detail})"
+    direct = [p.number for p in curves.programs if p.life.duration > curves.allowed_gap and not p.last.connects]
+    return f"consumer {direct[0]} did not connect through the relay, by QUEUELAG_URL" if direct else ""
 
 
 def source(curves: Curves, level: Level) -> str:
@@ -45,6 +59,8 @@ def source(curves: Curves, level: Level) -> str:
         return "the queue's depth"
     if level is Level.COUNTERS:
         return "the broker's counters"
+    if level is Level.DELIVERIES:
+        return "the consumer's acknowledgements"
     if never_committed(curves):
         return "the witness, as the consumer commits nothing and the broker's own lag never falls"
     if known.witness or known.witness_complete:

@@ -44,5 +44,5 @@ def counts_of(curves: Curves) -> Counts:
         lost=losses.lost,
         superseded=losses.superseded if known.tracks_messages else None,
         duplicated=ledger.duplicated if told_apart else None,
-        out_of_order=ledger.out_of_order if told_apart and known.workers else None,
+        out_of_order=ledger.out_of_order if (told_apart and known.workers) or known.deliveries else None,
     )

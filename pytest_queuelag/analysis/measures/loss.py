@@ -88,7 +88,8 @@ def _dropped_by_the_brokers_count(timeline: Timeline, dead: int) -> tuple[int | 
 def _acknowledgements_may_be_missing(timeline: Timeline) -> bool:
     """A node or a connection that goes down takes its counts along, and then a shortfall proves nothing."""
     faults = (fault.kind in (*OUTAGES, FaultKind.CONSUMERS_KILLED) for fault in timeline.history.all(FaultSpan))
-    return any(faults) or bool(timeline.events(EventKind.SCALED))
+    reconnected = any(program.departures for program in timeline.programs)
+    return any(faults) or reconnected or bool(timeline.events(EventKind.SCALED))
 
 
 def _taken_and_not_witnessed(timeline: Timeline, dead: int) -> int:

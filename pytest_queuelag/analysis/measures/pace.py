@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from statistics import fmean
 
 import numpy as np
 
@@ -9,6 +10,8 @@ from ...recording.entries import Worked
 from .. import wording as say
 from ..windows import Window
 from .curves import Curves
+from .disagreement import acknowledged_early
+from .programs import Program
 from .rates import arrival_rate, finish_rate
 
 BUSY = 0.9
@@ -21,19 +24,22 @@ class Pace:
     count: int  # consumers attached
     partitions: int | None
     busy: float | None  # the share of their time, where the harness saw it
+    noun: str = "consumer"
+    unshared: str = ""  # why more of them cannot share the work
 
     @property
-    def noun(self) -> str:
-        return "consumer" if self.busy is None else "worker"
+    def idle(self) -> bool:
+        """Whether they are known to have had time to spare."""
+        return self.busy is not None and self.busy < BUSY
 
     @property
     def serving(self) -> int:
-        return min(self.count, self.partitions or self.count)
+        return min(self.count, 1 if self.unshared else self.partitions or self.count)
 
     @property
     def needed(self) -> int | None:
         """How many consumers would keep up. None if these do, or if they finish nothing."""
-        if not self.serving or not 0 < self.finish <= self.arrival:
+        if not self.serving or self.unshared or not 0 < self.finish <= self.arrival:
             return None
         return math.floor(self.arrival / (self.finish / self.serving) * 1.005) + 1
 
@@ -51,10 +57,22 @@ def pace_in(curves: Curves, window: Window) -> Pace | None:
         return None
     _, attached = curves.known(curves.sampled("consumers"), window)
     count, busy = round(float(np.median(attached))) if len(attached) else 0, None
-    partitions = curves.partitions_at(window.end)
+    partitions, unshared = curves.partitions_at(window.end), curves.setup.limits.unshared
     if curves.evidence.workers and count:
-        busy = curves.gain(Worked, "busy", window) / (min(count, partitions or count) * window.duration)
-    return Pace(arrival_rate(curves, window), finish, count, partitions, busy)
+        busy = curves.gain(Worked, "busy", window) / (
+            min(count, 1 if unshared else partitions or count) * window.duration
+        )
+    elif shares := [program.busy(window) for program in at_work(curves, window)]:
+        busy = max(shares) if unshared else fmean(shares)
+    noun = "worker" if curves.evidence.workers else "consumer"
+    return Pace(arrival_rate(curves, window), finish, count, partitions, busy, noun, unshared)
+
+
+def at_work(curves: Curves, window: Window) -> list[Program]:
+    """The programs that ran through a window, if their traffic shows when they worked. Otherwise none."""
+    if not curves.evidence.deliveries or curves.evidence.auto_ack or acknowledged_early(curves).any():
+        return []
+    return [program for program in curves.programs if program.lived_through(window)]
 
 
 def growing_part(curves: Curves, window: Window) -> Window:

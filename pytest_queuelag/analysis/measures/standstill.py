@@ -51,7 +51,9 @@ def longest_unseen(curves: Curves, window: Window) -> Window:
 
 def usual_step(curves: Curves) -> float:
     """The time for which healthy consumers show no progress: for one message, or between two commits."""
-    handling = durations(curves.history, "handling").percentile(50) or curves.setup.consumers.work or 0
+    # A program's handling times may include waiting, which the shortest does not.
+    handling = durations(curves.history, "handling").percentile(50 if curves.evidence.workers else 0)
+    handling = handling or curves.setup.consumers.work or 0
     return max(handling, curves.commit_interval)
 
 

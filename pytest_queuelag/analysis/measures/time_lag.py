@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...recording.entries import Timings
+from ...recording.entries import TimingKind, Timings
 from .. import wording as say
 from ..evidence.consumption import uncounted_drops
 from ..windows import Window, under_load, whole_run
@@ -16,6 +16,15 @@ from .witnessed import reading_interval
 
 def is_exact(curves: Curves) -> bool:
     return curves.evidence.workers and any(part.kind == "time_lag" for part in curves.history.all(Timings))
+
+
+def timed_by(curves: Curves) -> TimingKind | None:
+    """The timings that give each message's own time lag, if the recording has any."""
+    return "time_lag" if is_exact(curves) else "began" if curves.evidence.deliveries else None
+
+
+def by_deliveries(curves: Curves) -> bool:
+    return curves.evidence.deliveries and not acknowledged_early(curves).any()
 
 
 def time_lag(curves: Curves, window: Window | None = None) -> Durations:
@@ -35,9 +44,8 @@ def time_lag_range(curves: Curves, window: Window | None = None) -> Range:
     results = end_to_end_range(curves, window)
     if never_committed(curves) and results.least.count:
         return results
-    least = (
-        durations(curves.history, "time_lag", window) if is_exact(curves) else _inferred(curves, window, Bound.LEAST)
-    )
+    kind = timed_by(curves)
+    least = durations(curves.history, kind, window) if kind else _inferred(curves, window, Bound.LEAST)
     if acknowledged_early(curves).any() and results.most and results.most.count:
         # The quickest result stands for the handling time, which is no part of time lag.
         quickest = durations(curves.history, "end_to_end").percentile(0) or 0
@@ -47,6 +55,10 @@ def time_lag_range(curves: Curves, window: Window | None = None) -> Range:
         return Range(
             highest if piles_up else least, highest, "the consumers acknowledge before the witness sees a result"
         )
+    if curves.evidence.deliveries:
+        quickest = durations(curves.history, "handling").percentile(0) or 0
+        latest = durations(curves.history, "answered", window).less(quickest, 0.0)
+        return Range(least, latest, "work on a message began somewhere between its delivery and its acknowledgement")
     if flaw := may_be_too_low(curves):
         return Range(least, None, flaw)
     if is_exact(curves):
@@ -74,6 +86,11 @@ def method(curves: Curves) -> str:
         return "Taken from when the witness saw each result, since the broker's progress does not match it."
     if is_exact(curves):
         return ""
+    if curves.evidence.deliveries:
+        return (
+            "A pass goes by each message's acknowledgement, less the shortest handling time. A failure goes by its "
+            "delivery, or by when the consumer was free for it."
+        )
     note = f"Inferred from the broker's progress, to within {say.span(resolution(curves))}"
     if interval := curves.broker_commit_interval:
         verb = "commits" if curves.setup.partitions else "acknowledges"

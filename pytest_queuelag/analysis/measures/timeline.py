@@ -7,15 +7,16 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ...recording.causes import DropCause, EventKind
-from ...recording.entries import OUTCOMES, Event, Jobs, Ledger, Sample, Sent, Witnessed, Worked
+from ...recording.entries import OUTCOMES, Event, Jobs, Ledger, Relayed, Sample, Sent, Witnessed, Worked
 from ...recording.history import History
 from ..evidence.known import Evidence
 from ..windows import Window
 from .first_commits import with_first_commits
+from .programs import Program, programs_of
 
 Series = NDArray[np.float64]
 Marks = NDArray[np.bool_]
-Report = type[Sent] | type[Worked] | type[Witnessed] | type[Jobs]
+Report = type[Sent] | type[Worked] | type[Witnessed] | type[Jobs] | type[Relayed]
 
 LONGEST_GAP = 2.5  # seconds between readings, or five sample intervals if that is more
 
@@ -77,6 +78,10 @@ class Timeline:
     def settled(self, at: ArrayLike) -> Series:
         """Messages that have had their answer, or were shed."""
         return np.asarray(np.sum([self.total(Sent, outcome, at) for outcome in OUTCOMES], axis=0))
+
+    @cached_property
+    def programs(self) -> list[Program]:
+        return programs_of(self.history)
 
     @cached_property
     def partition_offsets(self) -> tuple[Series, Series, Series]:

@@ -57,11 +57,15 @@ DescribeLogDirsRequest = admin.DescribeLogDirsRequest
 ConsumerProtocolAssignment = consumer.ConsumerProtocolAssignment
 ConsumerProtocolSubscription = consumer.ConsumerProtocolSubscription
 FetchRequest = consumer.FetchRequest
+JoinGroupRequest = consumer.JoinGroupRequest
+LeaveGroupRequest = consumer.LeaveGroupRequest
 ListOffsetsRequest = consumer.ListOffsetsRequest
 OffsetCommitRequest = consumer.OffsetCommitRequest
+OffsetCommitResponse = consumer.OffsetCommitResponse
 OffsetFetchRequest = consumer.OffsetFetchRequest
 FindCoordinatorRequest = metadata.FindCoordinatorRequest
 MetadataRequest = metadata.MetadataRequest
+MetadataResponse = metadata.MetadataResponse
 InitProducerIdRequest = producer.InitProducerIdRequest
 ProduceRequest = producer.ProduceRequest
 
@@ -77,6 +81,11 @@ CODECS: Mapping[str, tuple[int, Callable[[bytes], bytes]]] = {
     "lz4": (3, codec.lz4_encode),
     "zstd": (4, codec.zstd_encode),
 }
+
+
+def decoded(message: Any, frame: bytes, version: int) -> Any:
+    """A request or a response, from its bytes on the wire."""
+    return message.decode(frame, version=version, header=True, framed=True)
 
 
 def record_batches(records: bytes | None) -> Iterator[Any]:

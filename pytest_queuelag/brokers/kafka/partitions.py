@@ -26,13 +26,18 @@ class Partitions:
         if min(self.leaders.values()) < 0:
             raise BrokerError(f"a partition of {self._topic} has no leader")
 
-    def offsets(self, which: int) -> dict[int, int]:
-        """The LATEST or EARLIEST offset of each partition, in the partitions' order."""
+    def offsets(self, which: int, *, read_committed: bool = False) -> dict[int, int]:
+        """The LATEST or EARLIEST offset of each partition, in the partitions' order.
+
+        With `read_committed`, the latest is the last stable offset, which an open transaction holds back.
+        """
         topic, requests = ListOffsetsRequest.ListOffsetsTopic, {}
         for leader, led in self._by_leader(self.leaders).items():
             partitions = [topic.ListOffsetsPartition(partition_index=p, timestamp=which) for p in led]
             topics = [topic(name=self._topic, partitions=partitions)]
-            requests[leader] = ListOffsetsRequest(replica_id=-1, topics=topics, max_version=7)
+            requests[leader] = ListOffsetsRequest(
+                replica_id=-1, isolation_level=int(read_committed), topics=topics, max_version=7
+            )
         responses = self._client.ask_all(requests)
         answers = checked_partitions([topic for response in responses for topic in response.topics], self._topic)
         return dict(sorted((partition.partition_index, partition.offset) for partition in answers))

@@ -1,5 +1,6 @@
 """Reads a consumer group's backlog: the records between its commit and the end, over all partitions of the topic."""
 
+import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -15,6 +16,7 @@ from .servers import Servers
 
 CLIENT_ID = "queuelag-sampler"
 TIMEOUT = 1.0
+STABLE_INTERVAL = 1.0  # seconds between readings of the last stable offsets
 
 
 class KafkaProbe:
@@ -36,6 +38,7 @@ class KafkaProbe:
         self._previous: Spans = {}
         self._next_record: dict[int, tuple[int, int, int]] = {}  # partition -> (position, end, first record)
         self._lost = 0
+        self._next_stable = 0.0
 
     def read(self, *, exact: bool = False) -> Backlog:
         try:
@@ -89,10 +92,18 @@ class KafkaProbe:
             lost=self._lost,
             ends=tuple(ends.values()),
             positions=tuple(positions.values()),
+            stable=self._stable_offsets(ends) if positions != ends else (),
             superseded=self._compaction.superseded,
             skipped=tuple(gaps[p].skipped for p in ends) if self._compacted else (),
             uncommitted=tuple(p for p, end in assumed.items() if end > starts[p]),
         )
+
+    def _stable_offsets(self, ends: Mapping[int, int]) -> tuple[int, ...]:
+        if time.monotonic() < self._next_stable:
+            return ()
+        self._next_stable = time.monotonic() + STABLE_INTERVAL
+        stable = self._partitions.offsets(LATEST, read_committed=True)
+        return tuple(stable.values()) if any(stable[p] < end for p, end in ends.items()) else ()
 
     def _deleted_ahead(self, commits: Mapping[int, int], starts: Mapping[int, int]) -> int:
         """The records that retention or a deletion has removed ahead of the group since the last reading."""

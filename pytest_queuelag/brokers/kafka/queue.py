@@ -22,6 +22,7 @@ from .probe import KafkaProbe
 from .publisher import KafkaPublisher
 from .receiver import KafkaReceiver
 from .servers import Servers
+from .wire import KafkaProtocol
 
 READ_TIMEOUT = 30.0
 
@@ -96,6 +97,9 @@ class KafkaQueue(Queue):
             self._try_reading()
         elif (reading := self._reading()).consumers == 0:
             self._commit(dict(enumerate(reading.positions)))
+
+    def wire_protocol(self, run: str) -> KafkaProtocol:
+        return KafkaProtocol(self.name, self.group)
 
     def group_reader(self) -> KafkaGroupReader:
         return KafkaGroupReader(self._admin.client(), self.name, self.group, self.partitions)

@@ -93,4 +93,6 @@ def limits_of(type: str, arguments: Mapping[str, Any], policy: Mapping[str, Any]
         DropCause.DELIVERY_LIMIT: type == "quorum" and delivery_limit >= 0,
     }
     drop_rules = tuple(cause.value for cause, applies in dropping.items() if applies)
-    return Limits(max_length=max_length, max_bytes=max_bytes, drop_rules=drop_rules)
+    unshared = "the queue has a single active consumer" if arguments.get("x-single-active-consumer") else ""
+    unshared = "each consumer of a stream reads every message" if type == "stream" else unshared
+    return Limits(max_length=max_length, max_bytes=max_bytes, drop_rules=drop_rules, unshared=unshared)

@@ -26,6 +26,7 @@ from .probe import Leadership, RabbitProbe
 from .publisher import RabbitPublisher
 from .receiver import RabbitReceiver
 from .stream import StreamProbe, StreamReceiver
+from .wire import AmqpProtocol
 
 _POLICIES = {"policies": "policy", "operator-policies": "operator_policy"}
 
@@ -141,6 +142,9 @@ class RabbitQueue(Queue):
         pushed = counts.get("deliver_no_ack", 0)
         finished = counts.get("ack", 0) + counts.get("get_no_ack", 0) + pushed
         return Tally(finished=finished, redelivered=counts.get("redeliver", 0), auto_acked=pushed)
+
+    def wire_protocol(self, run: str) -> AmqpProtocol:
+        return AmqpProtocol(self.name, run)
 
     def job_reader(self, run: str) -> JobReader:
         """A reader of Celery's events. It gives no outcomes if the consumers turn out not to be Celery workers."""

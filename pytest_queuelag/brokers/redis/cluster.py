@@ -82,13 +82,16 @@ class RedisCluster(Cluster):
 
     def join(self) -> list[str]:
         checked_url(self.shape.url)
-        self.warm_up()
+        try:
+            self.warm_up()
+        except UsageError as error:
+            raise BrokerError(str(error)) from None
         return ["redis"]
 
     def warm_up(self) -> None:
         server = fields_of(self._ask("INFO"))
         self.version = server["redis_version"]
         if int(self.version.partition(".")[0]) < 7:
-            raise BrokerError(f"it is Redis {self.version}, and 7.0 or later is needed")
+            raise UsageError(f"it is Redis {self.version}, and 7.0 or later is needed")
         if server.get("redis_mode", server.get("server_mode")) != "standalone":
-            raise BrokerError("Redis Cluster and Sentinel are not supported: give the URL of a plain primary")
+            raise UsageError("Redis Cluster and Sentinel are not supported: give the URL of a plain primary")

@@ -58,7 +58,10 @@ class RedisQueue(Queue):
         return RedisEndpoint(self.url, self.spec, self.maybe_missing)
 
     def limits(self) -> Limits:
-        return Limits(max_length=self.spec.max_length, drop_rules=kind_of(self.spec).drop_rules)
+        kind = kind_of(self.spec)
+        return Limits(
+            max_length=self.spec.max_length, drop_rules=kind.drop_rules, consumers_redeliver=kind.consumers_redeliver
+        )
 
     def require_publishable(self) -> None:
         require_task(self.spec)

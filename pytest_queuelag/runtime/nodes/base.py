@@ -42,6 +42,15 @@ class NodeSpec:
     files: Mapping[str, str] = field(default_factory=dict, repr=False)  # content by path; see ProcessHost.launch()
 
 
+@dataclass(frozen=True)
+class Interface:
+    """Where a port of this process must listen for a program to reach it."""
+
+    address: str = LOOPBACK
+    host: str = LOOPBACK  # the name by which the program knows that address
+    subnet: str = "127.0.0.0/8"  # that the program is in
+
+
 class Host(Protocol):
     """One node's container or processes."""
 
@@ -71,6 +80,9 @@ class Program(Protocol):
     def output(self) -> Iterator[bytes]:
         """Yields the program's stdout and stderr until it exits."""
 
+    def usage(self) -> tuple[float, int] | None:
+        """The CPU seconds that it has used and its resident bytes, with its descendants'. None if it has ended."""
+
     def exit_code(self) -> int | None: ...
     def freeze(self) -> None: ...
     def thaw(self) -> None: ...
@@ -95,6 +107,9 @@ class Runtime(Protocol):
         self, image: str, command: Sequence[str] | None, env: Mapping[str, str], files: Sequence[str]
     ) -> Program:
         """Starts a container that can reach the nodes, with this machine's `files` copied to the same paths."""
+
+    def companion_interface(self) -> Interface | None:
+        """Where such a container reaches this process. None if it cannot."""
 
 
 def checked_output(argv: Sequence[str], node: str, code: int, raw: bytes) -> str:

@@ -7,6 +7,7 @@ the image.
 
 import io
 import ipaddress
+import socket
 import tarfile
 import threading
 from collections.abc import Iterator, Mapping, Sequence
@@ -18,11 +19,12 @@ import docker.errors
 import docker.types
 from testcontainers.core.container import DockerContainer
 
+from ...errors import BrokerError
 from ..processes.state_dir import clear, own_state_dir
-from .base import LOOPBACK, NodeSpec, checked_output, free_ports
+from .base import LOOPBACK, Interface, NodeSpec, checked_output, free_ports
 from .engine import ERRORS, LABEL, docker_errors, engine, testcontainers_settings
 from .images import ensure_image
-from .location import own_container
+from .location import bridge_interface, own_container
 from .ports import Ports, ports_of
 
 # testcontainers starts a container as it creates it. As in its own Kafka module, the container waits for a file, which
@@ -141,6 +143,13 @@ class ContainerProgram:
             yield from stream
         self._ended.set()
 
+    def usage(self) -> tuple[float, int] | None:
+        with suppress(*ERRORS, KeyError):
+            stats = self._wrapped.stats(stream=False, one_shot=True)
+            memory = stats["memory_stats"]["stats"]
+            return stats["cpu_stats"]["cpu_usage"]["total_usage"] / 1e9, memory.get("anon", memory.get("rss", 0))
+        return None
+
     def exit_code(self) -> int | None:
         if self._code is None and self._ended.is_set():
             with docker_errors("wait for a consumer"):
@@ -170,6 +179,8 @@ class ContainerRuntime:
         self._name = _docker_name(resource_dir)
         self._peers: Any = None
         self._addresses: dict[str, str] = {}
+        self._hosts: list[ContainerHost] = []
+        self._interface: Interface | None = None
 
     def launch(self, specs: Sequence[NodeSpec]) -> list[ContainerHost]:
         advice = " (name another with --queuelag-BROKER-image)"
@@ -188,15 +199,28 @@ class ContainerRuntime:
         with docker_errors("find the cluster"):
             self._find_network(specs)
             found = [(spec, engine().containers.get(f"{self._name}-{spec.name}")) for spec in specs]
-        return [
+        self._hosts = [
             ContainerHost(spec, container, ports_of(spec, self.resource_dir), self._peers, self._addresses[spec.name])
             for spec, container in found
         ]
+        return self._hosts
 
     def companion(
         self, image: str, command: Sequence[str] | None, env: Mapping[str, str], files: Sequence[str]
     ) -> ContainerProgram:
-        return ContainerProgram(image, command, env, files, self._peers, self._addresses)
+        relay = {interface.host: interface.address} if (interface := self._interface) else {}
+        return ContainerProgram(image, command, env, files, self._peers, {**self._addresses, **relay})
+
+    def companion_interface(self) -> Interface | None:
+        """Our own address on the containers' bridge, if a node reaches it. A firewall or a virtual machine may not."""
+        if self._interface is None:
+            with suppress(OSError, BrokerError), docker_errors("inspect a network"):
+                interface = bridge_interface()
+                with socket.create_server((interface.address, 0)) as listener:
+                    port = listener.getsockname()[1]
+                    if any(h.running() and not h.frozen() and h.reaches(interface.address, port) for h in self._hosts):
+                        self._interface = interface
+        return self._interface
 
     def _make_network(self, attempts: int = 5) -> None:
         """Creates the peers' network.

@@ -13,7 +13,7 @@ import psutil
 from ...errors import BrokerError
 from ...waiting import wait_for
 from ..processes.tree import ProcessTree, detach
-from .base import LOOPBACK, NodeSpec, Program, SlowStart, checked_output, death_of
+from .base import LOOPBACK, Interface, NodeSpec, Program, SlowStart, checked_output, death_of
 
 _NOT_INHERITED = ("RABBITMQ_", "KAFKA_", "QUEUELAG_", "ERL_")  # those are meant for the machine's own brokers
 
@@ -113,6 +113,9 @@ class ProcessRuntime:
 
         require_same_host()
         return ContainerProgram(image, command, env, files)
+
+    def companion_interface(self) -> Interface:
+        return Interface()
 
 
 def _may_hold_ports(process: psutil.Process) -> bool:

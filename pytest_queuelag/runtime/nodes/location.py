@@ -1,5 +1,6 @@
 """Where this process is relative to the Docker engine: on its host, in one of its containers, or on another host."""
 
+import ipaddress
 import os
 import socket
 from contextlib import suppress
@@ -10,8 +11,10 @@ from urllib.parse import urlsplit
 import psutil
 
 from ...errors import BrokerError
+from .base import Interface
 from .engine import docker_errors, engine
 
+RELAY_HOST = "relayhost"  # as long as "127.0.0.1", whose place it takes in Kafka's responses
 REMEDY = (
     "Run pytest on the engine's host, or in one of its containers with the engine's socket mounted; "
     "or set QUEUELAG_RUNTIME=process; or give the URL of a broker."
@@ -39,6 +42,18 @@ def own_container() -> OwnContainer | None:
                     if container.attrs["Config"]["Hostname"] == socket.gethostname():
                         return OwnContainer(container.id, network)
     return None
+
+
+def bridge_interface() -> Interface:
+    """This process's address on the bridge that programs' containers join. Raises OSError if it has none there."""
+    container = own_container()
+    for config in engine().networks.get(container.network if container else "bridge").attrs["IPAM"]["Config"] or ():
+        subnet = ipaddress.ip_network(config["Subnet"])
+        for address in _own_addresses():
+            with suppress(ValueError):
+                if ipaddress.IPv4Address(address) in subnet:
+                    return Interface(address, RELAY_HOST, str(subnet))
+    raise OSError("the engine's bridge is not on this host")
 
 
 def other_host() -> str | None:

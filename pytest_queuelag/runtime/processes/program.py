@@ -4,6 +4,9 @@ import os
 import shutil
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+
+import psutil
 
 from ...errors import HarnessError
 from .state_dir import own_state_dir
@@ -34,6 +37,16 @@ class ProcessProgram:
         with self._process.stdout as stream:
             while chunk := os.read(stream.fileno(), 2**16):
                 yield chunk
+
+    def usage(self) -> tuple[float, int] | None:
+        if not (root := self._tree.root()):
+            return None
+        cpu, memory = 0.0, 0
+        with suppress(psutil.Error):
+            for process in (root, *root.children(recursive=True)):
+                with suppress(psutil.Error), process.oneshot():
+                    cpu, memory = cpu + sum(process.cpu_times()[:4]), memory + process.memory_info().rss
+        return cpu, memory
 
     def exit_code(self) -> int | None:
         return self._process.poll()

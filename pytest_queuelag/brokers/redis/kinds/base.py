@@ -42,6 +42,7 @@ class Kind(ABC):
     needs_task: ClassVar[str] = ""  # what task= is, if nothing can be published without it
     url_variables: ClassVar[tuple[str, ...]] = ()  # from which its framework takes the server's address
     environment: ClassVar[Mapping[str, str]] = {}  # other variables for its workers
+    consumers_redeliver: ClassVar[bool] = False  # whether they put back jobs that another has had for too long
     staleness: ClassVar[float] = 0.0
     taken_by: ClassVar[tuple[str, ...]] = ()  # the commands with which a consumer takes jobs
     also_consuming: ClassVar[tuple[str, ...]] = ()  # other commands that may be the last that a consumer has sent

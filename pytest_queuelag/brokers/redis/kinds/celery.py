@@ -56,6 +56,7 @@ class Celery(ListKind):
     needs_task = TASK_NAME
     environment = WORKER_ENVIRONMENT
     url_variables = ("CELERY_BROKER_URL",)
+    consumers_redeliver = True
     taken_by = ("brpop",)
     READY = """local ready = 0
         for _, key in ipairs(KEYS) do ready = ready + redis.call('LLEN', key) end

@@ -1,0 +1,147 @@
+"""Findings about the messages that consumers hold unacknowledged."""
+
+import math
+from statistics import fmean
+
+import numpy as np
+
+from ...recording.causes import ALARM_FAULTS, DISCONNECTING, FaultKind
+from .. import wording as say
+from ..measures.curves import Curves
+from ..measures.disagreement import acknowledged_early
+from ..measures.pace import at_work, pace_in
+from ..measures.rates import arrival_rate
+from ..measures.timeline import runs
+from ..windows import Window, under_load
+from .faults import outside_faults, windows_of
+from .finding import Finding
+
+EARLY_MESSAGES, EARLY_SECONDS = 20, 3.0  # seconds of arrivals
+HOARD_SHARE, HOARD_MESSAGES, HOARD_SECONDS = 0.7, 20, 2.0
+WAITING_SECONDS, MOSTLY_BUSY = 2.0, 0.8
+SPARE = 1.5  # of the prefetch that just covers the round trip
+
+
+def ack_leak(curves: Curves) -> Finding | None:
+    """Some deliveries are never acknowledged, although later ones are or the witness shows them done."""
+    running = [program.last for program in curves.programs if program.life.end >= curves.history.end]
+    if leaked := sum(traffic.passed_over for traffic in running):
+        cause = f"{say.counted(leaked, 'message')} stayed unacknowledged, while later ones were acknowledged."
+    elif curves.by_witness and (leaked := done_and_unacknowledged(curves, Window(0, curves.history.end))):
+        cause = f"The witness has seen {say.counted(leaked, 'message')} that the consumer never acknowledged."
+    else:
+        return None
+    if full := sum(0 < traffic.prefetch <= traffic.held for traffic in running):
+        cause += f" They fill the prefetch of {say.counted(full, 'consumer')}, so the broker delivers no more there."
+    remedy = "Acknowledge or reject on every path through the handler, errors and timeouts included."
+    return Finding("ack_leak", cause, remedy, {"messages": leaked})
+
+
+def done_and_unacknowledged(curves: Curves, window: Window) -> int:
+    """The messages of the backlog that the witness has seen, if those are most of it or all that is held."""
+    _, backlog = curves.known(curves.backlog, window)
+    _, done = curves.known(curves.backlog - (curves.accepted - curves.finished - curves.dropped), window)
+    if not len(done) or curves.setup.partitions:
+        return 0
+    answers_nothing = curves.programs and not any(p.last.acknowledged or not p.last.held for p in curves.programs)
+    return round(done[-1]) if done[-1] > (0.5 if answers_nothing else max(10, backlog[-1] / 2)) else 0
+
+
+def acks_before_work(curves: Curves) -> Finding | None:
+    """The broker takes messages for finished before they are: by automatic acknowledgement, or as a witness shows."""
+    remedy = "Acknowledge after the work, so that a crash loses nothing and the lag shows in the broker."
+    if curves.evidence.auto_ack and not curves.evidence.tracks_progress:
+        cause = "The consumer uses automatic acknowledgement, so any backlog waits unseen in its own memory."
+        return Finding("acks_before_work", cause, remedy, {"messages": None})
+    early = acknowledged_early(curves)
+    if early.max(initial=0) < max(EARLY_MESSAGES, EARLY_SECONDS * arrival_rate(curves, under_load(curves.history))):
+        return None
+    peak, verb = round(early.max()), "committed" if curves.setup.partitions else "acknowledged"
+    verb += " automatically" if curves.evidence.auto_ack else ""
+    cause = f"Up to {peak:,} messages were {verb} and not yet witnessed, so the broker's own backlog hides them."
+    if not curves.finished.max(initial=0) and curves.ledger.processed:
+        remedy = "The witness showed results only once the consumers had stopped: flush or commit them as they come."
+    elif len(curves.run) > 1:
+        remedy = f"If the witness is behind a later stage, look there. Otherwise: {remedy[0].lower()}{remedy[1:]}"
+    return Finding("acks_before_work", cause, remedy, {"messages": peak})
+
+
+def prefetch_hoarding(curves: Curves) -> Finding | None:
+    """One consumer holds most of the backlog, while another has next to nothing to do."""
+    if len(curves.programs) < 2 or curves.setup.limits.unshared or not curves.evidence.deliveries:
+        return None
+    states = [[program.at(moment) for moment in curves.times] for program in curves.programs]
+    held = np.array([[traffic.held for traffic in row] for row in states])
+    subscribed = np.array([[traffic.subscriptions > 0 for traffic in row] for row in states])
+    subscribed &= curves.times < np.array([[program.life.end] for program in curves.programs])
+    most = np.where(subscribed, held, 0).max(axis=0)
+    hoarded = (most >= HOARD_MESSAGES) & (curves.sampled("ready") <= (1 - HOARD_SHARE) * curves.depth)
+    hoarded &= (subscribed & (held <= most / 10)).any(axis=0)
+    period = max(runs(curves.times, hoarded[:-1] & hoarded[1:]), key=lambda w: w.duration, default=Window(0, 0))
+    if period.duration < max(HOARD_SECONDS, 2 * curves.commit_interval) or not outside_faults(curves, period):
+        return None
+    running = [program for program in curves.programs if program.lived_through(period)]
+    hoarder = max(running, key=lambda program: program.gain("held_seconds", period), default=None)
+    idle = [program for program in running if program.busy(period) < MOSTLY_BUSY]
+    if not hoarder or not idle or not (rate := hoarder.answers(period) / period.duration):
+        return None
+    peak, limit = max(t.held for t in hoarder.traffic), hoarder.at(period.end).prefetch
+    at_once = hoarder.gain("work", period) / period.duration
+    enough = max(2, math.ceil(2 * at_once), min(20, math.ceil(rate / 4)))
+    return Finding(
+        "prefetch_hoarding",
+        f"With {f'a prefetch of {limit:,}' if limit else 'no prefetch limit'}, consumer {hoarder.number} took up to "
+        f"{peak:,} messages for itself, while {len(idle)} other{'s were' if len(idle) > 1 else ' was'} idle for most "
+        f"of {say.span(period.duration)}.",
+        f"Set a prefetch of about {enough}, so that the broker can share the backlog out.",
+        {"consumer": hoarder.number, "held": peak, "idle": len(idle), "prefetch": enough},
+    )
+
+
+def prefetch_too_low(curves: Curves) -> Finding | None:
+    """Messages are ready in the broker, while consumers sit idle and wait for the next to be delivered."""
+    ready = np.nan_to_num(curves.sampled("ready")) >= HOARD_MESSAGES / 2
+    period = max(runs(curves.times, ready[:-1] & ready[1:]), key=lambda w: w.duration, default=Window(0, 0))
+    parts = [period, *(_overlap(period, fault) for fault in windows_of(curves, [FaultKind.NETWORK_DELAY]))]
+    found = (_waiting_for_deliveries(curves, part) for part in reversed(parts) if part.duration >= WAITING_SECONDS)
+    return next(filter(None, found), None)
+
+
+def _waiting_for_deliveries(curves: Curves, period: Window) -> Finding | None:
+    programs, pace = [p for p in at_work(curves, period) if p.answers(period) >= 5], pace_in(curves, period)
+    if not programs or not pace or any(map(period.overlaps, windows_of(curves, (*DISCONNECTING, *ALARM_FAULTS)))):
+        return None
+    if any(event.at <= period.end for program in programs for event in program.departures):
+        return None
+    answers, states = sum(p.answers(period) for p in programs), [p.at(period.end) for p in programs]
+    working = sum(p.gain("work", period) for p in programs) / period.duration  # messages at once, in all
+    held = sum(p.gain("held_seconds", period) for p in programs) / period.duration
+    slots, busy = sum(state.prefetch for state in states), fmean(p.busy(period) for p in programs)
+    if not any(state.subscriptions for state in states) and busy < MOSTLY_BUSY:
+        cause = (
+            f"The consumers ask for each message, and were idle {say.percent(1 - busy)} of the time with more ready."
+        )
+        return Finding("prefetch_too_low", cause, "Subscribe with a prefetch, in place of basic.get.", {"busy": busy})
+    # Nothing waits inside the consumer, and a good part of its prefetch is on the way to it or back.
+    starved = busy < MOSTLY_BUSY or (working > 0.9 * held and held < MOSTLY_BUSY * slots)
+    if not all(state.prefetch for state in states) or not starved or held >= slots:
+        return None
+    rate, subscriptions = answers / period.duration, sum(state.subscriptions for state in states)
+    work, round_trip, limit = working / rate, (slots - held) / rate, round(slots / subscriptions)
+    at_once = max(1.0, working / subscriptions / busy)
+    wanted = max(pace.arrival / subscriptions, at_once / work if busy < MOSTLY_BUSY else 0)
+    enough = max(limit + 1, math.ceil(SPARE * min(wanted, 2 * max(pace.arrival, rate)) * (work + round_trip)))
+    remedy = f"Raise the prefetch to {enough}."
+    if busy < MOSTLY_BUSY and (most := rate / busy) < pace.arrival:
+        remedy += f" They can then finish {say.rate(most)}, so {say.rate(pace.arrival)} also takes more consumers."
+    return Finding(
+        "prefetch_too_low",
+        f"With a prefetch of {limit}, a consumer works {say.span(work)} on a message and waits {say.span(round_trip)} "
+        f"for the round trip that brings the next, although more are ready. They finish {say.rate(rate)}.",
+        remedy,
+        {"prefetch": limit, "needed": enough, "round_trip": round_trip, "work": work, "busy": busy},
+    )
+
+
+def _overlap(one: Window, other: Window) -> Window:
+    return Window(max(one.start, other.start), min(one.end, other.end))

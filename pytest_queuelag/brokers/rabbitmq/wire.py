@@ -1,0 +1,201 @@
+"""Reads a consumer's AMQP traffic in the relay."""
+
+import struct
+import zlib
+from collections import defaultdict, deque
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import pika.data
+from pika import spec
+
+from ...recording.causes import ConsumerEventKind as Kind
+from ...relay.reading import UNKNOWN_ID, Activity, Answer, Closer, WireReader
+from ...relay.window import HeldMessages
+from ..clients import ID_HEADER, KEY_HEADER
+from .frames import FrameSplitter, decode_method
+
+PROTOCOL_HEADER = b"AMQP\x00\x00\x09\x01"
+_TAG_AND_FLAGS = struct.Struct(">QB").unpack_from
+# These come with every message, and are read without pika's objects.
+_ACK, _DELIVER, _PUBLISH = (m.INDEX.to_bytes(4) for m in (spec.Basic.Ack, spec.Basic.Deliver, spec.Basic.Publish))
+_ID_FIELD, _KEY_FIELD = (bytes([len(name)]) + name.encode() for name in (ID_HEADER, KEY_HEADER))
+_REASONS = {"delivery acknowledgement on channel": Kind.ACK_TIMEOUT, "unknown delivery tag": Kind.UNKNOWN_ACK}
+
+
+@dataclass(frozen=True)
+class AmqpProtocol:
+    queue: str
+    run: str
+
+    def reader(self, activity: Activity, addresses: Mapping[tuple[str, int], tuple[str, int]]) -> "AmqpReader":
+        return AmqpReader(activity, self.queue, self.run)
+
+
+@dataclass(frozen=True)
+class _Subscription:
+    auto_ack: bool
+    prefetch: int
+
+
+@dataclass
+class _Channel:
+    held: HeldMessages
+    prefetch: int = 0  # of each later subscription
+    shared_prefetch: int = 0
+    requests: deque[_Subscription | None] = field(default_factory=deque)  # awaiting their reply; None: another queue
+    subscriptions: dict[bytes, _Subscription] = field(default_factory=dict)  # to the queue, by consumer tag
+    arriving: int | None = None  # the delivery tag of the message whose header comes next
+
+
+class AmqpReader(WireReader):
+    reads = True
+
+    def __init__(self, activity: Activity, queue: str, run: str) -> None:
+        super().__init__(activity)
+        self._queue, self._run = queue, run.encode()
+        self._greeting = b""
+        self._client_frames, self._server_frames = FrameSplitter(), FrameSplitter()
+        self._channels: defaultdict[int, _Channel] = defaultdict(lambda: _Channel(HeldMessages(activity)))
+        self._heartbeat = 0
+        self._client_spoke = 0.0
+
+    def from_client(self, data: bytes, at: float) -> None:
+        self._client_spoke = at
+        if missing := len(PROTOCOL_HEADER) - len(self._greeting):
+            self._greeting, data = self._greeting + data[:missing], data[missing:]
+            if not PROTOCOL_HEADER.startswith(self._greeting):
+                raise ValueError("the client does not speak AMQP 0-9-1")
+        answers: defaultdict[int, dict[int, Answer]] = defaultdict(dict)  # by channel and delivery tag
+        others = []
+        for type, number, payload in self._client_frames.feed(data):
+            if type != spec.FRAME_METHOD:
+                continue
+            if payload.startswith(_PUBLISH):
+                self.activity.published += 1
+            elif answered := _answer(payload):
+                tag, multiple, answer = answered
+                for each in self._channels[number].held.up_to(tag or 2**64) if multiple else (tag,):
+                    answers[number].setdefault(each, answer)
+            else:
+                others.append((number, decode_method(payload)))
+        for number, by_tag in answers.items():
+            self._channels[number].held.answer(list(by_tag.items()), at)
+        for number, method in others:
+            self._on_request(number, method, at)
+
+    def from_server(self, data: bytes, at: float) -> None:
+        for type, number, payload in self._server_frames.feed(data):
+            channel = self._channels[number]
+            if type == spec.FRAME_METHOD and payload.startswith(_DELIVER):
+                end = 5 + payload[4]
+                self._on_delivery(channel, channel.subscriptions.get(payload[5:end]), *_TAG_AND_FLAGS(payload, end))
+            elif type == spec.FRAME_HEADER and channel.arriving is not None:
+                id, key = (_header(payload, name) for name in (_ID_FIELD, _KEY_FIELD))
+                ours = self._run in payload and str(id).isdecimal()
+                lane = 0 if key is None else zlib.crc32(key if isinstance(key, bytes) else str(key).encode())
+                channel.held.add(channel.arriving, int(id) if ours else UNKNOWN_ID, lane, at)
+                channel.arriving = None
+            elif type == spec.FRAME_METHOD and not payload.startswith(_ACK):
+                self._on_reply(number, decode_method(payload), at)
+
+    def closed(self, by: Closer, at: float) -> None:
+        silence = at - self._client_spoke
+        if by is Closer.RELAY:
+            self._close(0, Kind.CUT, "", at)
+        elif by is Closer.CLIENT:
+            self._close(0, Kind.CLOSED_BY_CONSUMER, "the consumer dropped its connection", at)
+        elif self._heartbeat and silence > 1.5 * self._heartbeat:  # the broker gives this reason only in its log
+            reason = f"missed heartbeats: it was silent for {silence:.1f} s, with a timeout of {self._heartbeat} s"
+            self._close(0, Kind.MISSED_HEARTBEATS, reason, at)
+        else:
+            self._close(0, Kind.CLOSED_BY_BROKER, "the broker gave no reason", at)
+        super().closed(by, at)
+
+    def prefetch_limits(self) -> list[int]:
+        return [
+            min(filter(None, (subscription.prefetch, channel.shared_prefetch)), default=0)
+            for channel in self._channels.values()
+            for subscription in channel.subscriptions.values()
+        ]
+
+    def passed_over(self, now: float) -> int:
+        return sum(channel.held.passed_over(now) for channel in self._channels.values())
+
+    def _on_delivery(self, channel: _Channel, subscription: _Subscription | None, tag: int, redelivered: int) -> None:
+        if subscription:
+            self.activity.delivered += 1
+            self.activity.redelivered += redelivered & 1
+            self.activity.auto_acked += subscription.auto_ack
+            channel.arriving = None if subscription.auto_ack else tag
+
+    def _on_request(self, number: int, method: Any, at: float) -> None:
+        channel = self._channels[number]
+        match method:
+            case spec.Connection.TuneOk():
+                self._heartbeat = method.heartbeat
+            case spec.Basic.Qos() if method.global_qos:
+                channel.shared_prefetch = method.prefetch_count
+            case spec.Basic.Qos():
+                channel.prefetch = method.prefetch_count
+            case spec.Basic.Consume() | spec.Basic.Get():
+                ours = method.queue == self._queue
+                channel.requests.append(_Subscription(method.no_ack, channel.prefetch) if ours else None)
+                if getattr(method, "nowait", False):
+                    self._on_reply(number, spec.Basic.ConsumeOk(method.consumer_tag), at)
+            case spec.Basic.Recover() | spec.Basic.RecoverAsync():
+                channel.held.release(at)
+            case spec.Channel.Close() | spec.Connection.Close():
+                reason = f"the consumer closed its {'channel' if number else 'connection'}"
+                self._close(number, Kind.CLOSED_BY_CONSUMER, reason, at)
+
+    def _on_reply(self, number: int, method: Any, at: float) -> None:
+        channel = self._channels[number]
+        match method:
+            case spec.Basic.ConsumeOk() | spec.Basic.GetOk() | spec.Basic.GetEmpty() if channel.requests:
+                subscription = channel.requests.popleft()
+                if isinstance(method, spec.Basic.GetOk):
+                    self._on_delivery(channel, subscription, method.delivery_tag, method.redelivered)
+                elif subscription and isinstance(method, spec.Basic.ConsumeOk):
+                    channel.subscriptions[_bytes(method.consumer_tag)] = subscription
+                    self.activity.note(Kind.JOINED, at)
+            case spec.Basic.CancelOk():
+                channel.subscriptions.pop(_bytes(method.consumer_tag), None)
+            case spec.Basic.Cancel() if channel.subscriptions.pop(_bytes(method.consumer_tag), None):
+                self.activity.note(Kind.CANCELLED, at, "the broker cancelled the subscription")
+            case spec.Channel.Close() | spec.Connection.Close():
+                reason = str(method.reply_text)
+                kind = next((kind for text, kind in _REASONS.items() if text in reason), Kind.CLOSED_BY_BROKER)
+                self._close(number, kind, reason, at)
+            case spec.Connection.Blocked() if self.prefetch_limits():
+                self.activity.note(Kind.BLOCKED, at, str(method.reason))
+            case spec.Connection.Unblocked() if self.prefetch_limits():
+                self.activity.note(Kind.UNBLOCKED, at)
+
+    def _close(self, number: int, kind: Kind, reason: str, at: float) -> None:
+        """Ends a channel, or with number 0 all of them."""
+        channels = [self._channels.pop(n) for n in list(self._channels) if number in (0, n)]
+        held = sum(channel.held.release(at) for channel in channels)
+        if held or any(channel.subscriptions for channel in channels):
+            self.activity.note(kind, at, reason)
+
+
+def _answer(payload: bytes) -> tuple[int, bool, Answer] | None:
+    """The delivery tag of an ack, a nack or a reject, whether it covers earlier ones too, and what it asks for."""
+    if payload.startswith(_ACK):
+        tag, flags = _TAG_AND_FLAGS(payload, 4)
+        return tag, bool(flags & 1), Answer.ACKNOWLEDGED
+    if isinstance(method := decode_method(payload), spec.Basic.Nack | spec.Basic.Reject):
+        multiple = getattr(method, "multiple", False)
+        return method.delivery_tag, multiple, Answer.REQUEUED if method.requeue else Answer.REJECTED
+    return None
+
+
+def _header(payload: bytes, field: bytes) -> Any:
+    start = payload.rfind(field)
+    return None if start < 0 else pika.data.decode_value(payload, start + len(field))[0]
+
+
+def _bytes(text: str | bytes) -> bytes:
+    return text if isinstance(text, bytes) else text.encode()

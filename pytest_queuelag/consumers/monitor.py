@@ -1,0 +1,87 @@
+"""Watches the copies of a user's program: their traffic through the relay, and their use of CPU and memory."""
+
+import re
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable
+
+from ..recording.causes import ConsumerEventKind as Kind
+from ..recording.entries import ConsumerEvent, OfAProgram, Usage
+from ..relay.handle import Relay
+from ..relay.job import RelayJob, RelayReport
+from ..runtime.nodes.base import Program
+
+USAGE_INTERVAL = 0.5  # or longer, so that reading takes at most a tenth of the time
+_LOOPBACK_PORT = re.compile(r"(?:127\.0\.0\.1|localhost):(\d+)")
+
+Readdress = Callable[[str], str]
+
+
+class ProgramMonitor:
+    """Its entries and reports have the times of the monotonic clock. Without a `job` there is no relay."""
+
+    def __init__(
+        self, job: RelayJob | None, on_entry: Callable[[OfAProgram], None], on_report: Callable[[RelayReport], None]
+    ) -> None:
+        self._on_entry, self._on_report = on_entry, on_report
+        self._numbers: dict[Program, int] = {}  # of the copies that run
+        self._launched = 0
+        self._events: Counter[tuple[int, str]] = Counter()  # by copy and kind
+        self._fetching: set[int] = set()
+        self._stopped = threading.Event()
+        self.relay = Relay(job, self._receive) if job else None
+        threading.Thread(target=self._read_usage, name="queuelag-usage", daemon=True).start()
+
+    def launch(self, start: Callable[[Readdress], Program]) -> Program:
+        """Starts a copy. `start` gets a function that puts the copy's own relay addresses for the nodes' in a text."""
+        self._launched = number = self._launched + 1
+        addresses = {}
+        if self.relay:
+            ports = zip(self.relay.job.servers, self.relay.listen(number), strict=True)
+            addresses = {str(port): f"{self.relay.job.interface.host}:{own}" for (_, port), own in ports}
+        program = start(lambda text: _LOOPBACK_PORT.sub(lambda found: addresses.get(found[1], found[0]), text))
+        self._numbers[program] = number
+        self._note(number, Kind.STARTED)
+        return program
+
+    def ending(self, program: Program) -> None:
+        if number := self._numbers.pop(program, None):
+            self._note(number, Kind.STOPPED)
+
+    def all_connected(self) -> bool:
+        """Whether each running copy has come through the relay."""
+        connects = self.relay.connects() if self.relay else {}
+        return all(connects.get(number) for number in self._numbers.values())
+
+    def will_not_settle(self) -> bool:
+        """Whether the copies are at work, in a way in which their group will never show them all attached.
+
+        That is so if they keep dropping out of it, or if each fetches without having asked to join it.
+        """
+        numbers, events = list(self._numbers.values()), self._events
+        outside = all(number in self._fetching and not events[number, Kind.REBALANCING] for number in numbers)
+        return outside or sum(events[number, Kind.LEFT] + events[number, Kind.EVICTED] for number in numbers) >= 2
+
+    def stop(self) -> None:
+        self._stopped.set()
+        relay, self.relay = self.relay, None
+        if relay:
+            relay.stop()
+
+    def _receive(self, report: RelayReport) -> None:
+        self._events.update((event.consumer, event.kind) for event in report.events)
+        self._fetching.update(traffic.consumer for traffic in report.traffic if traffic.fetched)
+        self._on_report(report)
+
+    def _note(self, number: int, kind: Kind) -> None:
+        self._on_entry(ConsumerEvent(at=time.monotonic(), consumer=number, kind=kind.value))
+
+    def _read_usage(self) -> None:
+        took = 0.0
+        while not self._stopped.wait(max(USAGE_INTERVAL, 9 * took)):
+            began = time.monotonic()
+            for program, number in list(self._numbers.items()):
+                if usage := program.usage():
+                    self._on_entry(Usage(at=time.monotonic(), consumer=number, cpu=round(usage[0], 2), memory=usage[1]))
+            took = time.monotonic() - began

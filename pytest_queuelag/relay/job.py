@@ -1,0 +1,26 @@
+"""What the relay's process is given, and what it reports."""
+
+from dataclasses import dataclass, field
+
+from ..recording.entries import ConsumerEvent, Traffic
+from ..runtime.nodes.base import Interface
+from .reading import WireProtocol
+
+
+@dataclass(frozen=True)
+class RelayJob:
+    servers: tuple[tuple[str, int], ...]
+    protocol: WireProtocol | None = None
+    interval: float = 0.0  # seconds between reports; 0 for none
+    interface: Interface = field(default_factory=Interface)
+
+
+@dataclass
+class RelayReport:
+    """Its times are on the monotonic clock."""
+
+    at: float
+    cpu: float
+    traffic: list[Traffic] = field(default_factory=list)  # of the consumers for which it has changed
+    events: list[ConsumerEvent] = field(default_factory=list)
+    answered: list[tuple[float, ...]] = field(default_factory=list)  # the fields of Answered, then the consumer

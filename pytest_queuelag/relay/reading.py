@@ -1,0 +1,137 @@
+"""The interface through which a broker's folder reads its own protocol, and what it notes of each consumer."""
+
+from collections.abc import Callable, Mapping
+from enum import Enum, IntEnum, auto
+from typing import NamedTuple, Protocol
+
+from ..recording.causes import ConsumerEventKind
+from ..recording.entries import ConsumerEvent, Traffic
+
+MOST_EVENTS = 200  # of one consumer
+UNKNOWN_ID = -1
+
+
+class Closer(Enum):
+    CLIENT = auto()
+    SERVER = auto()
+    RELAY = auto()
+
+
+class Answer(IntEnum):
+    ACKNOWLEDGED = 0
+    REQUEUED = 1
+    REJECTED = 2
+
+
+class Answered(NamedTuple):
+    """One delivery of a message of the load, and the consumer's answer. Times are on the monotonic clock."""
+
+    id: int
+    began: float  # the best estimate of when work on it began, never before its delivery
+    answered: float
+    answer: int
+    lane: int  # a hash of its key
+
+
+class Activity:
+    """What one consumer has done, over all its connections. The counts are those of `Traffic`."""
+
+    def __init__(self, consumer: int) -> None:
+        self.consumer = consumer
+        self.readers: set[WireReader] = set()
+        self.connects = self.delivered = self.redelivered = self.auto_acked = self.published = 0
+        self.answers = [0] * len(Answer)
+        self.work = 0.0
+        self.commits = self.rewinds = 0
+        self.fetched: dict[int, int] = {}
+        self.other_group = ""
+        self.answered: list[Answered] = []  # these two are emptied by each report
+        self.events: list[ConsumerEvent] = []
+        self._events = self._held = 0
+        self._busy = self._held_seconds = self._since = 0.0
+
+    def hold(self, change: int, at: float) -> None:
+        """Notes that the consumer has `change` more messages that it has not answered."""
+        if self._held and at > self._since:
+            self._busy += at - self._since
+            self._held_seconds += (at - self._since) * self._held
+        self._held, self._since = self._held + change, max(at, self._since)
+
+    def note(self, kind: ConsumerEventKind, at: float, detail: str = "") -> None:
+        self._events += 1
+        if self._events <= MOST_EVENTS:
+            self.events.append(ConsumerEvent(at=at, consumer=self.consumer, kind=kind.value, detail=detail))
+
+    def traffic(self, now: float) -> Traffic:
+        """The totals so far, with `at` left at 0."""
+        self.hold(0, now)
+        limits = [limit for reader in self.readers for limit in reader.prefetch_limits()]
+        return Traffic(
+            consumer=self.consumer,
+            connections=len(self.readers),
+            connects=self.connects,
+            subscriptions=len(limits),
+            prefetch=sum(limits) if all(limits) else 0,
+            held=self._held,
+            passed_over=sum(reader.passed_over(now) for reader in self.readers),
+            delivered=self.delivered,
+            redelivered=self.redelivered,
+            auto_acked=self.auto_acked,
+            acknowledged=self.answers[Answer.ACKNOWLEDGED],
+            requeued=self.answers[Answer.REQUEUED],
+            rejected=self.answers[Answer.REJECTED],
+            published=self.published,
+            busy=round(self._busy, 3),
+            held_seconds=round(self._held_seconds, 3),
+            work=round(self.work, 3),
+            fetched=dict(self.fetched),
+            rewinds=self.rewinds,
+            commits=self.commits,
+            other_group=self.other_group,
+        )
+
+
+class WireReader:
+    """Reads one connection. This base class only counts it, for a protocol that is forwarded unread."""
+
+    reads = False
+
+    def __init__(self, activity: Activity) -> None:
+        self.activity = activity
+
+    def readdressed(self, data: bytes) -> bytes:
+        """What the client gets of the server's bytes. Unlike the other methods, this comes before forwarding."""
+        return data
+
+    def opened(self, at: float) -> None:
+        self.activity.readers.add(self)
+
+    def from_client(self, data: bytes, at: float) -> None: ...
+    def from_server(self, data: bytes, at: float) -> None: ...
+
+    def closed(self, by: Closer, at: float) -> None:
+        self.activity.readers.discard(self)
+
+    def prefetch_limits(self) -> list[int]:
+        """The prefetch limit of each subscription to the queue, where 0 is none."""
+        return []
+
+    def passed_over(self, now: float) -> int:
+        """The deliveries that have long had no answer, although later ones have."""
+        return 0
+
+    def guarded(self, read: Callable[[bytes, float], None], data: bytes, at: float) -> None:
+        """A connection that cannot be read is still forwarded, and the recording says that it was not read."""
+        try:
+            if self.reads:
+                read(data, at)
+        except Exception as error:
+            self.reads = False
+            self.activity.note(ConsumerEventKind.UNREADABLE, at, str(error) or type(error).__name__)
+
+
+class WireProtocol(Protocol):
+    """Makes a reader for each connection, in the relay's process. It can be pickled."""
+
+    def reader(self, activity: Activity, addresses: Mapping[tuple[str, int], tuple[str, int]]) -> WireReader:
+        """`addresses` maps each node's address to the one at which this consumer reaches it."""
