@@ -3,7 +3,7 @@
 import pytest
 
 from pytest_queuelag import Message, UsageError, Workers, checks, idle, preload, steady
-from pytest_queuelag.analysis.windows import FAULT_KINDS
+from pytest_queuelag.recording.causes import ALARM_FAULTS, OUTAGES
 from tests.support import plain_clients
 
 AN_OPTION = {"rabbitmq": "type=", "kafka": "partitions=", "redis": "kind=", "sqs": "fifo=", "memory": "overflow="}
@@ -77,7 +77,7 @@ class Contract:
         assert (run.backlog.peak, run.backlog.final, run.counts.processed) == (150, 0, 50)
 
     def test_a_fault_that_the_broker_lacks_is_refused_by_name(self, broker_cluster):
-        (node, *_), lacking = broker_cluster.nodes, set(FAULT_KINDS[:-2]) - set(broker_cluster.fault_kinds)
+        (node, *_), lacking = broker_cluster.nodes, {*ALARM_FAULTS, "quota", *OUTAGES} - set(broker_cluster.fault_kinds)
         assert lacking
         for kind in lacking:
             with pytest.raises(UsageError, match=rf"{broker_cluster.title} has no {kind}\(\)"):

@@ -118,8 +118,8 @@ def why_it_rose(curves: Curves, window: Window) -> str:
     if len(times) < 2:
         return ""
     top = int(np.argmax(waiting))
-    if not top:
-        return f"The backlog was already {say.amount(waiting[0])} at {say.span(times[0])}. {why(curves, window)}"
+    if times[top] - times[0] <= 2 * min(curves.setup.staleness, curves.setup.sample_interval) + 1e-9:
+        return f"The backlog was already {say.amount(waiting[top])} at {say.span(times[top])}. {why(curves, window)}"
     low = waiting[: top + 1].min()
     foot = np.flatnonzero(waiting[:top] <= low + 0.1 * (waiting[top] - low))[-1]
     climb = Window(float(times[foot]), float(times[top]))

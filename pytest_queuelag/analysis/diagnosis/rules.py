@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 from ..evidence.load import broken_load
 from ..measures.curves import Curves
 from ..windows import whole_run
-from . import broker, connections, consumer, load, partitions, prefetch, slowing
+from . import broker, connections, consumer, groups, load, partitions, prefetch, slowing
 from .finding import Finding
 
 Rule = Callable[[Curves], Finding | None]
@@ -16,7 +16,7 @@ Rule = Callable[[Curves], Finding | None]
 CAUSES: tuple[Rule, ...] = (
     connections.consumers_gone,
     partitions.open_transaction,
-    connections.rebalance_loop,
+    groups.rebalance_loop,
     connections.consumer_blocked,
     connections.connection_drops,
     partitions.no_commits,

@@ -30,7 +30,11 @@ def standstills(curves: Curves, window: Window, *, ready_only: bool = False) -> 
         gone = curves.dropped + np.maximum.accumulate(curves.sampled("superseded"))
         waiting = np.where(np.isnan(waiting), curves.accepted - curves.finished - gone, waiting)
     chosen = curves.within(window) & ~np.isnan(waiting) & ~np.isnan(curves.finished)
-    times, finished = curves.times[chosen], np.maximum.accumulate(curves.finished[chosen])
+    times, finished = curves.times[chosen], curves.finished[chosen]
+    if not curves.evidence.tracks_progress:  # messages that were just delivered can be missing from a reading or two
+        later = np.searchsorted(times, times + 2 * curves.setup.staleness, side="right") - 1
+        finished = np.minimum(finished, finished[later])
+    finished = np.maximum.accumulate(finished)
     return list(runs(times, (waiting[chosen][:-1] >= 1) & (np.diff(finished) < 1e-9)))
 
 

@@ -1,0 +1,3 @@
+"""Consumer bugs on Kafka, and their healthy controls."""
+
+SCENARIOS = []

@@ -1,0 +1,3 @@
+"""Consumer bugs on RabbitMQ, and their healthy controls."""
+
+SCENARIOS = []

@@ -1,0 +1,27 @@
+"""Judges the saved recording of each scenario."""
+
+import pytest
+
+from pytest_queuelag import Recording
+
+from .catalogue import SCENARIOS
+from .scenario import RECORDINGS
+
+
+@pytest.mark.parametrize("scenario", SCENARIOS, ids=lambda scenario: scenario.name)
+def test_the_true_cause_comes_first_and_no_false_one_follows(scenario):
+    assert scenario.mistakes(Recording.load(scenario.path)) == []
+
+
+def test_every_recording_belongs_to_a_scenario():
+    assert set(RECORDINGS.iterdir()) == {scenario.path for scenario in SCENARIOS}
+
+
+def test_nine_in_ten_of_at_least_thirty_bugs_are_named():
+    bugs = [scenario for scenario in SCENARIOS if scenario.cause]
+    assert len(bugs) >= 30
+    assert sum(not bug.unnamed for bug in bugs) >= 0.9 * len(bugs)
+
+
+def test_each_control_that_follows_a_remedy_names_a_bug():
+    assert {s.follows for s in SCENARIOS if s.follows} <= {s.name for s in SCENARIOS if s.cause}
