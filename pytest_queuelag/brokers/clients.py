@@ -5,7 +5,7 @@ Each client belongs to one thread, fails over by itself, and never blocks beyond
 
 import json
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
@@ -99,10 +99,12 @@ class Backlog:
     arrived: int | None = field(default=None, repr=False)  # these three are as in a Sample
     takes_counted: bool = field(default=False, repr=False)
     unordered: bool = field(default=False, repr=False)
-    superseded: int = field(default=0, repr=False)  # and so are these four
+    superseded: int = field(default=0, repr=False)  # and so are these six
     skipped: tuple[int, ...] = field(default=(), repr=False)
     uncommitted: tuple[int, ...] = field(default=(), repr=False)
     stable: tuple[int, ...] = field(default=(), repr=False)
+    departures: int = field(default=0, repr=False)
+    unassigned: tuple[int, ...] = field(default=(), repr=False)
     error_lasts: bool = field(default=False, repr=False)  # whether reading again later would not help
     error: str | None = None
 
@@ -133,6 +135,24 @@ class Member:
 class Group:
     members: tuple[Member, ...]
     stable: bool  # False during a rebalance, when subscriptions and partitions may be missing
+
+    def unassigned(self, partitions: int) -> list[int]:
+        """The partitions that no member holds, although the group is stable and has members that subscribe."""
+        if not self.stable or not any(member.subscribed for member in self.members):
+            return []
+        return sorted(set(range(partitions)).difference(*(member.partitions for member in self.members)))
+
+
+class Departures:
+    """Counts the members that were in a group at one reading, and not at the next."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._present: set[str] = set()
+
+    def note(self, members: Iterable[Member]) -> None:
+        before, self._present = self._present, {member.id for member in members}
+        self.count += len(before - self._present)
 
 
 class GroupReader(Protocol):

@@ -3,7 +3,7 @@
 import math
 from contextlib import suppress
 
-from ..brokers.clients import Group, GroupReader, Member
+from ..brokers.clients import Departures, Group, GroupReader, Member
 from ..brokers.queue import Queue
 from ..errors import BrokerError, HarnessError
 from ..waiting import wait_for
@@ -30,7 +30,8 @@ class Membership:
         self._queue = queue
         self._reader = reader
         self._earlier = {member.id for member in self._first_reading().members}
-        self.rebalancing = False  # whether that alone kept the consumers from being attached, at the last reading
+        self._rebalancing = False  # whether that alone kept the consumers from being attached, at the last reading
+        self._departures = Departures()  # of new members, while the consumers are waited for
         self._ours: set[str] = set()  # the members of the consumers that were last attached
         self._attached = 0  # the number of those consumers
         self._alive = 0  # how many of those consumers have not ended
@@ -48,6 +49,11 @@ class Membership:
     @property
     def had_members(self) -> bool:
         return bool(self._earlier)
+
+    @property
+    def unsettled(self) -> bool:
+        """Whether the group is rebalancing, or has lost a new member while the consumers were waited for."""
+        return self._rebalancing or bool(self._departures.count)
 
     def await_start_offsets(self) -> None:
         """Waits until the group's start can be committed, which the broker refuses while the group has members."""
@@ -67,14 +73,16 @@ class Membership:
                     self._ours &= {member.id for member in group.members}
         self._alive = max(0, self._alive - count)
 
-    def obstacle(self, count: int, *, may_stay_out: bool = False) -> str | None:
+    def obstacle(self, count: int, *, may_stay_out: bool = False, may_loop: bool = False) -> str | None:
         """Why `count` consumers do not yet hold all the partitions, or None if they do.
 
         `may_stay_out` allows for programs that assign their own partitions, and so never join the group.
+        `may_loop` ends the wait for programs that keep dropping out of it, so that the run can show that.
         A group that cannot be read raises a BrokerError.
         """
         group, name = self._reader.read(), f"the group {self._queue.group!r}"
-        own, self.rebalancing = self._own(group), False
+        own, self._rebalancing = self._own(group), False
+        self._departures.note(m for m in group.members if m.id not in self._earlier | self._ours)
         earlier = [m for m in group.members if m.id in self._earlier and (m.partitions or not group.stable)]
         if earlier:
             clients = ", ".join(sorted(member.client for member in earlier)[:3])
@@ -83,15 +91,16 @@ class Membership:
         dead = len(old) - math.ceil(len(self._ours) * self._alive / self._attached) if old else 0
         if dead > 0:
             return f"{name} still has {dead} member(s) of consumers that have ended. {_ADVICE}"
-        if not group.stable:
-            self.rebalancing = True
-            return f"{name} is rebalancing"
-        if len(own) < count and not may_stay_out:
-            return f"{name} has {len(own)} of them as members"
-        free = set(range(self._queue.partitions or 0)).difference(*(member.partitions for member in own))
-        if own and free:
-            return f"no member of {name} holds the partitions {sorted(free)[:20]}"
+        if not (may_loop and self._departures.count > count):  # then one of them has dropped out twice
+            if not group.stable:
+                self._rebalancing = True
+                return f"{name} is rebalancing"
+            if len(own) < count and not may_stay_out:
+                return f"{name} has {len(own)} of them as members"
+            if own and (free := group.unassigned(self._queue.partitions or 0)):
+                return f"no member of {name} holds the partitions {free[:20]}"
         self._ours, self._attached, self._alive = {member.id for member in own}, count, count
+        self._departures = Departures()
         return None
 
     def close(self) -> None:

@@ -3,7 +3,6 @@
 import re
 import threading
 import time
-from collections import Counter
 from collections.abc import Callable
 
 from ..recording.causes import ConsumerEventKind as Kind
@@ -27,8 +26,9 @@ class ProgramMonitor:
         self._on_entry, self._on_report = on_entry, on_report
         self._numbers: dict[Program, int] = {}  # of the copies that run
         self._launched = 0
-        self._events: Counter[tuple[int, str]] = Counter()  # by copy and kind
-        self._fetching: set[int] = set()
+        self._joining: set[int] = set()  # the copies that have asked to join the run's group
+        self._reading: set[int] = set()  # those that fetch from its topic, or subscribe to it in another group
+        self._fetching = False
         self._stopped = threading.Event()
         self.relay = Relay(job, self._receive) if job else None
         threading.Thread(target=self._read_usage, name="queuelag-usage", daemon=True).start()
@@ -54,14 +54,9 @@ class ProgramMonitor:
         connects = self.relay.connects() if self.relay else {}
         return all(connects.get(number) for number in self._numbers.values())
 
-    def will_not_settle(self) -> bool:
-        """Whether the copies are at work, in a way in which their group will never show them all attached.
-
-        That is so if they keep dropping out of it, or if each fetches without having asked to join it.
-        """
-        numbers, events = list(self._numbers.values()), self._events
-        outside = all(number in self._fetching and not events[number, Kind.REBALANCING] for number in numbers)
-        return outside or sum(events[number, Kind.LEFT] + events[number, Kind.EVICTED] for number in numbers) >= 2
+    def outside_the_group(self) -> bool:
+        """Whether all copies read the topic without having asked to join its group, which will never show them."""
+        return self._fetching and set(self._numbers.values()) <= self._reading - self._joining
 
     def stop(self) -> None:
         self._stopped.set()
@@ -70,8 +65,9 @@ class ProgramMonitor:
             relay.stop()
 
     def _receive(self, report: RelayReport) -> None:
-        self._events.update((event.consumer, event.kind) for event in report.events)
-        self._fetching.update(traffic.consumer for traffic in report.traffic if traffic.fetched)
+        self._joining |= {event.consumer for event in report.events if event.kind == Kind.REBALANCING}
+        self._reading |= {traffic.consumer for traffic in report.traffic if traffic.fetched or traffic.other_group}
+        self._fetching |= any(traffic.fetched for traffic in report.traffic)
         self._on_report(report)
 
     def _note(self, number: int, kind: Kind) -> None:

@@ -26,7 +26,7 @@ class ConsumerEventKind(StrEnum):
     STARTED = "started"
     STOPPED = "stopped"  # by the run, or by itself
     UNREADABLE = "unreadable"  # the relay forwards a connection that it cannot read
-    JOINED = "joined"  # it subscribed to the queue, or became a member of the group
+    JOINED = "joined"  # it subscribed to the queue, or a rebalance of its group ended for it
     # It lost a subscription:
     CUT = "cut"  # by a fault of the test
     CLOSED_BY_CONSUMER = "closed_by_consumer"

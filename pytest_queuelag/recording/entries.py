@@ -100,6 +100,8 @@ class Sample(_Entry, frozen=True, kw_only=True):
     skipped: tuple[int, ...] = ()  # per partition: those that the group has passed without having had their records
     uncommitted: tuple[int, ...] = ()  # partitions with no commit, whose records from before the run are not counted
     stable: tuple[int, ...] = ()  # per partition, now and then: the last stable offset, if any is short of the end
+    departures: int = 0  # members that have gone from the consumer group
+    unassigned: tuple[int, ...] = ()  # partitions that no member of a stable group holds
     oldest: float | None = None  # the age of the first ready message, where the broker shows it
     written: bool | None = None  # whether any message has been seen to arrive, where nothing else would show that
     arrived: int | None = None  # the most that can have been added since the first reading, where the broker shows it
@@ -206,8 +208,9 @@ class Traffic(_Entry, frozen=True, kw_only=True):
     # In a consumer group:
     fetched: dict[int, int] = {}  # by partition, the offset that it last asked for
     rewinds: int = 0  # times that it asked for an earlier offset than before
+    reread: dict[int, tuple[int, int]] = {}  # by partition, the offset that it last went back to, and how often
     commits: int = 0  # that it sent for the run's group
-    other_group: str = ""  # another group for which it has committed this topic's offsets
+    other_group: str = ""  # another group with which it reads this topic
 
 
 class Usage(_Entry, frozen=True, kw_only=True):
@@ -224,6 +227,7 @@ class ConsumerEvent(_Entry, frozen=True, kw_only=True):
     consumer: int
     kind: str
     detail: str = ""
+    partitions: tuple[int, ...] = ()  # that it was assigned on joining its group
 
 
 # A program's time lag lies between two waits: until its work is thought to have begun, and until its answer.

@@ -1,5 +1,6 @@
 """The interface through which a broker's folder reads its own protocol, and what it notes of each consumer."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping
 from enum import Enum, IntEnum, auto
 from typing import NamedTuple, Protocol
@@ -7,7 +8,7 @@ from typing import NamedTuple, Protocol
 from ..recording.causes import ConsumerEventKind
 from ..recording.entries import ConsumerEvent, Traffic
 
-MOST_EVENTS = 200  # of one consumer
+MOST_EVENTS = 200  # of one kind and consumer
 UNKNOWN_ID = -1
 
 
@@ -45,9 +46,12 @@ class Activity:
         self.commits = self.rewinds = 0
         self.fetched: dict[int, int] = {}
         self.other_group = ""
+        self._reread: dict[int, tuple[int, int]] = {}
+        self._got_from: dict[int, int] = {}  # by partition, the offset from which it last got records
         self.answered: list[Answered] = []  # these two are emptied by each report
         self.events: list[ConsumerEvent] = []
-        self._events = self._held = 0
+        self._events: Counter[ConsumerEventKind] = Counter()
+        self._held = 0
         self._busy = self._held_seconds = self._since = 0.0
 
     def hold(self, change: int, at: float) -> None:
@@ -57,10 +61,19 @@ class Activity:
             self._held_seconds += (at - self._since) * self._held
         self._held, self._since = self._held + change, max(at, self._since)
 
-    def note(self, kind: ConsumerEventKind, at: float, detail: str = "") -> None:
-        self._events += 1
-        if self._events <= MOST_EVENTS:
-            self.events.append(ConsumerEvent(at=at, consumer=self.consumer, kind=kind.value, detail=detail))
+    def got_records(self, partition: int) -> None:
+        """Notes that the consumer got records of a partition, from the offset that it last asked for."""
+        offset = self.fetched[partition]
+        if offset <= self._got_from.get(partition, -1):
+            before, times = self._reread.get(partition, (offset, 0))
+            self._reread[partition] = (offset, times + 1 if offset == before else 1)
+        self._got_from[partition] = offset
+
+    def note(self, kind: ConsumerEventKind, at: float, detail: str = "", partitions: tuple[int, ...] = ()) -> None:
+        self._events[kind] += 1
+        if self._events[kind] <= MOST_EVENTS:
+            event = ConsumerEvent(at=at, consumer=self.consumer, kind=kind.value, detail=detail, partitions=partitions)
+            self.events.append(event)
 
     def traffic(self, now: float) -> Traffic:
         """The totals so far, with `at` left at 0."""
@@ -86,6 +99,7 @@ class Activity:
             work=round(self.work, 3),
             fetched=dict(self.fetched),
             rewinds=self.rewinds,
+            reread=dict(self._reread),
             commits=self.commits,
             other_group=self.other_group,
         )

@@ -25,7 +25,7 @@ def await_attached(queue: Queue, consumers: ConsumerHandle, read: Reader, *, wor
     def attached() -> bool:
         if counted:
             return consumers.attached(counted)
-        if consumers.count and consumers.monitor and consumers.monitor.will_not_settle():
+        if consumers.count and consumers.monitor and consumers.monitor.outside_the_group():
             return consumers.attached(lambda: True)
         return (
             _hold_partitions(consumers, membership, workers)
@@ -42,7 +42,7 @@ def await_attached(queue: Queue, consumers: ConsumerHandle, read: Reader, *, wor
     try:
         wait_for(what, attached, timeout=timeout, guard=alive)
     except BrokerError as error:
-        if membership and membership.rebalancing and not workers:  # the run will show that, and judge it
+        if membership and membership.unsettled and not workers:  # the run will show that, and judge it
             return
         raise HarnessError(f"{error}\n{consumers.log_tail()}".strip()) from None
 
@@ -54,7 +54,7 @@ def _hold_partitions(consumers: ConsumerHandle, membership: Membership, workers:
     if not says_so and not workers:
         return False
     try:
-        obstacle = membership.obstacle(consumers.count, may_stay_out=needs_no_broker)
+        obstacle = membership.obstacle(consumers.count, may_stay_out=needs_no_broker, may_loop=not workers)
     except BrokerError:
         if (workers and not membership.had_members) or (needs_no_broker and not membership.may_have_dead):
             return says_so

@@ -11,7 +11,7 @@ from ..recording.entries import Sample, Setup
 _COPIED = (
     *("total", "ready", "in_flight", "consumers", "ends", "positions", "oldest"),
     *("written", "arrived", "takes_counted", "unordered"),
-    *("superseded", "skipped", "uncommitted", "stable"),
+    *("superseded", "skipped", "uncommitted", "stable", "departures", "unassigned"),
 )
 NO_BACKLOG = (
     "a stream keeps its messages after they are read, so the broker shows no backlog; "

@@ -29,6 +29,7 @@ PARAMETERS = {
     "kafka.future:Future.succeeded": "",
     "kafka.future:Future.failure": "",
     "kafka.record:MemoryRecords.next_batch": "",
+    "kafka.protocol.api_message:ApiMessage.decode.__func__": "data version header framed",
 }
 ATTRIBUTES = {
     MANAGER: "cluster broker_version_data",
@@ -40,6 +41,25 @@ ATTRIBUTES = {
     "kafka.record.default_records:DefaultRecordBatch": (
         "magic base_offset next_offset records_count is_control_batch producer_id"
     ),
+}
+# The fields of the messages that wire.py reads. A dot leads into the entries of a list.
+FIELDS = {
+    "FetchRequest": "topics.topic topics.topic_id topics.partitions.partition topics.partitions.fetch_offset",
+    "FetchResponse": "responses.topic responses.topic_id responses.partitions.partition_index "
+    "responses.partitions.records",
+    "OffsetCommitRequest": "group_id topics.name topics.topic_id topics.partitions",
+    "OffsetCommitResponse": "topics.name topics.topic_id topics.partitions.error_code",
+    "TxnOffsetCommitRequest": "group_id topics.name topics.partitions",
+    "TxnOffsetCommitResponse": "topics.name topics.partitions.error_code",
+    "JoinGroupRequest": "group_id protocol_type protocols.metadata",
+    "JoinGroupResponse": "error_code",
+    "SyncGroupRequest": "group_id",
+    "SyncGroupResponse": "error_code assignment",
+    "HeartbeatRequest": "group_id",
+    "HeartbeatResponse": "error_code",
+    "LeaveGroupRequest": "group_id members.reason",
+    "ConsumerGroupHeartbeatRequest": "group_id epoch topics held.topic_id held.partitions",
+    "ConsumerGroupHeartbeatResponse": "error_code target.topics.topic_id target.topics.partitions",
 }
 SETTINGS = {
     MANAGER: (
@@ -75,6 +95,15 @@ def test_a_class_has_its_attributes(name):
     present = {*dir(found(name)), *re.findall(r"self\.(\w+) = ", inspect.getsource(found(name)))}
 
     assert not (missing := set(ATTRIBUTES[name].split()) - present), moved(f"{missing} of {name}")
+
+
+@pytest.mark.parametrize("name", FIELDS)
+def test_a_message_has_its_fields(name):
+    for path in FIELDS[name].split():
+        part = getattr(library, name)
+        for field in path.split("."):
+            assert field in part.fields, moved(f"{path} of {name}")
+            part = part.fields[field]
 
 
 @pytest.mark.parametrize("name", SETTINGS)

@@ -68,6 +68,25 @@ def test_a_program_that_assigns_its_own_partitions_need_not_join():
     assert Membership(QUEUE, Reader()).obstacle(1, may_stay_out=True) is None
 
 
+@pytest.mark.parametrize("may_loop", [True, False])
+def test_the_wait_for_programs_ends_once_one_of_them_has_dropped_out_twice(may_loop):
+    membership, waits = Membership(QUEUE, reader := Reader()), []
+    for members in ("ab", "bc", "cd", "de"):
+        reader.show(stable=False, **dict.fromkeys(members))
+        waits.append(membership.obstacle(2, may_loop=may_loop) is not None)
+    assert waits == [True, True, True, not may_loop]
+
+
+def test_the_members_of_ended_consumers_have_not_dropped_out():
+    membership = Membership(QUEUE, reader := Reader())
+    reader.show(a=[0], b=[1], c=[2, 3])
+    assert membership.obstacle(3, may_loop=True) is None
+    membership.ending(3)
+    assert "have ended" in membership.obstacle(1, may_loop=True)
+    reader.show()
+    assert "has 0 of them" in membership.obstacle(1, may_loop=True)
+
+
 @pytest.mark.parametrize("ready", [None, "up"])
 def test_a_member_that_stays_ends_the_wait_with_its_name_and_what_to_do(ready, tmp_path, monkeypatch):
     monkeypatch.setattr(attach, "ATTACH_TIMEOUT", 0)

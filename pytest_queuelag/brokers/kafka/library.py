@@ -34,11 +34,17 @@ with warnings.catch_warnings():
     from kafka.record import MemoryRecords
     from kafka.record.default_records import DefaultRecordBase
 
-    # Two messages that it lacks.
+    # The messages of the newer group protocol, which it lacks.
     class ConsumerGroupDescribeRequest(ApiMessage, load_json=f"{__package__}.schemas"):  # type: ignore[misc,call-arg]
         pass
 
     class ConsumerGroupDescribeResponse(ApiMessage, load_json=f"{__package__}.schemas"):  # type: ignore[misc,call-arg]
+        pass
+
+    class ConsumerGroupHeartbeatRequest(ApiMessage, load_json=f"{__package__}.schemas"):  # type: ignore[misc,call-arg]
+        pass
+
+    class ConsumerGroupHeartbeatResponse(ApiMessage, load_json=f"{__package__}.schemas"):  # type: ignore[misc,call-arg]
         pass
 
 
@@ -57,17 +63,24 @@ DescribeLogDirsRequest = admin.DescribeLogDirsRequest
 ConsumerProtocolAssignment = consumer.ConsumerProtocolAssignment
 ConsumerProtocolSubscription = consumer.ConsumerProtocolSubscription
 FetchRequest = consumer.FetchRequest
+FetchResponse = consumer.FetchResponse
+HeartbeatRequest = consumer.HeartbeatRequest
+HeartbeatResponse = consumer.HeartbeatResponse
 JoinGroupRequest = consumer.JoinGroupRequest
+JoinGroupResponse = consumer.JoinGroupResponse
 LeaveGroupRequest = consumer.LeaveGroupRequest
 ListOffsetsRequest = consumer.ListOffsetsRequest
 OffsetCommitRequest = consumer.OffsetCommitRequest
 OffsetCommitResponse = consumer.OffsetCommitResponse
 OffsetFetchRequest = consumer.OffsetFetchRequest
+SyncGroupRequest = consumer.SyncGroupRequest
+SyncGroupResponse = consumer.SyncGroupResponse
 FindCoordinatorRequest = metadata.FindCoordinatorRequest
 MetadataRequest = metadata.MetadataRequest
-MetadataResponse = metadata.MetadataResponse
 InitProducerIdRequest = producer.InitProducerIdRequest
 ProduceRequest = producer.ProduceRequest
+TxnOffsetCommitRequest = producer.TxnOffsetCommitRequest
+TxnOffsetCommitResponse = producer.TxnOffsetCommitResponse
 
 BATCH_HEADER = DefaultRecordBase.HEADER_STRUCT
 BATCH_LENGTH_FROM, BATCH_CHECKSUM_FROM = DefaultRecordBase.AFTER_LEN_OFFSET, DefaultRecordBase.ATTRIBUTES_OFFSET

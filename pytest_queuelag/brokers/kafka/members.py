@@ -17,28 +17,46 @@ class KafkaGroupReader:
         self._partitions = partitions
 
     def read(self) -> Group:
-        coordinator = self._client.coordinator(self._group)
-        found = groups.describe(self._client, coordinator, self._group)
-        member_of = self._classic if hasattr(found, "protocol_type") else self._consumer
-        return Group(tuple(map(member_of, found.members)), stable=found.group_state in groups.SETTLED)
+        found = groups.describe(self._client, self._client.coordinator(self._group), self._group)
+        return group_of(found, self._topic, self._partitions)
 
     def close(self) -> None:
         self._client.close()
 
-    def _classic(self, member: Any) -> Member:
-        subscription, assignment = member.member_metadata, member.member_assignment
-        try:
-            topics = ConsumerProtocolSubscription.decode(subscription).topics if subscription else ()
-            shares = ConsumerProtocolAssignment.decode(assignment).assigned_partitions if assignment else ()
-            held = frozenset(number for share in shares if share.topic == self._topic for number in share.partitions)
-        except (struct.error, ValueError):  # a client with a format of its own may hold any partition
-            topics, held = (self._topic,), frozenset(range(self._partitions))
-        client, static = f"{member.client_id} at {member.client_host.lstrip('/')}", bool(member.group_instance_id)
-        return Member(member.member_id, client, bool(held) or self._topic in topics, held, static)
 
-    def _consumer(self, member: Any) -> Member:
-        shares = member.current.topics
-        held = frozenset(number for share in shares if share.topic == self._topic for number in share.partitions)
-        subscribed = bool(held or member.topic_pattern) or self._topic in member.topics
-        client = f"{member.client_id} at {member.host.lstrip('/')}"
-        return Member(member.member_id, client, subscribed, held, bool(member.instance_id))
+def group_of(found: Any, topic: str, partitions: int) -> Group:
+    """The group that the broker has described, as far as it concerns a topic with this many partitions."""
+    classic = hasattr(found, "protocol_type")
+    members = (_classic(member, topic, partitions) if classic else _consumer(member, topic) for member in found.members)
+    return Group(tuple(members), stable=found.group_state in groups.SETTLED)
+
+
+def subscribes(subscription: bytes, topic: str) -> bool:
+    """Whether a subscription of the classic protocol names the topic. One in a client's own format may."""
+    try:
+        return bool(subscription) and topic in ConsumerProtocolSubscription.decode(subscription).topics
+    except (struct.error, ValueError):
+        return True
+
+
+def assigned(assignment: bytes, topic: str) -> frozenset[int] | None:
+    """The topic's partitions in an assignment of the classic protocol. None if it is in a client's own format."""
+    try:
+        shares = ConsumerProtocolAssignment.decode(assignment).assigned_partitions if assignment else ()
+    except (struct.error, ValueError):
+        return None
+    return frozenset(number for share in shares if share.topic == topic for number in share.partitions)
+
+
+def _classic(member: Any, topic: str, partitions: int) -> Member:
+    if (held := assigned(member.member_assignment, topic)) is None:
+        held = frozenset(range(partitions))
+    client, static = f"{member.client_id} at {member.client_host.lstrip('/')}", bool(member.group_instance_id)
+    return Member(member.member_id, client, bool(held) or subscribes(member.member_metadata, topic), held, static)
+
+
+def _consumer(member: Any, topic: str) -> Member:
+    held = frozenset(number for share in member.current.topics if share.topic == topic for number in share.partitions)
+    subscribed = bool(held or member.topic_pattern) or topic in member.topics
+    client = f"{member.client_id} at {member.host.lstrip('/')}"
+    return Member(member.member_id, client, subscribed, held, bool(member.instance_id))

@@ -5,12 +5,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ...errors import BrokerError
-from ..clients import Backlog, first_known
+from ..clients import Backlog, Departures, first_known
 from . import groups
 from .client import KafkaClient
 from .compaction import Compaction, is_compacted
 from .groups import NO_COMMIT
 from .library import record_batches
+from .members import group_of
 from .partitions import EARLIEST, LATEST, Partitions, Spans
 from .servers import Servers
 
@@ -39,6 +40,7 @@ class KafkaProbe:
         self._next_record: dict[int, tuple[int, int, int]] = {}  # partition -> (position, end, first record)
         self._lost = 0
         self._next_stable = 0.0
+        self._departures = Departures()
 
     def read(self, *, exact: bool = False) -> Backlog:
         try:
@@ -67,7 +69,9 @@ class KafkaProbe:
         if self._compacted is None:
             self._compacted = is_compacted(self._client, node, self._topic)
         coordinator = self._client.coordinator(self._group, node)
-        members = groups.members(self._client, coordinator, self._group)
+        described = groups.describe(self._client, coordinator, self._group)
+        group = group_of(described, self._topic, len(self._partitions.leaders))
+        self._departures.note(group.members)
         # Commits before ends: the other way round, a busy group can seem to be past the end.
         commits = groups.commits(self._client, coordinator, self._group, self._topic, self._partitions.leaders)
         starts, ends = self._partitions.offsets(EARLIEST), self._partitions.offsets(LATEST)
@@ -88,7 +92,9 @@ class KafkaProbe:
         positions = {p: records.get(p, position) for p, (position, _) in current.items()}
         return Backlog(
             total=sum(end - positions[p] - gaps[p].within(positions[p], end) for p, end in ends.items()),
-            consumers=members,
+            consumers=len(group.members) if group.stable else None,
+            departures=self._departures.count,
+            unassigned=tuple(group.unassigned(len(ends))),
             lost=self._lost,
             ends=tuple(ends.values()),
             positions=tuple(positions.values()),

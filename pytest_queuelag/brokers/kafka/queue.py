@@ -99,7 +99,9 @@ class KafkaQueue(Queue):
             self._commit(dict(enumerate(reading.positions)))
 
     def wire_protocol(self, run: str) -> KafkaProtocol:
-        return KafkaProtocol(self.name, self.group)
+        with closing(self._admin.client()) as client:
+            (topic,) = wait_for(f"the id of {self.name}", lambda: client.metadata([self.name]).topics, timeout=30)
+        return KafkaProtocol(self.name, topic.topic_id, self.group)
 
     def group_reader(self) -> KafkaGroupReader:
         return KafkaGroupReader(self._admin.client(), self.name, self.group, self.partitions)
