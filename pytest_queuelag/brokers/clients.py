@@ -135,6 +135,7 @@ class Member:
 class Group:
     members: tuple[Member, ...]
     stable: bool  # False during a rebalance, when subscriptions and partitions may be missing
+    epoch: int = 0  # rises with each member that comes or goes, where the broker shows it
 
     def unassigned(self, partitions: int) -> list[int]:
         """The partitions that no member holds, although the group is stable and has members that subscribe."""
@@ -144,15 +145,19 @@ class Group:
 
 
 class Departures:
-    """Counts the members that were in a group at one reading, and not at the next."""
+    """Counts the members that go from a group between its readings, apart from those with the `expected` ids."""
 
-    def __init__(self) -> None:
+    def __init__(self, expected: Iterable[str] = ()) -> None:
         self.count = 0
-        self._present: set[str] = set()
+        self._expected = set(expected)
+        self._last: Group | None = None
 
-    def note(self, members: Iterable[Member]) -> None:
-        before, self._present = self._present, {member.id for member in members}
-        self.count += len(before - self._present)
+    def note(self, group: Group) -> None:
+        last, self._last = self._last or group, group
+        before, now = ({member.id for member in each.members} for each in (last, group))
+        # Under Kafka's newer protocol a member may be back by the next reading, with the same id.
+        returned = max(0, group.epoch - last.epoch - len(before ^ now)) // 2 if last.epoch else 0
+        self.count += len(before - now - self._expected) + returned
 
 
 class GroupReader(Protocol):

@@ -31,7 +31,7 @@ class Membership:
         self._reader = reader
         self._earlier = {member.id for member in self._first_reading().members}
         self._rebalancing = False  # whether that alone kept the consumers from being attached, at the last reading
-        self._departures = Departures()  # of new members, while the consumers are waited for
+        self._departures = Departures(self._earlier)  # of new members, while the consumers are waited for
         self._ours: set[str] = set()  # the members of the consumers that were last attached
         self._attached = 0  # the number of those consumers
         self._alive = 0  # how many of those consumers have not ended
@@ -71,6 +71,7 @@ class Membership:
                 if (group := self._reader.read()).stable:
                     self._ours |= {member.id for member in self._own(group)}
                     self._ours &= {member.id for member in group.members}
+                    self._departures = Departures(self._earlier | self._ours)
         self._alive = max(0, self._alive - count)
 
     def obstacle(self, count: int, *, may_stay_out: bool = False, may_loop: bool = False) -> str | None:
@@ -82,7 +83,7 @@ class Membership:
         """
         group, name = self._reader.read(), f"the group {self._queue.group!r}"
         own, self._rebalancing = self._own(group), False
-        self._departures.note(m for m in group.members if m.id not in self._earlier | self._ours)
+        self._departures.note(group)
         earlier = [m for m in group.members if m.id in self._earlier and (m.partitions or not group.stable)]
         if earlier:
             clients = ", ".join(sorted(member.client for member in earlier)[:3])
@@ -100,7 +101,7 @@ class Membership:
             if own and (free := group.unassigned(self._queue.partitions or 0)):
                 return f"no member of {name} holds the partitions {free[:20]}"
         self._ours, self._attached, self._alive = {member.id for member in own}, count, count
-        self._departures = Departures()
+        self._departures = Departures(self._earlier | self._ours)
         return None
 
     def close(self) -> None:

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from pytest_queuelag import Backlog, HarnessError
-from pytest_queuelag.brokers.clients import Group, Member
+from pytest_queuelag.brokers.clients import Departures, Group, Member
 from pytest_queuelag.brokers.traits import Traits
 from pytest_queuelag.consumers.membership import Membership
 from pytest_queuelag.consumers.supervisor import Supervisor
@@ -75,6 +75,14 @@ def test_the_wait_for_programs_ends_once_one_of_them_has_dropped_out_twice(may_l
         reader.show(stable=False, **dict.fromkeys(members))
         waits.append(membership.obstacle(2, may_loop=may_loop) is not None)
     assert waits == [True, True, True, not may_loop]
+
+
+def test_a_member_that_is_back_by_the_next_reading_shows_in_the_groups_epoch():
+    departures, counts = Departures(), []
+    for ids, epoch in [("a", 4), ("abc", 6), ("abc", 7), ("abc", 9), ("ab", 12)]:
+        departures.note(Group(tuple(Member(id, id, True, frozenset()) for id in ids), True, epoch))
+        counts.append(departures.count)
+    assert counts == [0, 0, 0, 1, 3]
 
 
 def test_the_members_of_ended_consumers_have_not_dropped_out():

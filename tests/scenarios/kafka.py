@@ -44,7 +44,8 @@ def control(name, stage, follows=None, **more):
 # A poll of 150 records takes 3 s. One consumer could do 50 a second, and 10 arrive.
 long_poll = Stage(CONFLUENT, "--style batches --batch 150 --work 0.02", SHORT_POLL, rate=10, preloaded=240)
 long_poll_new = replace(long_poll, settings={**NEW_PROTOCOL, "max.poll.interval.ms": 2000})
-long_polls = replace(long_poll, count=2, preloaded=1000)
+# The second consumer cannot join while the first is at work, so the group never has both.
+long_polls = replace(long_poll, flags=f"{long_poll.flags} --staggered", count=2, preloaded=1000)
 blocked_loop = replace(long_poll, client=AIO, flags="--style blocks --batch 150 --work 0.02", settings=SHORT_SESSION)
 long_batch = replace(long_poll, client=JS, flags="--style batches --work 0.02", settings=JS_SHORT_SESSION, partitions=1)
 short_lived = Stage(PYTHON, "--style consumer_for_each_poll --batch 5", {"heartbeat_interval_ms": 1000}, count=2)
@@ -74,9 +75,10 @@ BUGS = [
     ),
     bug("looping_before_the_load", "rebalance_loop", long_polls, "max.poll.interval.ms"),
     bug("looping_unobserved", "rebalance_loop", replace(long_polls, observe=False), "max.poll.interval.ms"),
+    bug("looping_unobserved_new_protocol", "rebalance_loop", replace(long_poll_new, observe=False), "max.poll"),
     bug("blocked_event_loop", "rebalance_loop", blocked_loop, "heartbeat"),
     bug("batch_without_heartbeats", "rebalance_loop", long_batch, "heartbeat"),
-    bug("consumer_for_each_poll", "rebalance_loop", short_lived, "open"),
+    bug("consumer_for_each_poll", "rebalance_loop", short_lived, "closed its consumer"),
     bug("paused_and_never_resumed", "partition_stuck", paused, "partition 1", "offset 21"),
     bug(
         "task_of_one_partition_dies",
@@ -86,6 +88,7 @@ BUGS = [
     ),
     bug("fixed_partitions", "partition_unassigned", Stage(CONFLUENT, settings={"assign": [0, 1, 2]}), "artition 3"),
     bug("new_partition", "partition_unassigned", new_partition, "artition 4", "metadata.max.age.ms"),
+    bug("new_partition_unobserved", "partition_unassigned", replace(new_partition, observe=False), "artition 4"),
     bug("long_transaction", "open_transaction", in_a_transaction, "partition 1", checks=(checks.consumers_progress(),)),
     bug("offsets_never_stored", "no_commits", Stage(CONFLUENT, "--style stores_nothing")),
     bug("auto_commit_off", "no_commits", Stage(JS, "--style never_commits")),
@@ -97,6 +100,7 @@ BUGS = [
     bug("no_restart_after_a_cut", "consumers_gone", replace(cut, flags="--style never_restarts"), "connections_cut"),
     bug("background_task_dies", "consumers_gone", Stage(AIO, "--bad raises")),
     bug("call_without_a_timeout", "consumers_hung", Stage(CONFLUENT, "--bad hangs")),
+    bug("hangs_and_leaves", "consumers_hung", Stage(CONFLUENT, "--bad hangs", SHORT_POLL)),
     bug("hangs_and_is_evicted", "consumers_hung", Stage(JS, "--bad hangs", JS_SHORT_SESSION)),
     bug("remembers_every_record", "consumer_slowing", Stage(PYTHON, "--remembers --batch 5", seconds=14), "memory"),
     bug(
@@ -162,6 +166,12 @@ CONTROLS = [
         "both_evicted_during_a_cut",
         Stage(CONFLUENT, settings=SHORT_POLL, count=2, seconds=13, meanwhile=cut_connections),
         checks=RECOVERS,
+    ),
+    control("bounded_memory", Stage(PYTHON, "--batch 5", seconds=14), "remembers_every_record"),
+    control(
+        "commits_after_the_work",
+        Stage(CONFLUENT, "--work 0.02", HEARTBEATS, count=4, rate=100, witnessed=True),
+        "commits_what_it_hands_over",
     ),
     control("assigns_and_commits", Stage(CONFLUENT, settings={"assign": [0, 1, 2, 3]})),
     control("own_offsets", Stage(CONFLUENT, "--style stores_nothing", {"assign": [0, 1, 2, 3]}, witnessed=True)),

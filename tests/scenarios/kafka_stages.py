@@ -43,7 +43,7 @@ class Stage:
         (log := folder / "done.log").touch()
         argv = [*ARGV[self.client], *self.flags.split(), "--settings", json.dumps(self.settings)]
         argv += ["--log", log] if self.witnessed else []
-        program = Command(argv, self.count, stop_timeout=0.5, observe=self.observe)
+        program = Command(argv, self.count, cwd=folder, stop_timeout=0.5, observe=self.observe)
         queue = cluster.queue("orders", partitions=self.partitions)
         load = [*([preload(self.preloaded)] if self.preloaded else []), steady(self.rate, self.seconds)]
         messages = keyed(numbered, **self.keys) if self.keys else numbered

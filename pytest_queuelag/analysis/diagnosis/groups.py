@@ -1,41 +1,101 @@
-"""The finding that members keep dropping out of their consumer group."""
+"""Findings about members that drop out of their consumer group."""
 
 import numpy as np
 
 from ...recording.causes import ConsumerEventKind as Kind
-from ...recording.causes import EventKind
 from .. import wording as say
 from ..measures.curves import Curves
+from ..measures.dropouts import Dropout, departures, dropouts, first_disturbance, keeps_dropping_out
+from ..measures.standstill import LONGEST_STANDSTILL
 from ..measures.timeline import runs
-from .faults import outside_faults, provoked
+from ..windows import Window
+from .faults import outside_faults
 from .finding import Finding
+from .partitions import poison_record
 
-EVICTIONS, REBALANCES = 2, 3
+REBALANCES = 3
+
+_SHORTER_POLLS = "Take fewer records in a poll, or raise max.poll.interval.ms above the time that one batch takes."
+_HEARTBEATS = (
+    "Let the client send heartbeats while a handler works: do not block its event loop, and in kafkajs call "
+    "heartbeat(). Or raise session.timeout.ms above the time that one batch takes."
+)
 
 
 def rebalance_loop(curves: Curves) -> Finding | None:
     """Members keep dropping out of their group, so that their commits fail and their work is done again."""
-    departures = [event for program in curves.programs for event in program.departures]
-    out = [e for e in departures if e.kind in (Kind.LEFT, Kind.EVICTED) and not provoked(curves, e.at)]
-    slow_poll = "Take fewer records in a poll, or raise max.poll.interval.ms above the time that one batch takes."
-    if len(out) >= EVICTIONS:
-        failed = sum(len(program.events(Kind.COMMIT_FAILED)) for program in curves.programs)
-        reason = next((f" ({event.detail})" for event in out if event.detail), "")
-        commits = f" {say.counted(failed, 'commit')} failed." if failed else ""
-        if sum(event.kind == Kind.EVICTED for event in out) > len(out) / 2:
-            cause = f"The broker evicted a member from the group {len(out)} times{reason}"
-            remedy = f"Keep heartbeats going while a handler works, or raise session.timeout.ms. {slow_poll}"
-        else:
-            cause = f"A member left the group {len(out)} times{reason}, as a client does when it is not polled in time"
-            remedy = f"{slow_poll} If the program closes its consumer after an error, keep it open."
-        cause += f". Each time the group rebalanced, and what was not committed was read again.{commits}"
-        return Finding("rebalance_loop", cause, remedy, {"evictions": len(out), "failed_commits": failed})
-    if not curves.setup.partitions or any(program.last.fetched for program in curves.programs):
+    if not curves.setup.partitions:
         return None
+    seen = dropouts(curves)
+    before_any_commit = any(each.back for each in seen) and not np.nan_to_num(curves.taken).any()
+    if not keeps_dropping_out(curves) and not before_any_commit:
+        return _seldom_stable(curves)
+    if any(each.back for each in seen):
+        return _loop_on_the_wire(curves, seen)
+    count = departures(curves)
+    return Finding(
+        "rebalance_loop",
+        f"A member dropped out of the group {count:,} times. Each time the group rebalanced, and what was not "
+        "committed was read again.",
+        f"The consumer's log says why; most often it is not polled in time. {_SHORTER_POLLS}",
+        {"evictions": count},
+    )
+
+
+def _loop_on_the_wire(curves: Curves, seen: list[Dropout]) -> Finding | None:
+    times, evicted = say.counted(len(seen), "time"), [each for each in seen if each.evicted]
+    alike = evicted if len(evicted) > len(seen) / 2 else [each for each in seen if not each.evicted]
+    reason = next((f" ({each.reason})" for each in alike if each.reason), "")
+    if alike is evicted:
+        cause, remedy = f"The broker evicted a member from the group {times}{reason}", _HEARTBEATS
+    elif sum(each.reopened for each in alike) > sum(each.back for each in alike) / 2:
+        if poison_record(curves, by=seen[0].at):  # which is what makes it start again
+            return None
+        cause = f"The program closed its consumer and opened a new one {times}{reason}"
+        remedy = "Keep one consumer open. If an error closes it, see the log and catch that error in the handler."
+    else:
+        cause = f"A member left the group {times}{reason}, as a client does when it is not polled in time"
+        remedy = _SHORTER_POLLS
+    failed = sum(len(program.events(Kind.COMMIT_FAILED)) for program in curves.programs)
+    cause += ". Each time the group rebalanced, and what was not committed was read again."
+    cause += f" {say.counted(failed, 'commit')} failed." if failed else ""
+    return Finding("rebalance_loop", cause, remedy, {"evictions": len(seen), "failed_commits": failed})
+
+
+def _seldom_stable(curves: Curves) -> Finding | None:
+    """With timeouts of minutes, a run may end before any member has dropped out."""
     unsettled = np.isnan(curves.sampled("consumers")) & ~np.isnan(curves.depth)
-    spells = [spell for spell in runs(curves.times, unsettled[:-1]) if outside_faults(curves, spell)]
+    unsettled &= curves.times < first_disturbance(curves)
+    spells = list(runs(curves.times, unsettled[:-1]))
     seconds = sum(spell.duration for spell in spells)
-    if curves.events(EventKind.SCALED) or seconds < (0.2 if len(spells) >= REBALANCES else 0.8) * curves.history.end:
+    if seconds <= max(LONGEST_STANDSTILL, (0.2 if len(spells) >= REBALANCES else 0.8) * curves.history.end):
         return None
     cause = f"The group rebalanced {say.counted(len(spells), 'time')}, for {say.span(seconds)} in all."
-    return Finding("rebalance_loop", cause, slow_poll, {"seconds": seconds})
+    remedy = "A rebalance waits until every member has finished its batch. Take fewer records in a poll."
+    return Finding("rebalance_loop", cause, remedy, {"seconds": seconds})
+
+
+def members_missing(curves: Curves) -> Finding | None:
+    """A program has dropped out of its group for good, while its process goes on and records wait."""
+    end = curves.history.end
+    running = [program for program in curves.programs if program.life.end >= end]
+    times, members = curves.known(curves.sampled("consumers"), Window(0, end))
+    complete = np.flatnonzero(members >= len(running))
+    if not curves.setup.partitions or not len(complete) or members[-1] >= len(running):
+        return None
+    out = Window(float(times[complete[-1] + 1]), end)
+    if out.duration <= LONGEST_STANDSTILL or not outside_faults(curves, out) or not curves.backlog[-1] > 0:
+        return None
+    who = f"{len(running) - round(members[-1])} of {len(running)} consumers" if running[1:] else "The consumer"
+    since = f"at {say.span(out.start)}, and did not join again in {say.span(out.duration)}. The process still runs."
+    numbers = {"seconds": out.duration, "since": out.start}
+    for program in running:
+        left = program.events(Kind.LEFT)
+        if left and program.last.connections < program.at(left[-1].at - 1).connections:
+            remedy = "See its log for the error that ended its loop. Catch that in the handler, or exit and restart."
+            return Finding("consumers_gone", f"{who} disconnected and left the group {since}", remedy, numbers)
+    remedy = (
+        "It has stopped polling or sending heartbeats. Look for a call without a timeout, a deadlock, or an error "
+        "that ended its loop."
+    )
+    return Finding("consumers_hung", f"{who} dropped out of the group {since}", remedy, numbers)

@@ -1,19 +1,25 @@
 """Findings about the partitions of a topic, and a group's offsets on them."""
 
+from collections import Counter
+
 import numpy as np
 
 from ...recording.causes import ConsumerEventKind as Kind
 from .. import wording as say
+from ..evidence.summary import not_watched
 from ..measures.commits import USUAL_COMMIT_INTERVAL
 from ..measures.curves import Curves
 from ..measures.disagreement import never_committed
-from ..measures.standstill import longest_standstill, partition_stuck_before, standstill_allowed
-from ..windows import Window, whole_run
+from ..measures.dropouts import dropouts
+from ..measures.rates import finish_rate
+from ..measures.standstill import LONGEST_STANDSTILL, longest_standstill, partition_stuck_before, standstill_allowed
+from ..windows import Window, under_load, whole_run
 from .faults import outside_faults
 from .finding import Finding
 
 HOT_SHARE = 0.7
 LAGGING = 1.0  # seconds of its own arrivals that a partition must be behind, besides those between commits
+REREADS = 3
 MARKERS = 2  # offsets of transaction markers, by which a commit may stay short of the last stable offset
 
 
@@ -32,68 +38,141 @@ def open_transaction(curves: Curves) -> Finding | None:
         return None
     return Finding(
         "open_transaction",
-        f"An open transaction held the last stable offset of partition {partition} at {offset:,} for "
-        f"{say.span(seconds)}. The consumer has read up to there, and may not read the {behind:,} records behind it.",
+        f"An open transaction held the last stable offset of partition {partition} at {offset:,} for at least "
+        f"{say.span(seconds)}. The consumer read up to there, and the {behind:,} later records were hidden from it.",
         "The consumer is not at fault. Have the producer commit or abort sooner, or lower its transaction.timeout.ms.",
         {"partition": partition, "offset": offset, "seconds": seconds},
     )
 
 
+def poison_record(curves: Curves, by: float = np.inf) -> Finding | None:
+    """The consumers fetch the same record again and again, and never commit past it.
+
+    Only a partition that was stuck at the moment `by` counts.
+    """
+    times, _, positions = curves.partition_offsets
+    if not len(times) or never_committed(curves):
+        return None
+    allowed = max(LONGEST_STANDSTILL, 2 * curves.broker_commit_interval)
+    for (partition, offset), count in _rereads(curves, curves.history.end).most_common():
+        if count < REREADS or partition >= positions.shape[1] or offset < positions[-1, partition]:
+            continue
+        stuck = _waiting(curves, partition)
+        # Ahead of the commit, only a recent attempt shows that the consumer has not got past it.
+        recent = count > _rereads(curves, stuck.later_half.start)[partition, offset]
+        if not recent and offset > positions[-1, partition]:
+            continue
+        if stuck.duration > allowed and stuck.start <= by + curves.allowed_gap / 2 and outside_faults(curves, stuck):
+            return Finding(
+                "poison_loop",
+                f"The consumer fetched offset {offset:,} of partition {partition} again {count:,} times, and did not "
+                f"get past it in {say.span(stuck.duration)}.",
+                "Its log should show why that record fails. Limit the attempts, then dead-letter it and commit.",
+                {"partition": partition, "offset": offset, "failures": count},
+            )
+    return None
+
+
+def _rereads(curves: Curves, moment: float) -> Counter[tuple[int, int]]:
+    """How often the consumers had gone back to each partition and offset."""
+    found: Counter[tuple[int, int]] = Counter()
+    for program in curves.programs:
+        found.update({(number, offset): count for number, (offset, count) in program.at(moment).reread.items()})
+    return found
+
+
+def _waiting(curves: Curves, partition: int) -> Window:
+    """The stretch up to the last reading in which records waited on a partition, and its commit did not move."""
+    times, ends, positions = curves.partition_offsets
+    stuck = (positions[:, partition] == positions[-1, partition]) & (ends[:, partition] > positions[:, partition])
+    return Window(float(times[np.argmax(stuck) if stuck[-1] else -1]), float(times[-1]))
+
+
 def no_commits(curves: Curves) -> Finding | None:
-    """The consumers fetch, and commit nothing for the run's group."""
+    """The consumers fetch, and commit nothing for the run's group, or never its last records."""
     times, ends, positions = curves.partition_offsets
     traffic = [program.last for program in curves.programs if program.last.fetched]
-    if not traffic or not len(times) or (positions[-1] != positions[0]).any() or (ends[-1] == positions[-1]).all():
+    if not len(times) or (ends[-1] == positions[-1]).all():
         return None
+    if (positions[-1] != positions[0]).any():
+        return _one_short(curves, watched=bool(traffic))
     group = curves.setup.group
     if other := next((each.other_group for each in traffic if each.other_group and not each.commits), None):
-        cause = f"The consumer commits under the group {other!r}, and this run watches {group!r}."
+        cause = f"The consumer reads and commits under the group {other!r}, and this run watches {group!r}."
         remedy = f"Give the program QUEUELAG_GROUP as its group.id, or give the queue group={other!r}."
         return Finding("no_commits", cause, remedy, {"group": other})
-    if curves.by_witness:  # that shows whether the work is done
+    if curves.by_witness or dropouts(curves):  # a witness shows whether the work is done
         return None
     if failed := [event for program in curves.programs for event in program.events(Kind.COMMIT_FAILED)]:
         cause = f"Every commit of the consumer failed ({failed[-1].detail})."
-        return Finding("no_commits", cause, "Commit as a member of the group, and see its log.", {"group": group})
-    reached = {p: max(each.fetched.get(p, 0) for each in traffic) for p in range(positions.shape[1])}
-    fetched = round(sum(max(0, offset - positions[0, p]) for p, offset in reached.items()))
-    if not fetched or any(each.commits for each in traffic) or curves.history.end < 1.5 * USUAL_COMMIT_INTERVAL:
+        remedy = "See the consumer's log. While a group has members, the broker refuses commits from anyone else."
+        return Finding("no_commits", cause, remedy, {"group": group})
+    end = curves.history.end
+    fetched = _fetched(curves, end)
+    goes_on = fetched > _fetched(curves, end / 2) or fetched >= (ends[-1] - positions[0]).sum()
+    if not goes_on or any(each.commits for each in traffic) or end < 1.5 * USUAL_COMMIT_INTERVAL:
         return None
     return Finding(
         "no_commits",
-        f"The consumer fetched {say.counted(fetched, 'record')}, and committed none in {say.span(curves.history.end)}.",
-        "Commit after the work, or turn automatic commits on. If it keeps its own offsets, or may hang on its first "
-        "record, a witness= will tell.",
+        f"The consumer fetched {say.counted(fetched, 'record')}, and committed none in {say.span(end)}.",
+        "Commit after the work, or turn on automatic commits and the storing of offsets. If it keeps its own offsets, "
+        "commits less often, or may hang on its first record, a witness= will tell.",
         {"fetched": fetched, "group": group},
     )
 
 
+def _fetched(curves: Curves, moment: float) -> int:
+    """How far the consumers had fetched beyond the group's first offsets, over all partitions."""
+    traffic = [program.at(moment) for program in curves.programs]
+    starts = enumerate(curves.partition_offsets[2][0])
+    return round(sum(max([0, *(each.fetched.get(number, 0) - start for each in traffic)]) for number, start in starts))
+
+
+def _one_short(curves: Curves, *, watched: bool) -> Finding | None:
+    """On a single partition that is not watched, a hang on the last record would look the same."""
+    _, ends, positions = curves.partition_offsets
+    read = np.flatnonzero(ends[-1] > positions[0])
+    if (ends[-1] - positions[-1])[read].tolist() != [1] * len(read) or not (watched or len(read) > 1):
+        return None
+    if min(_waiting(curves, int(number)).duration for number in read) <= standstill_allowed(curves):
+        return None
+    return Finding(
+        "no_commits",
+        "The group's commits rest one short of the end on every partition, so its lag never reaches 0 and a restart "
+        "reads those records again.",
+        "Commit the offset of the next record to read: that of the last one, plus one.",
+        {"partitions": len(read), "group": curves.setup.group},
+    )
+
+
 def partition_unassigned(curves: Curves) -> Finding | None:
-    """Records wait on a partition from which no consumer has ever fetched, while they read others."""
+    """Records wait on a partition that no member holds, or from which no consumer has fetched while it reads others."""
     times, ends, positions = curves.partition_offsets
-    read = {partition for program in curves.programs for partition in program.last.fetched}
-    if not read or not len(times) or not all(program.last.connects for program in curves.programs):
+    if not len(times):
         return None
-    waited = times[-1] - times[np.argmax(ends > positions, axis=0)]
-    unread = [
-        number
-        for number in range(ends.shape[1])
-        if number not in read
-        and ends[-1, number] > positions[-1, number] == positions[0, number]
-        and waited[number] > standstill_allowed(curves)
-    ]
-    if not unread:
+    unread = set(next(sample.unassigned for sample in reversed(curves.samples) if sample.ends))
+    read = {number for program in curves.programs for number in program.last.fetched}
+    if read and not not_watched(curves):
+        unread |= {n for n in range(ends.shape[1]) if n not in read and positions[-1, n] == positions[0, n]}
+    if not (waiting := sorted(n for n in unread if _waiting(curves, n).duration > standstill_allowed(curves))):
         return None
-    first, offset = unread[0], round(positions[-1, unread[0]])
-    added = first >= (curves.setup.partitions or 0)
+    first, offset = waiting[0], round(positions[-1, waiting[0]])
+    remedy = "Subscribe to the topic in place of a fixed list of partitions."
+    if any(first in event.partitions for program in curves.programs for event in program.events(Kind.JOINED)):
+        remedy = "A consumer was assigned it. Resume what the program pauses."
+    elif np.nan_to_num(curves.sampled("consumers")).any():
+        remedy = "The group has members, so check its assignment strategy."
+        if first >= (curves.setup.partitions or 0):
+            remedy = (
+                "It was added during the run, and most clients look for new partitions every 5 minutes. Lower "
+                "metadata.max.age.ms, or in librdkafka topic.metadata.refresh.interval.ms."
+            )
     return Finding(
         "partition_unassigned",
-        f"No consumer fetched from partition {first}{f' or {len(unread) - 1} more' if unread[1:] else ''}. It stands "
-        f"at offset {offset:,}, with {round(ends[-1, first]) - offset:,} records behind that.",
-        "It was added during the run: subscribe to the topic, and lower metadata.max.age.ms."
-        if added
-        else "Subscribe to the topic in place of a fixed list of partitions, and resume what the program pauses.",
-        {"partition": first, "offset": offset, "partitions": len(unread)},
+        f"No consumer reads partition {first}{f' or {len(waiting) - 1} more' if waiting[1:] else ''}. It stands at "
+        f"offset {offset:,}, with {say.counted(ends[-1, first] - offset, 'record')} waiting.",
+        remedy,
+        {"partition": first, "offset": offset, "partitions": len(waiting)},
     )
 
 
@@ -107,8 +186,8 @@ def partition_stuck(curves: Curves) -> Finding | None:
         "partition_stuck",
         f"The commits of partition {stall.partition} stood at offset {offset:,} for "
         f"{say.span(stall.window.duration)}, from {say.span(stall.window.start)} on, while others moved.",
-        "Look at the record there: its handler hangs or keeps failing, or the partition was paused and never resumed. "
-        "Give the handler a timeout, and dead-letter what fails.",
+        "Look in the consumer's log for what happened at that record or the one before. Resume the partition if it was "
+        "paused, give the handler a timeout, and catch and dead-letter what fails.",
         {"partition": stall.partition, "offset": offset, "seconds": stall.window.duration},
     )
 
@@ -116,6 +195,17 @@ def partition_stuck(curves: Curves) -> Finding | None:
 def offset_in(curves: Curves, partition: int, window: Window) -> int:
     times, _, positions = curves.partition_offsets
     return int(positions[np.searchsorted(times, window.end, side="right") - 1, partition])
+
+
+def ended_with_its_batch(curves: Curves, still: Window) -> bool:
+    """Whether commits only paused for one long batch: the next covered what had waited, at the usual pace."""
+    _, during = curves.known(curves.finished, still)
+    _, after = curves.known(curves.finished, Window(still.end, still.end + 2 * curves.setup.sample_interval))
+    _, waited = curves.known(curves.backlog, still)
+    if not curves.setup.partitions or curves.evidence.tracks_progress or not len(during) or not len(waited):
+        return False
+    usual = finish_rate(curves, whole_run(curves.history)) or np.inf
+    return bool(min(after.max(initial=0) - during[0], waited[0]) >= usual * still.duration / 2)
 
 
 def hot_partition(curves: Curves) -> Finding | None:
@@ -130,7 +220,11 @@ def hot_partition(curves: Curves) -> Finding | None:
     if lags[top, hot] < max(20, (LAGGING + curves.commit_interval) * arrived[hot] / load_time):
         return None
     share = arrived[hot] / arrived.sum()
+    consumers = np.nan_to_num(curves.sampled("consumers")).max()
     if count > 1 and lags[top, hot] >= HOT_SHARE * total and share >= min(HOT_SHARE, 1.5 / count):
+        finished = finish_rate(curves, under_load(curves.history)) or 0
+        if 0 < consumers < count and arrived[hot] / load_time < finished / consumers:
+            return None  # a consumer that had only this partition would keep up
         return Finding(
             "hot_partition",
             f"Partition {hot} got {say.percent(share)} of the messages and holds {round(lags[top, hot]):,} of the "
@@ -138,13 +232,12 @@ def hot_partition(curves: Curves) -> Finding | None:
             "More consumers will not help: only one can read it. Choose a key that spreads better.",
             {"partition": hot, "share": share, "backlog": lags[top, hot]},
         )
-    consumers = np.nan_to_num(curves.sampled("consumers")).max()
     if consumers > count:
         return Finding(
             "hot_partition",
             f"{round(total):,} messages wait, while {round(consumers - count)} of {round(consumers)} consumers are "
             f"idle: the topic has only {say.counted(count, 'partition')}.",
-            "Add partitions.",
+            "Add partitions, so that each consumer has one.",
             {"consumers": consumers, "partitions": count},
         )
     return None

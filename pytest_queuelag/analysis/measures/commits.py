@@ -3,6 +3,7 @@
 import numpy as np
 
 from ..windows import Window
+from .dropouts import keeps_dropping_out
 from .timeline import Marks, Series, Timeline, lowest_from_then_on
 
 USUAL_COMMIT_INTERVAL = 5.0  # Kafka clients' default
@@ -29,8 +30,9 @@ def partition_commit_interval(timeline: Timeline) -> float:
         first_waits += np.minimum(waits[:1], USUAL_COMMIT_INTERVAL).tolist()
     if len(first_waits) > len(pauses) and moved.any(axis=1).sum() >= 3:
         pauses += first_waits
-    if not pauses:
-        return USUAL_COMMIT_INTERVAL if len(times) and any(sample.consumers for sample in timeline.samples) else 0.0
+    if not pauses:  # a first commit may be on its way, unless members lose their work by dropping out
+        attached = len(times) and any(sample.consumers for sample in timeline.samples)
+        return USUAL_COMMIT_INTERVAL if attached and not keeps_dropping_out(timeline) else 0.0
     typical = float(np.median(pauses))
     return typical if typical > 2.5 * timeline.setup.sample_interval else 0.0
 

@@ -28,7 +28,7 @@ def group_of(found: Any, topic: str, partitions: int) -> Group:
     """The group that the broker has described, as far as it concerns a topic with this many partitions."""
     classic = hasattr(found, "protocol_type")
     members = (_classic(member, topic, partitions) if classic else _consumer(member, topic) for member in found.members)
-    return Group(tuple(members), stable=found.group_state in groups.SETTLED)
+    return Group(tuple(members), found.group_state in groups.SETTLED, 0 if classic else found.epoch)
 
 
 def subscribes(subscription: bytes, topic: str) -> bool:

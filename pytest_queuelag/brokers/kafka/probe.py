@@ -71,7 +71,7 @@ class KafkaProbe:
         coordinator = self._client.coordinator(self._group, node)
         described = groups.describe(self._client, coordinator, self._group)
         group = group_of(described, self._topic, len(self._partitions.leaders))
-        self._departures.note(group.members)
+        self._departures.note(group)
         # Commits before ends: the other way round, a busy group can seem to be past the end.
         commits = groups.commits(self._client, coordinator, self._group, self._topic, self._partitions.leaders)
         starts, ends = self._partitions.offsets(EARLIEST), self._partitions.offsets(LATEST)

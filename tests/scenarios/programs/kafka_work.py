@@ -19,9 +19,15 @@ parser.add_argument("--bad", choices=["raises", "hangs", "times_out"], help="wha
 parser.add_argument("--log", help="a file for the id of each record that is done")
 parser.add_argument("--batch", type=int, default=10, help="the most records in a poll")
 parser.add_argument("--style", default="", help="how the program's loop is written")
+parser.add_argument("--staggered", action="store_true", help="every copy but the first starts a second late")
 flags = parser.parse_args()
 signal.signal(signal.SIGTERM, lambda *_: sys.exit())
 remembered = []
+if flags.staggered:
+    try:
+        os.mkdir("first")
+    except FileExistsError:
+        time.sleep(1)
 
 
 def handle(value):
