@@ -11,7 +11,7 @@ from ..measures.timeline import runs
 from ..windows import Window
 from .faults import outside_faults
 from .finding import Finding
-from .partitions import poison_record
+from .partitions import poison_loop
 
 REBALANCES = 3
 
@@ -49,7 +49,7 @@ def _loop_on_the_wire(curves: Curves, seen: list[Dropout]) -> Finding | None:
     if alike is evicted:
         cause, remedy = f"The broker evicted a member from the group {times}{reason}", _HEARTBEATS
     elif sum(each.reopened for each in alike) > sum(each.back for each in alike) / 2:
-        if poison_record(curves, by=seen[0].at):  # which is what makes it start again
+        if poison_loop(curves, by=seen[0].at):  # which is what makes it start again
             return None
         cause = f"The program closed its consumer and opened a new one {times}{reason}"
         remedy = "Keep one consumer open. If an error closes it, see the log and catch that error in the handler."
@@ -75,27 +75,36 @@ def _seldom_stable(curves: Curves) -> Finding | None:
     return Finding("rebalance_loop", cause, remedy, {"seconds": seconds})
 
 
-def members_missing(curves: Curves) -> Finding | None:
-    """A program has dropped out of its group for good, while its process goes on and records wait."""
-    end = curves.history.end
-    running = [program for program in curves.programs if program.life.end >= end]
-    times, members = curves.known(curves.sampled("consumers"), Window(0, end))
-    complete = np.flatnonzero(members >= len(running))
-    if not curves.setup.partitions or not len(complete) or members[-1] >= len(running):
-        return None
-    out = Window(float(times[complete[-1] + 1]), end)
-    if out.duration <= LONGEST_STANDSTILL or not outside_faults(curves, out) or not curves.backlog[-1] > 0:
-        return None
-    who = f"{len(running) - round(members[-1])} of {len(running)} consumers" if running[1:] else "The consumer"
-    since = f"at {say.span(out.start)}, and did not join again in {say.span(out.duration)}. The process still runs."
-    numbers = {"seconds": out.duration, "since": out.start}
-    for program in running:
+def consumers_gone(curves: Curves) -> Finding | None:
+    """A program has left its group and closed its connections, while its process goes on."""
+    for program in curves.programs:
         left = program.events(Kind.LEFT)
         if left and program.last.connections < program.at(left[-1].at - 1).connections:
             remedy = "See its log for the error that ended its loop. Catch that in the handler, or exit and restart."
-            return Finding("consumers_gone", f"{who} disconnected and left the group {since}", remedy, numbers)
+            return _missing(curves, "consumers_gone", "disconnected and left the group", remedy)
+    return None
+
+
+def consumers_hung(curves: Curves) -> Finding | None:
+    """A program has stopped for so long that it is no longer in its group."""
     remedy = (
         "It has stopped polling or sending heartbeats. Look for a call without a timeout, a deadlock, or an error "
         "that ended its loop."
     )
-    return Finding("consumers_hung", f"{who} dropped out of the group {since}", remedy, numbers)
+    return _missing(curves, "consumers_hung", "dropped out of the group", remedy)
+
+
+def _missing(curves: Curves, code: str, how: str, remedy: str) -> Finding | None:
+    """A finding if the group had all running copies as members, and has had fewer since, while records wait."""
+    end = curves.history.end
+    running = sum(program.life.end >= end for program in curves.programs)
+    times, members = curves.known(curves.sampled("consumers"), Window(0, end))
+    complete = np.flatnonzero(members >= running)
+    if not curves.setup.partitions or not len(complete) or members[-1] >= running:
+        return None
+    out = Window(float(times[complete[-1] + 1]), end)
+    if out.duration <= LONGEST_STANDSTILL or not outside_faults(curves, out) or not curves.backlog[-1] > 0:
+        return None
+    who = f"{running - round(members[-1])} of {running} consumers" if running > 1 else "The consumer"
+    cause = f"{who} {how} at {say.span(out.start)}, and did not join again in {say.span(out.duration)}."
+    return Finding(code, f"{cause} The process still runs.", remedy, {"seconds": out.duration, "since": out.start})

@@ -45,7 +45,7 @@ def open_transaction(curves: Curves) -> Finding | None:
     )
 
 
-def poison_record(curves: Curves, by: float = np.inf) -> Finding | None:
+def poison_loop(curves: Curves, by: float = np.inf) -> Finding | None:
     """The consumers fetch the same record again and again, and never commit past it.
 
     Only a partition that was stuck at the moment `by` counts.
