@@ -207,7 +207,6 @@ class Traffic(_Entry, frozen=True, kw_only=True):
     work: float = 0.0  # the same from when it began each, as estimated
     # In a consumer group:
     fetched: dict[int, int] = {}  # by partition, the offset that it last asked for
-    rewinds: int = 0  # times that it asked for an earlier offset than before
     reread: dict[int, tuple[int, int]] = {}  # by partition, the offset that it last went back to, and how often
     commits: int = 0  # that it sent for the run's group
     other_group: str = ""  # another group with which it reads this topic

@@ -43,7 +43,7 @@ class Activity:
         self.connects = self.delivered = self.redelivered = self.auto_acked = self.published = 0
         self.answers = [0] * len(Answer)
         self.work = 0.0
-        self.commits = self.rewinds = 0
+        self.commits = 0
         self.fetched: dict[int, int] = {}
         self.other_group = ""
         self._reread: dict[int, tuple[int, int]] = {}
@@ -98,7 +98,6 @@ class Activity:
             held_seconds=round(self._held_seconds, 3),
             work=round(self.work, 3),
             fetched=dict(self.fetched),
-            rewinds=self.rewinds,
             reread=dict(self._reread),
             commits=self.commits,
             other_group=self.other_group,

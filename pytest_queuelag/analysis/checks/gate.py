@@ -8,6 +8,8 @@ from msgspec import structs
 from ...recording.causes import EventKind
 from ...recording.entries import Budget
 from .. import wording as say
+from ..diagnosis.finding import Finding
+from ..diagnosis.rules import cause_of
 from ..evidence.flaw import FlawKind
 from ..evidence.known import Level
 from ..evidence.needs import Need, first_flaw
@@ -49,17 +51,21 @@ def _gated(check: Check, curves: Curves) -> Verdict:
     flaw = first_flaw(curves, window, check.needs_to_fail if verdict.status == "fail" else check.needs | Need.LOAD)
     if flaw and flaw.kind is FlawKind.NOTHING_CONFIRMED:
         return failed(curves, f"the broker let nothing in{window.during}", flaw.text)
-    if flaw or verdict.status == "inconclusive":
-        return _cannot_tell(check, curves, flaw.text if flaw else verdict.message)
+    if flaw:
+        return _cannot_tell(check, curves, flaw.text)
+    if verdict.status == "inconclusive":
+        return _cannot_tell(check, curves, verdict.message, cause_of(curves))
     if verdict and (event := curves.first_event(EventKind.STOPPED_EARLY)):
         why = f"the run was stopped at {say.span(event.at)}, when {event.detail} had failed"
         return Verdict("inconclusive", f"{check.name} held so far, but {why}")
     return verdict
 
 
-def _cannot_tell(check: Check, curves: Curves, reason: str) -> Verdict:
+def _cannot_tell(check: Check, curves: Curves, reason: str, cause: Finding | None = None) -> Verdict:
     question = check.question or f"whether {check.name} holds"
     blame = "The experiment is at fault. This says nothing about the consumers or the broker."
+    if cause:
+        blame = f"Whatever the answer, the run shows {cause.code}."
     return inconclusive(f"cannot tell {question} ({curves.setup.broker}, {curves.setup.queue}): {reason}\n{blame}")
 
 

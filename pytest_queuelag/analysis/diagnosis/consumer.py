@@ -17,6 +17,7 @@ from ..measures.timeline import runs
 from ..windows import Window, under_load, whole_run
 from .faults import outside_faults
 from .finding import Finding
+from .partitions import ended_with_its_batch
 
 POISON_ATTEMPTS = 5
 OUTLIER_RATIO, OUTLIER_SECONDS = 10, 0.2
@@ -66,28 +67,11 @@ def poison_loop(curves: Curves) -> Finding | None:
         why = next((f" ({event.detail})" for event in curves.events(EventKind.ATTEMPT_FAILED)), "")
         cause = f"{say.counted(ledger.failing, 'message')} {verb} {failures:,} times in all{why}."
         return Finding("poison_loop", cause, remedy, {"messages": ledger.failing, "failures": failures})
-    rewinds = sum(program.last.rewinds for program in curves.programs)
-    if rewinds >= POISON_ATTEMPTS and (stuck := _stuck_longest(curves)):
-        partition, offset = stuck
-        cause = (
-            f"The consumer went back {rewinds:,} times, and never got past offset {offset:,} of partition {partition}."
-        )
-        return Finding("poison_loop", cause, remedy, {"partition": partition, "offset": offset, "failures": rewinds})
     held = np.nan_to_num(curves.sampled("in_flight")).max(initial=1)
     again = ledger.tally.redelivered if ledger.tally and not episodes(curves) and not curves.evidence.deliveries else 0
     if again >= max(20, POISON_ATTEMPTS * held):  # more than consumers that reconnect would hand back
         return Finding("poison_loop", f"The broker redelivered {again:,} times.", remedy, {"redelivered": again})
     return None
-
-
-def _stuck_longest(curves: Curves) -> tuple[int, int] | None:
-    """The partition and the offset at which records have waited longest, if they still do and for too long."""
-    times, ends, positions = curves.partition_offsets
-    if not len(times):
-        return None
-    waited = times[-1] - times[np.argmax((positions == positions[-1]) & (ends > positions), axis=0)]
-    partition = int(np.argmax(waited := np.where(ends[-1] > positions[-1], waited, 0)))
-    return (partition, round(positions[-1, partition])) if waited[partition] > standstill_allowed(curves) else None
 
 
 def redelivery_storm(curves: Curves) -> Finding | None:
@@ -152,6 +136,7 @@ def consumers_hung(curves: Curves) -> Finding | None:
         or not len(attached)
         or not attached[-1]
         or retrying
+        or ended_with_its_batch(curves, still)
         or not outside_faults(curves, still)
     ):
         return _one_consumer_hung(curves, allowed)

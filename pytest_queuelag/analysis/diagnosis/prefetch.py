@@ -49,7 +49,8 @@ def done_and_unacknowledged(curves: Curves, window: Window) -> int:
 
 def acks_before_work(curves: Curves) -> Finding | None:
     """The broker takes messages for finished before they are: by automatic acknowledgement, or as a witness shows."""
-    remedy = "Acknowledge after the work, so that a crash loses nothing and the lag shows in the broker."
+    answer = "Commit, or store the offset," if curves.setup.partitions else "Acknowledge"
+    remedy = f"{answer} after the work, so that a crash loses nothing and the lag shows in the broker."
     if curves.evidence.auto_ack and not curves.evidence.tracks_progress:
         cause = "The consumer uses automatic acknowledgement, so any backlog waits unseen in its own memory."
         return Finding("acks_before_work", cause, remedy, {"messages": None})

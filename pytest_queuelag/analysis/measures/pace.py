@@ -41,7 +41,10 @@ class Pace:
         """How many consumers would keep up. None if these do, or if they finish nothing."""
         if not self.serving or self.unshared or not 0 < self.finish <= self.arrival:
             return None
-        return math.floor(self.arrival / (self.finish / self.serving) * 1.005) + 1
+        count = self.arrival / (self.finish / self.serving) * 1.005
+        if self.partitions and count < self.partitions:  # the consumer with the most partitions must keep up too
+            return math.ceil(self.partitions / (math.ceil(self.partitions / count) - 1))
+        return math.floor(count) + 1
 
     @property
     def remedy(self) -> str:

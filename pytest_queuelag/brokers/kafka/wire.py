@@ -115,7 +115,6 @@ class KafkaReader(WireReader):
     def _fetch(self, request: Any, _: float) -> OnResponse:
         fetched = self.activity.fetched
         for wanted in self._protocol.partitions_in(request.topics):
-            self.activity.rewinds += wanted.fetch_offset < fetched.get(wanted.partition, 0)
             fetched[wanted.partition] = wanted.fetch_offset
         return self._fetched  # in a fetch session, a request leaves out the partitions whose offsets are unchanged
 
