@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Gets all that the tests need: both runtimes with their brokers, the job frameworks, Chromium, Prometheus,
-# Compose and a Python image.
+# PostgreSQL, Compose and a Python image.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 . scripts/system.sh
@@ -14,6 +14,13 @@ installed_programs() {
     have sidekiq || apt_install ruby-sidekiq
     have chromium || have chromium-browser || have google-chrome || apt_install chromium fonts-dejavu-core
     have git || apt_install git
+    local_postgresql
+}
+
+# The test makes a cluster of its own. Debian would make one too, and run it as a service.
+local_postgresql() {
+    compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null && return
+    programs_only postgresql '*postgresql*'
 }
 
 unpacked_programs() {

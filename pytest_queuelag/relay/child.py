@@ -1,9 +1,14 @@
 """The relay's own process. It forwards first, and reads what it has forwarded when it has time."""
 
 import asyncio
+import os
 import queue
+import resource
+import select
+import selectors
 import threading
 import time
+from contextlib import suppress
 from functools import partial
 from ipaddress import IPv4Network
 from typing import Any
@@ -13,12 +18,24 @@ from msgspec.structs import replace
 from ..recording.entries import Traffic
 from ..runtime.processes.child import Parent
 from .job import RelayJob, RelayReport
-from .link import Address, Link, Network
-from .reading import Activity, Closer, WireReader
+from .link import Link, Network
+from .port import Address, Ports
+from .reading import Activity, WireReader
 
-READ_INTERVAL = 0.005
-READ_SLICE = 0.0005  # seconds of reading, after which forwarding has its turn again
-MOST_UNREAD = 2000  # chunks. Beyond that reading comes first, which bounds the memory
+READ_INTERVAL = 0.05
+READ_SLICE = 0.0002  # seconds of reading, after which forwarding has its turn again
+OPEN_FILES = 10_240  # the most that macOS allows. The usual limit is too low for 256 consumers of 3 nodes
+
+
+class _PreciseSelector(selectors.DefaultSelector):
+    """Waits to the microsecond. epoll rounds up to whole milliseconds, which would add one to a delay each way."""
+
+    def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
+        if timeout is not None and timeout > 0.002:
+            return super().select(timeout - 0.002)
+        if timeout:
+            select.select([self], [], [], timeout)
+        return super().select(timeout and 0)
 
 
 class _Server:
@@ -29,12 +46,13 @@ class _Server:
         self._network = Network(IPv4Network(self._job.interface.subnet))
         self._activities: list[Activity] = []
         self._reported: dict[int, Traffic] = {}
-        self._listeners: list[asyncio.Server] = []
+        self._ports = [Ports(to, self._job.interface.address, probes=self._job.probes) for to in self._job.servers]
         self._outgoing: queue.SimpleQueue[object] = queue.SimpleQueue()  # so that a busy parent holds nothing up
         self._parent = parent
 
     async def run(self) -> None:
         loop = asyncio.get_running_loop()
+        loop.set_exception_handler(_exit)
         commands: asyncio.Queue[Any] = asyncio.Queue()
 
         def receive(command: object) -> None:
@@ -51,18 +69,16 @@ class _Server:
 
     async def listen(self, consumer: int) -> list[int]:
         """Opens a port for each server, for this one consumer."""
-        job, activity, loop = self._job, Activity(consumer), asyncio.get_running_loop()
+        job, activity = self._job, Activity(consumer)
         self._activities.append(activity)
         addresses: dict[Address, Address] = {}
 
-        def client_end(server: Address) -> asyncio.Protocol:
+        def client_end(ports: Ports) -> asyncio.BaseProtocol:
             reader = job.protocol.reader(activity, addresses) if job.protocol else WireReader(activity)
-            return Link(self._network, server, reader).client
+            return Link(self._network, ports, reader).client
 
-        for server in job.servers:
-            listener = await loop.create_server(partial(client_end, server), job.interface.address, 0)
-            self._listeners.append(listener)
-            addresses[server] = (job.interface.host, listener.sockets[0].getsockname()[1])
+        for ports in self._ports:
+            addresses[ports.server] = (job.interface.host, await ports.add(partial(client_end, ports)))
         return [port for _, port in addresses.values()]
 
     async def delay(self, round_trip: float) -> None:
@@ -71,15 +87,15 @@ class _Server:
     async def cut(self, cut: bool) -> None:
         self._network.cut = cut
         for link in list(self._network.links) if cut else ():
-            link.close(Closer.RELAY, reset=True)
+            link.cut()
 
     async def connects(self) -> dict[int, int]:
         return {activity.consumer: activity.connects for activity in self._activities}
 
     async def report(self) -> None:
-        self._read_all()
+        await self._read_all()
         now = time.monotonic()
-        report = RelayReport(now, time.process_time())
+        report = RelayReport(now, time.process_time(), self._network.affected)
         for activity in self._activities:
             if (traffic := activity.traffic(now)) != self._reported.get(activity.consumer):
                 self._reported[activity.consumer] = traffic
@@ -89,17 +105,18 @@ class _Server:
             activity.answered, activity.events = [], []
         self._outgoing.put(report)
 
-    def _read_all(self) -> None:
-        while self._network.unread:
-            self._network.unread.popleft()()
+    async def _read_all(self) -> None:
+        network = self._network
+        while network.unread:
+            await asyncio.sleep(0)
+            until = time.monotonic() + READ_SLICE
+            while network.unread and time.monotonic() < until:
+                network.read_next()
 
     async def _keep_reading(self) -> None:
-        unread = self._network.unread
         while True:
-            await asyncio.sleep(0 if unread else READ_INTERVAL)
-            until = time.monotonic() + READ_SLICE
-            while unread and (time.monotonic() < until or len(unread) > MOST_UNREAD):
-                unread.popleft()()
+            await asyncio.sleep(READ_INTERVAL)
+            await self._read_all()
 
     async def _keep_reporting(self) -> None:
         while self._job.interval:
@@ -111,5 +128,14 @@ class _Server:
             self._parent.send(self._outgoing.get())
 
 
+def _exit(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """asyncio would only drop the connection that had the error, and the consumer would be blamed."""
+    loop.default_exception_handler(context)
+    os._exit(1)
+
+
 def main() -> None:
-    asyncio.run(_Server(Parent()).run())
+    with suppress(ValueError):  # the hard limit is lower
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, OPEN_FILES), hard))
+    asyncio.SelectorEventLoop(_PreciseSelector()).run_until_complete(_Server(Parent()).run())

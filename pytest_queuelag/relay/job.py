@@ -13,6 +13,7 @@ class RelayJob:
     protocol: WireProtocol | None = None
     interval: float = 0.0  # seconds between reports; 0 for none
     interface: Interface = field(default_factory=Interface)
+    probes: bool = True  # whether it may make empty connections to a server, to learn that it is down
 
 
 @dataclass
@@ -21,6 +22,7 @@ class RelayReport:
 
     at: float
     cpu: float
+    affected: int = 0  # how many chunks of data it has delayed, and connections it has cut
     traffic: list[Traffic] = field(default_factory=list)  # of the consumers for which it has changed
     events: list[ConsumerEvent] = field(default_factory=list)
     answered: list[tuple[float, ...]] = field(default_factory=list)  # the fields of Answered, then the consumer

@@ -3,9 +3,10 @@
 from functools import cache
 
 import pytest
+from msgspec.structs import replace
 
 from pytest_queuelag import check, checks
-from pytest_queuelag.recording.entries import Event, Health, Ledger, Sample, Sent, Timings, Worked
+from pytest_queuelag.recording.entries import Event, Health, Ledger, Relayed, Sample, Sent, Setup, Timings, Worked
 from tests.support.histories import (
     changed,
     counted,
@@ -36,6 +37,18 @@ def from_outside(run):
     return without(run, Timings, lambda part: part.kind in ("time_lag", "end_to_end"))
 
 
+def relayed(run, cores=0.1, silent=(0, 0)):
+    run = changed(run, Setup, consumers=replace(run.setup.consumers, relayed=True))
+    times = [sample.at for sample in run.history.all(Sample) if not silent[0] < sample.at < silent[1]]
+    return plus(run, *(Relayed(at=at, cpu=cores * at) for at in times))
+
+
+# Whatever the check, these leave no verdict, not even a failure.
+RELAY_FLAWS = {
+    "exited": lambda run: plus(relayed(run), Event(at=20, kind="relay_died", detail="the relay exited with 1")),
+    "stood still": lambda run: relayed(run, silent=(2, 4)),
+    "used a whole core": lambda run: relayed(run, cores=0.95),
+}
 FLAWS = {
     "dead_generator": lambda run: plus(run, Event(at=1, kind="generator_died", detail="the generator exited with 1")),
     "sampler_gap": lambda run: changed(run, Sample, in_the_hole, total=None, ready=None),
@@ -93,3 +106,15 @@ def test_status(case, name, flaw):
     expected = dict(zip(["none", *FLAWS], ["P", *TABLE[name][0].split()], strict=True))[flaw]
     result = verdict(run if flaw == "none" else FLAWS[flaw](run), made)
     assert result.status == {"P": "pass", "?": "inconclusive"}[expected], result.message
+
+
+@pytest.mark.parametrize("flaw", RELAY_FLAWS)
+@pytest.mark.parametrize("name", TABLE)
+def test_a_failed_relay_leaves_no_verdict(case, name, flaw):
+    made, run = case(name)
+    harmed = changed(run, Ledger, duplicated=1, out_of_order=1, discarded=1)
+    harmed = plus(harmed, Event(at=23, kind="consumer_exited", detail="a consumer exited with 1"))
+    assert [verdict(relayed(each), made).status for each in (run, harmed)] == ["pass", "fail"]
+    for each in (run, harmed):
+        result = verdict(RELAY_FLAWS[flaw](each), made)
+        assert (result.status, f"the relay {flaw}" in result.message) == ("inconclusive", True)

@@ -2,15 +2,16 @@
 
 import numpy as np
 
-from ...recording.causes import EventKind
-from ...recording.entries import FaultSpan, Relayed, Sent, Worked
+from ...recording.causes import EventKind, FaultKind
+from ...recording.entries import FaultSpan, Sent, Worked
 from .. import wording as say
 from ..measures.curves import Curves
 from ..measures.flow import episodes
 from ..measures.rates import finish_rate
-from ..measures.timeline import Series, gaps
+from ..measures.timeline import Series
 from ..windows import Window
 from .flaw import Flaw, FlawKind
+from .relay import broken_relay
 
 LONGEST_STALL = 1.5  # seconds for which the generator may get no CPU
 MOST_LATE = 0.02  # the share of a window's messages that it may send late,
@@ -19,7 +20,6 @@ MOST_CPU = 0.9  # the share of a core that the user's own producer may use
 MOST_UNKNOWN = 0.05  # the share of the messages whose fate may be in doubt
 FEWEST_CONFIRMED = 0.1  # the share of the load that must get into a queue that has room
 PRODUCER_DELAY = 2.0  # seconds that the user's own producer may take to write what it has accepted
-RELAY_FLAT_OUT, RELAY_STRETCH = 0.9, 2.0  # its share of a core, over this many seconds
 FAILOVER = 10.0  # seconds after a fault in which clients may still be finding their way back
 MOST_SLIP = 0.02  # the share of their time that simulated workers may lose
 
@@ -138,7 +138,9 @@ def still_delayed(curves: Curves, window: Window) -> Flaw | None:
 
 
 def _broken_run(curves: Curves, window: Window) -> str | None:
-    for event in curves.events(EventKind.GENERATOR_DIED, EventKind.WORKERS_DIED, EventKind.RELAY_DIED):
+    if text := broken_relay(curves):
+        return text
+    for event in curves.events(EventKind.GENERATOR_DIED, EventKind.WORKERS_DIED):
         if event.at <= window.end + curves.setup.sample_interval:
             first, *rest = event.detail.splitlines()
             return "\n".join([f"{first} at {say.span(event.at)}", *rest])
@@ -146,22 +148,9 @@ def _broken_run(curves: Curves, window: Window) -> str | None:
         return f"the run was cut short at {say.span(curves.history.end)}"
     for fault in curves.history.all(FaultSpan):
         if fault.effect is None and fault.start <= window.end:
-            return f"the fault {fault.kind} never took effect"
-    return _relay_behind(curves, window) if curves.setup.consumers.relayed else None
-
-
-def _relay_behind(curves: Curves, window: Window) -> str | None:
-    """A relay that stands still or uses a whole core holds the consumer back."""
-    so_far, times = Window(0, window.end), curves.column(Relayed, "at")
-    if (gap := gaps(times, so_far, curves.history.end)[0]).duration > curves.allowed_gap:
-        return f"the relay stood still for {say.span(gap.duration)}, from {say.span(gap.start)} on"
-    moments = np.arange(0, min(so_far.end, curves.history.end) + 1e-9, RELAY_STRETCH)
-    shares = np.diff(curves.total(Relayed, "cpu", moments)) / RELAY_STRETCH
-    if shares.max(initial=0) > RELAY_FLAT_OUT:
-        at = moments[np.argmax(shares)]
-        return (
-            f"the relay fell behind at {say.span(at)}, on a whole core; at this rate, give the consumer observe=False"
-        )
+            unused = fault.kind in (FaultKind.DEPENDENCY_DELAYED, FaultKind.DEPENDENCY_DOWN)
+            why = ": nothing used the proxy meanwhile; give the consumer the proxy's host and port" if unused else ""
+            return f"the fault {fault.kind} never took effect{why}"
     return None
 
 

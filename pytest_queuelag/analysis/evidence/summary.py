@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ...recording.causes import ConsumerEventKind
-from ...recording.entries import Sent
+from ...recording.causes import ConsumerEventKind, EventKind
+from ...recording.entries import Sent, Traffic
 from .. import wording as say
 from ..measures.curves import Curves
 from ..measures.disagreement import never_committed
@@ -48,8 +48,12 @@ def not_watched(curves: Curves) -> str:
         return setup.not_relayed
     if event := next((e for program in curves.programs for e in program.events(ConsumerEventKind.UNREADABLE)), None):
         return f"the relay could not read it ({event.detail})"
-    direct = [p.number for p in curves.programs if p.life.duration > curves.allowed_gap and not p.last.connects]
-    return f"consumer {direct[0]} did not connect through the relay, by QUEUELAG_URL" if direct else ""
+    if curves.first_event(EventKind.RELAY_DIED):  # every verdict says that
+        return ""
+    connected = {traffic.consumer for traffic in curves.history.all(Traffic) if traffic.connects}
+    had_time = [p for p in curves.programs if not p.life.start or p.life.duration > curves.allowed_gap]
+    direct = [program.number for program in had_time if program.number not in connected]
+    return f"consumer {direct[0]} did not connect to the address in QUEUELAG_URL" if direct else ""
 
 
 def source(curves: Curves, level: Level) -> str:

@@ -1,0 +1,36 @@
+"""Whether the relay held the consumers back. If it did, nothing that they did or failed to do is their fault."""
+
+import numpy as np
+
+from ...recording.causes import EventKind
+from ...recording.entries import Relayed
+from .. import wording as say
+from ..measures.timeline import Series, Timeline, gaps
+from ..windows import Window
+
+LONGEST_STALL = 1.5  # seconds by which a report may be late
+MOST_CPU, STRETCH = 0.9, 2.0  # its share of a core, over this many seconds
+
+
+def broken_relay(timeline: Timeline) -> str | None:
+    """How a relay died or fell behind, at any time in the run."""
+    if event := timeline.first_event(EventKind.RELAY_DIED):
+        first, *rest = event.detail.splitlines()
+        return "\n".join([f"{first} at {say.span(event.at)}", *rest])
+    if not timeline.setup.consumers.relayed:
+        return None
+    times, cpu = (timeline.column(Relayed, field) for field in ("at", "cpu"))
+    if found := fell_behind(times, cpu, timeline.history.end, timeline.setup.sample_interval):
+        return f"the relay {found[0]} at {say.span(found[1])}; with observe=False, the consumer connects directly"
+    return None
+
+
+def fell_behind(times: Series, cpu: Series, end: float, interval: float) -> tuple[str, float] | None:
+    """How and when a relay fell behind, from its reports of the CPU that it had used, which are due each `interval`."""
+    if (gap := gaps(times, Window(0, end), end)[0]).duration > interval + LONGEST_STALL:
+        return f"stood still for {say.span(gap.duration)}", gap.start
+    starts = times[(times >= 0) & (times <= end - STRETCH)]
+    if not len(starts):
+        return None
+    used = np.interp(starts + STRETCH, times, cpu) - np.interp(starts, times, cpu)
+    return ("used a whole core", float(starts[np.argmax(used)])) if used.max() > MOST_CPU * STRETCH else None

@@ -1,0 +1,237 @@
+"""Runs of a program through the relay, on the in-memory broker."""
+
+import os
+import signal
+import sys
+from urllib.parse import urlsplit
+
+import psutil
+import pytest
+
+from pytest_queuelag import Command, Inconclusive, UsageError, Workers, checks, cluster_at, steady
+from pytest_queuelag.brokers import faults
+from pytest_queuelag.relay.handle import Relay
+from pytest_queuelag.relay.job import RelayJob
+from pytest_queuelag.waiting import wait_for
+from tests.support.judging import fails, statuses
+from tests.support.paths import PROGRAMS
+from tests.support.tcp import LOOPBACK, answer_to, connect, echo_server
+
+PLENTY = steady(50, "5m", name="plenty")
+
+
+def consumer(observe=True, **env):
+    return Command([sys.executable, PROGRAMS / "memory_consumer.py"], env=env, observe=observe)
+
+
+def await_backlog(live, wanted):
+    before = live.sample  # which does not count
+
+    def reached():
+        return (sample := live.sample) is not before and sample.total is not None and wanted(sample.total)
+
+    wait_for("the backlog", reached, timeout=60)
+
+
+def ride_out(live, fault):
+    with fault:
+        await_backlog(live, lambda total: total >= 20)
+    await_backlog(live, lambda total: total < 5)
+    return fault
+
+
+@pytest.fixture
+def orders(memory_broker):
+    return memory_broker.queue("orders")
+
+
+@pytest.fixture
+def echo():
+    with echo_server() as port:
+        yield port
+
+
+@pytest.fixture
+def relays(monkeypatch):
+    """The relays that the test has started, in order."""
+    started, start = [], Relay.__init__
+    monkeypatch.setattr(Relay, "__init__", lambda self, *args: started.append(self) or start(self, *args))
+    return started
+
+
+def test_each_fault_acts_lands_on_the_timeline_and_names_a_window(orders, queuelag, echo, relays):
+    api = queuelag.proxy("localhost", echo)
+    with queuelag.start(orders, PLENTY, consumer(ECHO=api.port), str) as live:
+        made = {
+            "network_delay": ride_out(live, live.network_delay("200ms")),
+            "connections_cut": ride_out(live, live.connections_cut()),
+            "dependency_delayed": ride_out(live, api.delayed("200ms")),
+            "dependency_down": ride_out(live, api.down()),
+        }
+        with live.fault("cache flush"):
+            live.wait("0.5s")
+        live.end_load()
+    run = live.recording
+
+    assert list(run.faults) == [*made, "cache flush"]
+    assert run.faults["dependency_down"].node == f"localhost:{echo}"
+    for name, fault in made.items():
+        fails(run, checks.lag_below(15, during=name), f"during {name}")
+        run.expect(checks.recovers_within("30s", after=name), checks.drains_within("30s", after=fault))
+    run.expect(checks.lag_below(1000, during="cache flush"), checks.recovers_within("30s", after="cache flush"))
+    queuelag.close()
+    assert [psutil.pid_exists(relay.pid) for relay in relays] == [False, False]
+
+
+def test_bad_faults_are_refused_and_change_nothing(orders, queuelag):
+    with queuelag.start(orders, PLENTY, consumer()) as live:
+        for delay, words in [(0, "above zero"), ("-1ms", "above zero"), ("slow", "'250ms'"), ("61s", "at most 60 s")]:
+            with pytest.raises(UsageError, match=f"the delay must be .*{words}"):
+                live.network_delay(delay)
+        for name in ("", None, "killed", "plenty", "a#1"):
+            with pytest.raises(UsageError, match="name must be"):
+                live.fault(name)
+        with live.connections_cut():
+            with pytest.raises(UsageError, match="in effect already"), live.connections_cut():
+                pass
+            await_backlog(live, lambda total: total >= 20)
+        live.end_load()
+    assert list(live.recording.faults) == ["connections_cut"]
+    for late in (live.connections_cut, lambda: live.network_delay(1), lambda: live.fault("deploy")):
+        with pytest.raises(UsageError, match="works inside the block"):
+            late()
+
+
+def test_a_network_fault_needs_a_program(orders, queuelag):
+    with (
+        pytest.raises(UsageError, match="needs a Command or a Container"),
+        queuelag.start(orders, PLENTY, Workers(1)) as live,
+    ):
+        live.network_delay("10ms")
+
+
+@pytest.mark.parametrize(
+    ("host", "port", "words"),
+    [
+        ("", 1, "host must be printable text"),
+        ("127.0.0.1:5432", 5432, "not a URL or host:port"),
+        ("postgresql://me:hunter2@127.0.0.1/shop", 5432, "not a URL or host:port$"),
+        ("a..b", 5432, "cannot be found"),
+        (LOOPBACK, 0, "port must be a whole number from 1 to 65,535"),
+        (LOOPBACK, "5432", "port must be a whole number"),
+    ],
+)
+def test_a_bad_address_for_a_proxy_is_refused(queuelag, relays, host, port, words):
+    with pytest.raises(UsageError, match=words):
+        queuelag.proxy(host, port)
+    assert relays == []
+
+
+def test_a_proxy_takes_one_fault_of_a_kind_at_a_time(queuelag, echo):
+    api = queuelag.proxy(LOOPBACK, echo)
+    with pytest.raises(UsageError, match="the delay must be"):
+        api.delayed("1h")
+    with api.down():
+        with pytest.raises(UsageError, match="in effect already"), api.down():
+            pass
+        assert answer_to(api.port, b"") == "ConnectionResetError"
+    assert (api.host, answer_to(api.port, b"up\n")) == (LOOPBACK, b"up\n")
+
+
+@pytest.mark.parametrize("goes_round", [False, True])
+def test_a_proxy_fault_around_a_run_counts_only_if_something_felt_it(orders, queuelag, echo, goes_round):
+    api = queuelag.proxy(LOOPBACK, echo)
+    assert answer_to(api.port, b"set-up\n") == b"set-up\n"  # the test's own use is no sign of the consumer's
+    with api.delayed("1ms"):
+        run = queuelag.run(orders, steady(20, "1s"), consumer(ECHO=echo if goes_round else api.port), str)
+    (verdict,) = run.judge(checks.lag_below(1000))
+    assert verdict.status == ("inconclusive" if goes_round else "pass")
+    assert ("nothing used the proxy" in verdict.message) == goes_round
+
+
+def test_a_network_fault_that_the_consumer_goes_round_is_inconclusive(orders, queuelag, monkeypatch):
+    monkeypatch.setattr(faults, "VERIFY_TIMEOUT", 0.2)
+    with queuelag.start(orders, steady(20, "1s"), consumer(DIRECT=urlsplit(orders.url).port)) as live:  # noqa: SIM117
+        with pytest.raises(Inconclusive, match="no connection through the relay"), live.connections_cut():
+            pass
+    assert statuses(live.recording, checks.lag_below(1000)) == ["inconclusive"]
+
+
+@pytest.mark.parametrize(
+    ("how", "reason"),
+    [
+        ("watched", None),
+        ("unobserved", "it has observe=False"),
+        ("existing", "the harness did not start the broker"),
+        ("direct", "consumer 1 did not connect to the address in QUEUELAG_URL"),
+    ],
+)
+def test_without_the_relay_a_run_goes_by_the_counters_and_says_so(memory_broker, queuelag, how, reason):
+    env = {"DIRECT": urlsplit(memory_broker.url).port} if how == "direct" else {}
+    with cluster_at(memory_broker.url) as existing:
+        orders = (existing if how == "existing" else memory_broker).queue("orders")
+        with queuelag.start(orders, steady(20, "1s"), consumer(how != "unobserved", **env)) as live:
+            if how in ("unobserved", "existing"):
+                with pytest.raises(UsageError, match=reason):
+                    live.connections_cut()
+    verdicts = live.recording.expect(checks.drains_within("30s"))
+
+    assert verdicts[0].evidence == "counters"
+    said = dict(live.recording.rows(verdicts))["load"].partition("traffic was not watched, as ")[2]
+    assert said == (reason or "")
+
+
+@pytest.mark.parametrize("mishap", ["killed", "suspended"])
+@pytest.mark.parametrize("which", ["proxy", "relay"])
+def test_a_relay_that_fails_makes_the_run_inconclusive(orders, queuelag, echo, relays, which, mishap):
+    api = queuelag.proxy(LOOPBACK, echo)
+    with queuelag.start(orders, PLENTY, consumer(ECHO=api.port, FRAGILE=1), str) as live:
+        pid = relays[which == "relay"].pid
+        os.kill(pid, signal.SIGKILL if mishap == "killed" else signal.SIGSTOP)
+        if mishap == "suspended":
+            live.wait("2s")
+            os.kill(pid, signal.SIGCONT)
+        live.end_load()
+
+    for verdict in live.recording.judge(checks.lag_below(10), checks.lag_below(10_000), checks.no_duplicates()):
+        assert verdict.status == "inconclusive", verdict.message
+        assert f"the {which}" in verdict.message
+        assert ("killed by signal 9" if mishap == "killed" else "stood still") in verdict.message
+    assert live.recording.findings == []
+
+
+def test_a_killed_and_a_frozen_node_look_the_same_through_the_relay(memory_broker):
+    url, (node,) = urlsplit(memory_broker.url), memory_broker.nodes
+    login, relay = f"{url.password}\n".encode(), Relay(RelayJob(((LOOPBACK, url.port),)))
+
+    def logged_in(port):
+        client = connect(port)
+        client.sendall(login)
+        return client, client.recv(100)
+
+    def silent(client):
+        client.settimeout(0.2)
+        with pytest.raises(TimeoutError):
+            client.recv(1)
+        client.settimeout(20)
+
+    try:
+        ports = [url.port, *relay.listen(1)]
+        clients, (welcome, _) = zip(*map(logged_in, ports), strict=True)
+        with node.frozen():
+            newcomers = [connect(port) for port in ports]
+            for client, request in [*((old, b'["has_alarm"]\n') for old in clients), *((n, login) for n in newcomers)]:
+                client.sendall(request)
+                silent(client)
+        assert [client.recv(100) for client in clients] == [b'{"result": false}\n'] * 2
+        assert [client.recv(100) for client in newcomers] == [welcome] * 2
+        with node.killed():
+            assert [client.recv(1) for client in clients] == [b"", b""]
+            for port in ports:
+                wait_for("a refusal", lambda at=port: answer_to(at, login) == "ConnectionRefusedError", timeout=20)
+        for port in ports:
+            wait_for("the node's return", lambda at=port: answer_to(at, login) == welcome, timeout=20)
+        for client in (*clients, *newcomers):
+            client.close()
+    finally:
+        relay.stop()
