@@ -11,6 +11,7 @@ from msgspec import to_builtins
 from ..analysis import wording as say
 from ..analysis.evidence.summary import summary
 from ..analysis.measures.durations import Durations
+from ..analysis.measures.timeline import Series, lowest_from_then_on
 from ..recording.entries import Sent
 from ..recording.recording import Recording
 from .text import csv_cell
@@ -34,6 +35,12 @@ class QueueFigures:
             "publish_latency": run.publish_latency,
             "end_to_end": run.end_to_end,
         }
+
+    @cached_property
+    def finished(self) -> Series:
+        """The running total at each sample. The measure comes from readings of different ages, and so can fall."""
+        derived = self.recording.curves.finished
+        return np.where(np.isnan(derived), np.nan, np.maximum(0, lowest_from_then_on(derived)))
 
     @cached_property
     def data(self) -> dict[str, Any]:
@@ -60,6 +67,7 @@ class QueueFigures:
             "blocked": [asdict(blockage) for blockage in run.blocked],
             "events": [{"at": event.at, "kind": event.kind, "detail": event.detail} for event in run.events],
             "consumers": {"kind": run.setup.consumers.kind, **setup.get("consumers", {})},
+            "programs": [asdict(program) for program in run.consumers],
             "settings": {
                 **{name: getattr(run.setup, name) for name in ("producer", "group", "partitions", "sample_interval")},
                 "kind": run.setup.kind or None,
@@ -99,7 +107,7 @@ class QueueFigures:
         times = curves.times
         reported = curves.evidence.arrivals_known and bool(curves.history.all(Sent))
         load = [curves.total(Sent, field, times) if reported else times * np.nan for field in ("due", "confirmed")]
-        columns = [*map(curves.sampled, ("total", "ready", "in_flight", "consumers")), *load, curves.finished]
+        columns = [*map(curves.sampled, ("total", "ready", "in_flight", "consumers")), *load, self.finished]
         names = [csv_cell(phase.name) for phase in phases] + [""]
         in_phase = np.searchsorted([phase.end for phase in phases], times, side="right").tolist()
         queue = csv_cell(self.name)

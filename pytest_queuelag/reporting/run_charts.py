@@ -14,6 +14,7 @@ from ..analysis.measures.timeline import Series
 from ..recording.entries import Budget, Health, Sent, Worked
 from . import series
 from .chart import Axis, Chart, Limit, Line, Span, Style, merged, shading, shown
+from .consumer_lanes import ConsumerLane, lanes_of
 from .figures import QueueFigures
 
 RATE_WINDOW = 0.8  # seconds; over less, a rate shows mostly when reports happened to come
@@ -69,18 +70,25 @@ class QueueCharts:
                 rows.append(TimelineRow(kind, merged(self._x, spans), shading(self._x, spans)))
         return rows
 
-    def charts(self) -> list[Chart]:
-        """The charts that have data. Rates, backlog and time lag are always there, so that missing readings show."""
+    def consumer_lanes(self) -> list[ConsumerLane]:
+        return lanes_of(self._curves, self._x)
+
+    def main_charts(self) -> list[Chart]:
+        """Rates, backlog and time lag. They are always there, so that missing readings show."""
         totals, timings = self._totals(), self._figures.timings
         too_low = may_be_too_low(self._curves)
         lag_note = f"{method(self._curves)} {f'It may be too low: {too_low}.' if too_low else ''}"
         partitions = self._partitions()
-        first = [
+        return [
             self._chart("Rates", "msg/s", lines=self._rates(totals), limits=self._limits("throughput"), tall=True),
             self.backlog(),
             *([partitions] if len(partitions.traces) > 1 else []),
             self._durations("Time lag", "time_lag", timings["time_lag"], lag_note, tall=True),
         ]
+
+    def other_charts(self) -> list[Chart]:
+        """Those of the others that have data."""
+        totals, timings = self._totals(), self._figures.timings
         others = [
             self._durations("End-to-end lag", "end_to_end", timings["end_to_end"]),
             self._durations("Handling time", "handling", timings["handling"]),
@@ -90,7 +98,7 @@ class QueueCharts:
             self._nodes("Broker memory", "memory", "memory_limit"),
             self._nodes("Free disk", "disk_free", "disk_free_limit"),
         ]
-        return first + [chart for chart in others if chart.traces]
+        return [chart for chart in others if chart.traces]
 
     def backlog(self) -> Chart:
         curves = self._curves
@@ -144,7 +152,7 @@ class QueueCharts:
         if self._curves.evidence.workers:
             return [*totals, _Total("finished", "c3", worked("at"), worked("processed"))]
         width = max(RATE_WINDOW, curves.commit_interval, setup.staleness)
-        return [*totals, _Total("finished", "c3", curves.times, curves.finished, width=width)]
+        return [*totals, _Total("finished", "c3", curves.times, self._figures.finished, width=width)]
 
     def _rates(self, totals: Iterable[_Total], with_failures: bool = True) -> list[Line]:
         curves = self._curves

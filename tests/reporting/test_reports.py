@@ -38,7 +38,7 @@ RUN = fluid(*BURST)  # 3,000 messages at 15 s, gone at 30 s
 
 def peaks(recording, title):
     _, (queue,) = Run(recording).charts()
-    (chart,) = (chart for chart in queue.charts() if chart.title == title)
+    (chart,) = (chart for chart in queue.main_charts() + queue.other_charts() if chart.title == title)
     return {trace.label: trace.peak for trace in chart.traces}
 
 

@@ -13,6 +13,7 @@ from ..measures.curves import Curves
 from ..measures.overload import HiddenGrowth
 from ..measures.pace import growing_part
 from ..measures.rates import arrival_rate, finish_rate
+from ..measures.timeline import Series
 from ..verdict import Check, Verdict, failed, inconclusive, passed
 from ..windows import Stretch, Window, under_load
 from .windowed import OWN_PACE, windowed
@@ -27,7 +28,8 @@ def lag_bounded(*, during: Stretch | None = None) -> Check:
         if trend.growth is None:
             return inconclusive(trend.reason)
         times, unserved = curves.known(curves.unserved, window)
-        level = f"{say.counted(round(unserved[-1]), 'message')} after {say.span(round(times[-1]))}"
+        after, counting = f"after {say.span(round(times[-1]))}", _counting(curves, window, curves.unserved)
+        level = f"{say.counted(round(unserved[-1]), 'message')} {after}{counting}"
         if trend.kind == "growing":
             what = f"lag keeps growing by {say.rate(trend.growth)}{window.during}"
             if isinstance(trend, HiddenGrowth):
@@ -39,7 +41,10 @@ def lag_bounded(*, during: Stretch | None = None) -> Check:
             return passed(f"lag is bounded{window.during}: it falls by {say.rate(-trend.growth)}, to {level}")
         if curves.evidence.arrivals_known and not arrival_rate(curves, window) and not finish_rate(curves, window):
             return inconclusive(f"nothing arrived and nothing was finished{window.during}")
-        return passed(f"lag is bounded{window.during}: peak {say.amount(round(unserved.max()))}, {level}")
+        _, backlog = curves.known(curves.backlog, window)
+        figures = f"peak {say.amount(backlog.max())}, {say.counted(backlog[-1], 'message')} {after}"
+        more = f"; up to {say.amount(round(unserved.max()))}{counting}" if counting else ""
+        return passed(f"lag is bounded{window.during}: {figures}{more}")
 
     return windowed("lag_bounded", question, during, judge, LAG, needs_to_fail=OWN_PACE, over=under_load)
 
@@ -53,11 +58,12 @@ def lag_below(messages: int, *, during: Stretch | None = None) -> Check:
         dropped = curves.dropped - curves.dropped[curves.times < window.start].max(initial=0)
         times, waiting = curves.known(curves.waiting + dropped, window)
         peak = round(waiting.max(initial=0))
+        counting = _counting(curves, window, curves.waiting + dropped, refused=False)
         # An old count may date from before the window.
         earliest = window.start + curves.count_age if window.start else 0
         if (waiting[times >= earliest].round() >= limit).any():
             at = times[np.argmax(waiting)]
-            figures, cause = f"it peaks at {peak:,} at {say.span(at)}", why_it_rose(curves, window)
+            figures, cause = f"it peaks at {peak:,} at {say.span(at)}{counting}", why_it_rose(curves, window)
             if (gone := round(float(np.interp(at, curves.times, dropped)))) > peak / 10:
                 cause = f"{gone:,} of those were confirmed and then dropped unprocessed, which counts as waiting."
             return failed(curves, f"lag is not below {limit:,}{window.during}", figures, cause)
@@ -67,7 +73,26 @@ def lag_below(messages: int, *, during: Stretch | None = None) -> Check:
             return inconclusive(f"up to {most:,.0f} may have waited while the broker was not read")
         refused = curves.gain(Sent, "rejected", window)
         note = f"; the broker refused {say.counted(refused, 'message')}" if refused else ""
-        return passed(f"lag peaks at {say.counted(peak, 'message')}{window.during}, below {limit:,}{note}")
+        return passed(f"lag peaks at {say.counted(peak, 'message')}{window.during}{counting}, below {limit:,}{note}")
 
     budget = Budget(kind="backlog", limit=limit)
     return windowed("lag_below", question, during, judge, LAG, needs_to_fail=OWN_PACE, budget=budget)
+
+
+def _counting(curves: Curves, window: Window, lag: Series, *, refused: bool = True) -> str:
+    """What a check counts as lag besides the backlog, in words. Empty if that does not raise the peak."""
+    if curves.known(lag, window)[1].max(initial=0) < curves.known(curves.backlog, window)[1].max(initial=0) + 1:
+        return ""
+    parts = {
+        "held back": curves.held_back,
+        "set aside for a retry": curves.sampled("retries"),
+        "dropped": curves.dropped,
+    }
+    if refused:
+        parts |= {
+            "refused": curves.refused,
+            "compacted": curves.superseded,
+            "unanswered": curves.vanished(curves.times),
+        }
+    found = [name for name, part in parts.items() if curves.known(part, window)[1].max(initial=0) >= 1]
+    return f", counting those that were {' or '.join(found)}" if found else ""
