@@ -126,3 +126,11 @@ def test_lag_is_bounded_across_a_gap_that_a_fault_explains():
     assert statuses(killed, *wanted) == ["pass", "inconclusive", "pass", "inconclusive"]
     for_good = without(killed, Sample, lambda s: s.at > 10)
     assert statuses(for_good, wanted[0], BOUNDED, PROGRESS) == ["inconclusive"] * 3
+
+
+@pytest.mark.parametrize("during", [None, "dependency_delayed"])
+def test_a_creeping_backlog_does_not_pass_under_a_fault_that_lasts_throughout(during):
+    run = finishing(lambda at: min(2000, 99.4 * at))
+    run = edited(run, Sample, lambda sample: {"ready": sample.total, "in_flight": 0})
+    slow = FaultSpan(kind="dependency_delayed", start=0, effect=0, end=20)
+    assert statuses(run, BOUNDED) == statuses(plus(run, slow), checks.lag_bounded(during=during)) == ["inconclusive"]

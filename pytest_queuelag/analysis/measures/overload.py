@@ -124,7 +124,9 @@ def falling_behind_slowly(curves: Curves, window: Window) -> Trend | None:
     settled = Window(window.start + window.duration / 5, window.end)
     times, backlog = curves.known(curves.backlog, settled)
     arrival = arrival_rate(curves, settled)
-    if curves.evidence.workers or len(times) < 9 or any(map(settled.overlaps, episodes(curves))):
+    # A fault that lasts throughout, such as a network delay, is a steady condition like any other.
+    changes = [fault for fault in episodes(curves) if fault.start > settled.start or fault.end < settled.end]
+    if curves.evidence.workers or len(times) < 9 or any(map(settled.overlaps, changes)):
         return None
     thirds = np.array_split(backlog, 3)
     last = Window(float(times[-len(thirds[-1])]), window.end)
