@@ -28,7 +28,7 @@ scenarios: setup
 
 bench: setup
 	@scripts/bench-peers.sh
-	@$(RUN) pytest $(or $(ARGS),benchmarks/test_speed.py benchmarks/test_truth.py benchmarks/test_cost.py)
+	@$(RUN) pytest $(or $(ARGS),benchmarks/test_speed.py benchmarks/test_truth.py benchmarks/test_cost.py benchmarks/test_relay.py)
 
 reference: setup
 	@$(RUN) python scripts/reference.py >docs/reference.md
