@@ -130,7 +130,8 @@ def test_lag_is_bounded_across_a_gap_that_a_fault_explains():
 
 @pytest.mark.parametrize("during", [None, "dependency_delayed"])
 def test_a_creeping_backlog_does_not_pass_under_a_fault_that_lasts_throughout(during):
-    run = finishing(lambda at: min(2000, 99.4 * at))
+    noise = np.random.default_rng(0)
+    run = finishing(lambda at: min(2000, 99.3 * at - noise.integers(5, 13) * (at < 20)))
     run = edited(run, Sample, lambda sample: {"ready": sample.total, "in_flight": 0})
     slow = FaultSpan(kind="dependency_delayed", start=0, effect=0, end=20)
     assert statuses(run, BOUNDED) == statuses(plus(run, slow), checks.lag_bounded(during=during)) == ["inconclusive"]
