@@ -26,6 +26,7 @@ from ..recording.recording import Recording
 from .drain import LONGEST
 from .live import LiveRun, Observer
 from .plan import RunPlan, SharedOptions
+from .proxy import Proxies
 
 SHORTEST_TRIAL = 5
 START, STRIDE = 100.0, 4.0
@@ -54,6 +55,7 @@ class Searcher:
         options: SearchOptions,
         observer: Observer,
         metrics: str = "",
+        proxies: Proxies | None = None,
     ) -> None:
         if not isinstance(queue, Queue):
             raise arguments.refuse("queue", queue, "one queue from a cluster fixture")
@@ -62,6 +64,7 @@ class Searcher:
         for name in options:
             arguments.choice("an option of the search", name, SearchOptions.__annotations__)
         self._queue, self._consumers, self._observer, self._metrics = queue, consumers, observer, metrics
+        self._proxies = proxies
         self._checks = trial_checks(expect)
         self._run_options: dict[str, Any] = dict(options)
         self._on_trial = self._run_options.pop("on_trial", lambda trial: None)
@@ -162,7 +165,7 @@ class Searcher:
 
     def _run(self, consumers: Consumers | None, load: Phase, drain: float | None) -> Recording:
         plan = RunPlan(self._queue, load, consumers, drain=drain, **self._run_options)
-        with LiveRun(plan, self._observer, self._metrics) as live:
+        with LiveRun(plan, self._observer, self._metrics, faults=self._proxies) as live:
             pass
         return live.recording
 

@@ -12,7 +12,7 @@ from ..analysis.conclusion import Conclusion
 from ..analysis.evidence.load import PRODUCER_DELAY
 from ..analysis.verdict import Verdict
 from ..arguments import Duration
-from ..brokers.faults import Fault, FaultLog
+from ..brokers.faults import Fault
 from ..brokers.node import BaseCluster
 from ..brokers.queue import Queue
 from ..consumers.base import ConsumerHandle, checked_count
@@ -30,7 +30,7 @@ from .drain import LONGEST, DrainDeadline, WitnessDeadline, outstanding
 from .early_stop import EarlyStop
 from .journal import Journal
 from .plan import RunPlan
-from .proxy import checked_delay
+from .proxy import Proxies, RelayFault, Switch, checked_delay
 from .queue_consumers import QueueConsumers
 from .queue_recorder import QueueRecorder
 from .sampler import Sampler
@@ -64,7 +64,7 @@ class LiveRun:
         observer: Observer,
         metrics: str = "",
         launch: Launch = in_a_child,
-        faults: FaultLog | None = None,
+        faults: Proxies | None = None,
     ) -> None:
         self._launch = launch
         self._metrics = metrics
@@ -74,7 +74,7 @@ class LiveRun:
         self._recorders: list[QueueRecorder] = []
         self._witnesses: list[OutputWitness | FunctionWitness] = []
         self._monitors: list[Sampler] = []
-        self._faults = faults or FaultLog()  # those of the consumers and their dependencies; each cluster keeps its own
+        self._faults = faults or Proxies()  # those of the consumers and their dependencies; each cluster keeps its own
         self._recording: Recording | None = None
         self.untracked: Recording | None = None  # the same, for the plugin, whose reading is not the test's
         self._read = self._complete = False
@@ -322,6 +322,8 @@ class LiveRun:
         recorders = self._recorders
         with self._parts:
             self._notice_deaths()
+            if proxy := self._faults.failure(recorders[0].journal.origin or 0.0):
+                self._tell_all(EventKind.RELAY_DIED, proxy[0], recorders[0].journal.clock(proxy[1]))
             if not complete:
                 self._tell_all(EventKind.INTERRUPTED)
             for recorder in recorders:
@@ -401,7 +403,7 @@ class LiveRun:
     ) -> Fault:
         return Fault(self._faults, kind, None, apply, lambda: consumers.in_effect, undo)
 
-    def _network_fault(self, kind: FaultKind, queue: Queue | None, switch: Callable[[Relay, bool], None]) -> Fault:
+    def _network_fault(self, kind: FaultKind, queue: Queue | None, switch: Switch) -> Fault:
         recorder, consumers = self._consumers(kind, queue)
         if not (monitor := consumers.monitor) or not (relay := monitor.relay):
             why = recorder.setup.consumers.not_relayed or "Workers connect directly"
@@ -414,11 +416,7 @@ class LiveRun:
                 raise BrokerError("a consumer has made no connection through the relay; give it QUEUELAG_URL")
             return True
 
-        def undo() -> None:
-            if not relay.failure():
-                switch(relay, False)
-
-        return Fault(self._faults, kind.value, None, lambda: switch(relay, True), in_effect, undo)
+        return RelayFault(self._faults, kind, None, relay, switch, in_effect)
 
     def _require_running(self, method: str) -> None:
         if not self._running:

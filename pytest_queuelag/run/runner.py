@@ -1,7 +1,6 @@
 """The object that the `queuelag` fixture gives to a test."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing
 from typing import Unpack
 
 from ..analysis.baseline import measures as baseline_measures
@@ -10,7 +9,6 @@ from ..analysis.capacity.result import Capacity, needed_rate
 from ..analysis.capacity.scaling import Scaling
 from ..analysis.verdict import Check
 from ..arguments import Duration
-from ..brokers.faults import FaultLog
 from ..brokers.queue import Queue, Target
 from ..consumers.base import Consumers
 from ..load.messages import Messages
@@ -19,7 +17,7 @@ from ..recording.recording import Recording
 from .capacity import Searcher, SearchOptions
 from .live import LiveRun, Observer
 from .plan import ConsumersByQueue, Load, RunOptions, RunPlan
-from .proxy import Proxy
+from .proxy import Proxies, Proxy
 
 
 class Queuelag:
@@ -29,8 +27,7 @@ class Queuelag:
         self._runs: dict[LiveRun, str] = {}  # with the load as it was planned
         self._searches: list[tuple[baseline_measures.Measures, Setup]] = []
         self._searched = False
-        self._faults = FaultLog()  # those of its proxies
-        self._proxies = ExitStack()
+        self._proxies = Proxies()
 
     @property
     def recordings(self) -> list[Recording]:
@@ -69,7 +66,7 @@ class Queuelag:
         """A run as a context manager, for tests that act while it goes on."""
         __tracebackhide__ = True
         plan = RunPlan(queue, load, consumers, messages, drain, **options)
-        live = LiveRun(plan, self._observer, self._metrics, faults=self._faults)
+        live = LiveRun(plan, self._observer, self._metrics, faults=self._proxies)
         self._runs[live] = baseline_measures.load_of(plan.schedule.spans, plan.producer)
         return live
 
@@ -88,10 +85,10 @@ class Queuelag:
             pass
         return live.recording
 
-    def proxy(self, host: str, port: int) -> Proxy:
-        """A relay on loopback in front of the consumer's database or API, which the test can delay or take down."""
+    def proxy(self, host: str, port: int, *, for_containers: bool = False) -> Proxy:
+        """A relay in front of the consumer's database or API, which the test can delay or take down."""
         __tracebackhide__ = True
-        return self._proxies.enter_context(closing(Proxy(host, port, self._faults)))
+        return self._proxies.open(host, port, for_containers=for_containers)
 
     def close(self) -> None:
         """Ends the test's proxies. The fixture calls it."""
@@ -106,7 +103,7 @@ class Queuelag:
     ) -> Capacity:
         """Find the highest steady rate at which lag is bounded and the checks in `expect` hold."""
         __tracebackhide__ = True
-        searcher = Searcher(queue, consumers, expect, options, self._observer, self._metrics)
+        searcher = Searcher(queue, consumers, expect, options, self._observer, self._metrics, self._proxies)
         self._conclude(found := searcher.capacity())
         self._keep(searcher, {"capacity": found})
         return found
@@ -123,7 +120,7 @@ class Queuelag:
     ) -> Capacity:
         """Raise an AssertionError unless the same holds at `factor` times the peak rate. It stops once it knows."""
         __tracebackhide__ = True
-        searcher = Searcher(queue, consumers, expect, options, self._observer, self._metrics)
+        searcher = Searcher(queue, consumers, expect, options, self._observer, self._metrics, self._proxies)
         self._conclude(found := searcher.capacity(needed_rate(peak, factor)))
         found.require()
         return found
@@ -140,7 +137,7 @@ class Queuelag:
     ) -> Scaling:
         """Find the capacity at each count of consumers. With a target, raise an AssertionError if none sustains it."""
         __tracebackhide__ = True
-        searcher = Searcher(queue, consumers, expect, options, self._observer, self._metrics)
+        searcher = Searcher(queue, consumers, expect, options, self._observer, self._metrics, self._proxies)
         counts = list(counts) if isinstance(counts, Iterator) else counts
         self._conclude(curve := searcher.scaling(counts, target))
         # A count that was added for the target may be another one next time.

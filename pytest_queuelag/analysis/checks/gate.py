@@ -13,6 +13,7 @@ from ..diagnosis.rules import cause_of
 from ..evidence.flaw import FlawKind
 from ..evidence.known import Level
 from ..evidence.needs import Need, first_flaw
+from ..evidence.relay import broken_relay
 from ..evidence.summary import source
 from ..measures.curves import Curves
 from ..verdict import Check, Verdict, failed, inconclusive, worst_of
@@ -36,6 +37,9 @@ def judge_all(check: Check, queues: Sequence[Curves]) -> Verdict:
         verdicts.append(verdict)
     # Whatever the check, a run in which the user's consumer crashed must not pass.
     for curves in queues:
+        if reason := broken_relay(curves):  # it can cause a crash, a loss or a duplicate, on any queue
+            verdicts = [_cannot_tell(check, curves, reason)]
+            break
         if event := curves.first_event(EventKind.CONSUMER_EXITED):
             how, _, log = event.detail.partition("\n")
             verdicts.insert(0, failed(curves, how, f"at {say.span(event.at)}, before the run was over", log))
