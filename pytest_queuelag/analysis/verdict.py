@@ -10,6 +10,7 @@ from ..recording.entries import ALARMS, DISK_ALARMS, OVERFLOW, Budget, PhaseSpan
 from .evidence.known import Level
 from .evidence.needs import EVERYTHING_ON_LAG, Need
 from .measures.curves import Curves
+from .measures.pipeline import Pipeline
 from .windows import Window, require_known, whole_run
 
 Status = Literal["pass", "fail", "inconclusive"]
@@ -23,6 +24,7 @@ class Verdict:
     check: str = ""
     budgets: tuple[Budget, ...] = field(default=(), repr=False)  # for a report to draw
     evidence: str = field(default="", repr=False)  # what it rests on: outcomes, deliveries, counters, depth or none
+    stage: str = field(default="", repr=False, compare=False)  # the one that a failure names
 
     def __bool__(self) -> bool:
         """True only for a pass, so that `assert verdict` cannot pass on a failure."""
@@ -51,6 +53,7 @@ class Check:
     stretches: Mapping[str, str | None] = field(default_factory=dict)  # argument -> the phase that it names
     watch: float = 0.0  # how long after the load the run must go on, for this check to be able to fail
     budgets: Callable[[Curves], Iterable[Budget]] = lambda _: ()
+    along: Callable[[Pipeline], Verdict] | None = None  # judges the stages up to a witness as one
     feature: str | None = None  # one that it needs, and that not every broker has
 
     def __repr__(self) -> str:
@@ -86,8 +89,11 @@ def passed(message: str) -> Verdict:
 
 
 def failed(curves: Curves, what: str, figures: str, *more: str) -> Verdict:
-    headline = f"{what} ({curves.setup.broker}, {curves.setup.queue}): {figures}"
-    return Verdict("fail", "\n".join([headline, *filter(None, more)]))
+    return failed_at(curves.setup.broker, curves.setup.queue, what, figures, *more)
+
+
+def failed_at(broker: str, stage: str, what: str, figures: str, *more: str) -> Verdict:
+    return Verdict("fail", "\n".join([f"{what} ({broker}, {stage}): {figures}", *filter(None, more)]), stage=stage)
 
 
 def inconclusive(reason: str) -> Verdict:
@@ -106,4 +112,5 @@ def worst_of(verdicts: Sequence[Verdict]) -> Verdict:
             break
     used = {verdict.evidence for verdict in worst}
     weakest = next((level.name.lower() for level in Level if level.name.lower() in used), "")
-    return Verdict(worst[0].status, "\n".join(verdict.message for verdict in worst), evidence=weakest)
+    message = "\n".join(verdict.message for verdict in worst)
+    return Verdict(worst[0].status, message, evidence=weakest, stage=worst[0].stage)

@@ -1,7 +1,7 @@
 """Queues, and the other places that load can be sent to, as a test sees them."""
 
 from abc import ABC, abstractmethod
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 from ..errors import UsageError
 from ..recording.entries import Limits, Tally
@@ -140,3 +140,12 @@ class Queue(Target):
         """A queue that the harness may consume, to see what arrives in this one from now on."""
         self.require_ours("a witness would take the messages of")
         return self
+
+    def copy(self, parts: ExitStack) -> "Queue":
+        """A tap that leaves this queue's messages to its own consumers. It lasts at least until `parts` closes."""
+        if self.group is None:
+            raise UsageError(
+                f"{self.name!r} cannot be both a stage and a witness: on {self.cluster.broker}, the witness would "
+                "take its consumers' messages. Give the run a witness behind that stage."
+            )
+        return self.tap()

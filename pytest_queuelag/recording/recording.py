@@ -19,6 +19,7 @@ from ..analysis.measures.durations import Durations, durations
 from ..analysis.measures.flow import AlarmSpan, Blockage, alarm_spans, blockages
 from ..analysis.measures.programs import ConsumerSummary, summaries_of
 from ..analysis.measures.rates import finish_rate
+from ..analysis.measures.stages import StageSummary, stage_of
 from ..analysis.measures.time_lag import time_lag, time_lag_by_partition
 from ..analysis.measures.witnessed import reading_interval
 from ..analysis.verdict import Check, Verdict, as_checks, worst_first
@@ -218,11 +219,19 @@ class Recording:
         return summaries_of(self.history)
 
     @property
-    def end_to_end(self) -> Durations:
-        """The times from each message's due time until the witness had its result."""
+    def stages(self) -> list[StageSummary]:
+        """The rate, peak backlog and waiting time of each queue: first those that the load feeds, then as listed."""
         self._note_read()
-        parts = [part for history in self._histories for part in durations(history, "end_to_end").parts]
-        return Durations(parts, max(reading_interval(curves, share=1.0) for curves in self._all_curves))
+        return sorted(map(stage_of, self._all_curves), key=lambda stage: stage.later)
+
+    @property
+    def end_to_end(self) -> Durations:
+        """The times from each message's due time until the last witness had its result."""
+        self._note_read()
+        later = [c for c in self._all_curves if c.evidence.witness and not c.evidence.arrivals_known]
+        ends = later[-1:] or self._all_curves
+        parts = [part for curves in ends for part in durations(curves.history, "end_to_end").parts]
+        return Durations(parts, max(reading_interval(curves, share=1.0) for curves in ends))
 
     def drain_time(self, after: Stretch | None = None) -> float | None:
         """Seconds from the end of a phase, a fault or the load until the backlog was back down. None if not seen."""

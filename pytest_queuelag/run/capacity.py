@@ -1,7 +1,7 @@
-"""Runs the trials of a capacity search, each on an empty queue."""
+"""Runs the trials of a capacity search, each on empty queues."""
 
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -15,7 +15,7 @@ from ..analysis.checks.lag import lag_bounded
 from ..analysis.measures.drain import IN_FLIGHT
 from ..analysis.verdict import Check, as_checks
 from ..arguments import Duration
-from ..brokers.queue import Queue
+from ..brokers.queue import Queue, Target
 from ..consumers.base import MAX_COUNT, Consumers
 from ..consumers.workers import Workers
 from ..errors import UsageError
@@ -25,11 +25,13 @@ from ..recording.causes import EventKind
 from ..recording.recording import Recording
 from .drain import LONGEST
 from .live import LiveRun, Observer
-from .plan import RunPlan, SharedOptions
+from .plan import ConsumersByQueue, RunPlan, SharedOptions
 
 SHORTEST_TRIAL = 5
 START, STRIDE = 100.0, 4.0
 GENTLE_START, GENTLE_STRIDE = 10.0, 2.0  # for a queue whose backlog we cannot discard
+
+Stages = Mapping[Queue, Consumers | None]
 
 
 class SearchOptions(SharedOptions, total=False):
@@ -44,51 +46,55 @@ class SearchOptions(SharedOptions, total=False):
 
 
 class Searcher:
-    """Runs capacity searches on one queue. It checks all its arguments before the first trial."""
+    """Runs capacity searches on one queue or several. It checks all its arguments before the first trial."""
 
     def __init__(
         self,
-        queue: Queue,
-        consumers: Consumers | None,
+        target: Target,
+        consumers: ConsumersByQueue,
         expect: Check | Sequence[Check],
         options: SearchOptions,
         observer: Observer,
         metrics: str = "",
     ) -> None:
-        if not isinstance(queue, Queue):
-            raise arguments.refuse("queue", queue, "one queue from a cluster fixture")
-        if not isinstance(consumers, Consumers | None):
-            raise arguments.refuse("consumers", consumers, "Workers, Command, Container or None")
         for name in options:
             arguments.choice("an option of the search", name, SearchOptions.__annotations__)
-        self._queue, self._consumers, self._observer, self._metrics = queue, consumers, observer, metrics
+        self._target, self._observer, self._metrics = target, observer, metrics
         self._checks = trial_checks(expect)
         self._run_options: dict[str, Any] = dict(options)
         self._on_trial = self._run_options.pop("on_trial", lambda trial: None)
         self._start_given = "start" in options
-        self._search = checked_search(self._run_options, gentle=not queue.ours)
-        RunPlan(queue, steady(1, 1), consumers, expect=self._checks, **self._run_options)
-        self._usual_backlog = 0.0  # what other producers keep in a queue whose consumers keep up
+        for_a_run: dict[str, Any] = {
+            k: v for k, v in options.items() if k in (*SharedOptions.__annotations__, "messages")
+        }
+        plans = RunPlan(target, steady(1, 1), consumers, expect=self._checks, **for_a_run).queues
+        listed = consumers if isinstance(consumers, Mapping) else {plans[0].queue: consumers}
+        # The test's own queues come first, as the run has them: a single witness belongs to the first of those.
+        self._stages: Stages = {**listed, **{plan.queue: None for plan in plans if plan.queue not in listed}}
+        self._labels = {plan.queue: plan.label for plan in plans}
+        self._ours = all(queue.ours for queue in self._stages)
+        self._search = checked_search(self._run_options, gentle=not self._ours)
+        self._usual_backlog = dict.fromkeys(self._stages, 0.0)  # what other producers keep where consumers keep up
+        self._next_id = 0
         self.last: Recording | None = None
 
     def capacity(self, needed: float | None = None) -> Capacity:
         if needed is not None and needed > self._search.max_rate:
             raise UsageError(f"{say.rate(needed)} are needed, and max_rate allows {say.rate(self._search.max_rate)}")
-        return self._find(self._consumers, None, needed)
+        counts = [consumers.count for consumers in self._stages.values() if consumers]
+        return replace(self._find(self._stages, None, needed), consumers=counts[0] if len(counts) == 1 else None)
 
-    def scaling(self, counts: Iterable[int], target: float | None) -> Scaling:
-        consumers = self._consumers
-        if consumers is None:
-            raise UsageError("a sweep over consumer counts needs consumers that it can start")
+    def scaling(self, counts: Iterable[int], target: float | None, stage: Queue | None = None) -> Scaling:
+        queue, consumers = self._scaled(stage)
         given = list(counts) if isinstance(counts, Iterable) and not isinstance(counts, str) else []
         if not given:
             raise arguments.refuse("counts", counts, "a list of consumer counts, such as [1, 2, 4]")
         target = None if target is None else arguments.number("target", target, low=LOWEST_RATE)
-        curve = Scaling({}, target, partitions=self._queue.partitions)
+        curve = Scaling({}, target, queue.partitions, self._labels[queue] if len(self._stages) > 1 else "")
 
         def measured(curve: Scaling, count: int) -> Scaling:
-            point = self._find(consumers.with_count(count), curve.expected_at(count), None)
-            return replace(curve, points=dict(sorted({**curve.points, count: point}.items())))
+            point = self._find({**self._stages, queue: consumers.with_count(count)}, curve.expected_at(count), None)
+            return replace(curve, points=dict(sorted({**curve.points, count: replace(point, consumers=count)}.items())))
 
         for count in sorted({arguments.whole("each count", count, low=1, high=MAX_COUNT) for count in given}):
             curve = measured(curve, count)
@@ -98,73 +104,99 @@ class Searcher:
             curve = measured(curve, between)
         return curve
 
-    def _find(self, consumers: Consumers | None, expected: float | None, needed: float | None) -> Capacity:
-        search, began = self._search_for(consumers, expected, needed), time.monotonic()
+    def _scaled(self, stage: Queue | None) -> tuple[Queue, Consumers]:
+        """The queue whose consumers a sweep counts: `stage`, or else the only one that has any."""
+        found = [(queue, given) for queue, given in self._stages.items() if given and stage in (None, queue)]
+        if not found:
+            which = "" if stage is None else f", and consumers= has none for {stage!r}"
+            raise UsageError(f"a sweep over consumer counts needs consumers that it can start{which}")
+        if len(found) > 1:
+            names = ", ".join(self._labels[queue] for queue, _ in found)
+            raise UsageError(f"several queues have consumers ({names}): give scaling() the one to scale as stage=")
+        return found[0]
+
+    def _find(self, stages: Stages, expected: float | None, needed: float | None) -> Capacity:
+        search, began = self._search_for(stages, expected, needed), time.monotonic()
         trials: list[Trial] = []
         obstacle = ""
         while isinstance(step := next_step(search, trials, time.monotonic() - began), Step):
-            if obstacle := self._clear(consumers, step.rate, search.timeout - (time.monotonic() - began)):
+            if obstacle := self._clear(stages, step.rate, search.timeout - (time.monotonic() - began)):
                 step = f"{obstacle}, which would distort the next trial"
                 break
-            self.last = self._run(consumers, steady(step.rate, step.duration), self._drain(step))
-            trials.append(trial_of(self.last, self._checks))
+            self.last = self._run(stages, steady(step.rate, step.duration), self._drain(step))
+            trials.append(trial_of(self.last, self._checks, step.rate))
             self._on_trial(trials[-1])
-            if any(event.kind == EventKind.CONSUMER_EXITED for event in self.last.events):
+            if any(stage.curves.events(EventKind.CONSUMER_EXITED) for stage in self.last.queues.values()):
                 step = obstacle = "a consumer exited"
                 break
         found = conclude(search, trials, step)
-        if trials and self._queue.ours:
-            self._queue.discard_backlog()
-        elif trials and not obstacle and (left := self._clear(consumers, 0, LONGEST)):
+        for queue in stages:
+            if trials and queue.ours:
+                queue.discard_backlog()
+        if trials and not self._ours and not obstacle and (left := self._clear(stages, 0, LONGEST)):
             found = replace(found, note=". ".join(filter(None, [found.note, f"After the last trial, {left}"])))
         return replace(
             found,
-            broker=self._queue.cluster.broker,
-            queue=self._queue.name,
-            consumers=consumers.count if consumers else None,
+            broker=self._target.cluster.broker,
+            queue=self._target.name,
             checks=tuple(check.name for check in self._checks),
+            stages=tuple(self._labels.values()),
         )
 
-    def _search_for(self, consumers: Consumers | None, expected: float | None, needed: float | None) -> Search:
-        work = consumers.setup.work if consumers else None
-        start = needed if needed and self._queue.ours else self._search.start
-        if expected is None and consumers and work:
-            expected = min(consumers.count, self._queue.partitions or consumers.count) / work
-            expected = None if expected > 20 * START else expected  # then something else is likely to be the limit
+    def _search_for(self, stages: Stages, expected: float | None, needed: float | None) -> Search:
+        start = needed if needed and self._ours else self._search.start
+        duration, paces = self._search.duration, []
+        for queue, consumers in stages.items():
+            work = consumers.setup.work if consumers else None
+            duration = max(duration, duration_needed(0 if isinstance(consumers, Workers) else queue.staleness, work))
+            if consumers and work:
+                paces.append(min(consumers.count, queue.partitions or consumers.count) / work)
+        if expected is None and paces and min(paces) <= 20 * START:  # above that, something else is likely the limit
+            expected = min(paces)
         if self._start_given and not self.last:
             start = self._search.start
         elif expected:
             start = expected * OVERLOAD
-        stale = 0 if isinstance(consumers, Workers) else self._queue.staleness
-        duration = max(self._search.duration, duration_needed(stale, work))
         return replace(self._search, start=min(start, needed or start), duration=duration, needed=needed)
 
     def _drain(self, step: Step) -> float:
-        if self._queue.ours and self._consumers and len(self._checks) == 1 and not self._queue.count_age:
+        counts_are_old = any(queue.count_age for queue in self._stages)
+        if self._ours and any(self._stages.values()) and len(self._checks) == 1 and not counts_are_old:
             return 0.0
         return max(step.duration, *(check.watch for check in self._checks))
 
-    def _clear(self, consumers: Consumers | None, rate: float, time_left: float) -> str:
-        """Empties the queue for a trial. Returns what is in the way if that fails, or else ""."""
-        queue = self._queue
-        left = queue.backlog().total
-        if left != 0 and queue.ours:
-            queue.discard_backlog()
-            left = queue.backlog().total
-        in_flight = 0 if queue.ours else IN_FLIGHT * rate
-        if left is None or left > in_flight + self._usual_backlog:
-            waited = self._run(consumers, idle(0.1), None if time_left >= LONGEST else max(0, time_left))
-            left = waited.backlog.final
-            self._usual_backlog = 0 if queue.ours else usual_backlog(waited)
-        if left is None:
-            return "the backlog could not be read"
-        return f"{say.counted(left, 'message')} did not drain" if left > in_flight + self._usual_backlog else ""
+    def _clear(self, stages: Stages, rate: float, time_left: float) -> str:
+        """Empties the queues for a trial. Returns what is in the way if that fails, or else ""."""
 
-    def _run(self, consumers: Consumers | None, load: Phase, drain: float | None) -> Recording:
-        plan = RunPlan(self._queue, load, consumers, drain=drain, **self._run_options)
+        def obstacle(queue: Queue, left: int | None) -> str:
+            where = f" in {self._labels[queue]}" if len(stages) > 1 else ""
+            if left is None:
+                return f"the backlog{where} could not be read"
+            allowed = 0 if queue.ours else IN_FLIGHT * rate + self._usual_backlog[queue]
+            return f"{say.counted(left, 'message')}{where} did not drain" if left > allowed else ""
+
+        if not [queue for queue in stages if obstacle(queue, _emptied(queue))]:
+            return ""
+        waited = self._run(stages, idle(0.1), None if time_left >= LONGEST else max(0, time_left))
+        parts = {queue: waited[self._labels[queue]] for queue in stages}
+        self._usual_backlog = {queue: usual_backlog(part) for queue, part in parts.items()}
+        return next(filter(None, (obstacle(queue, part.backlog.final) for queue, part in parts.items())), "")
+
+    def _run(self, stages: Stages, load: Phase, drain: float | None) -> Recording:
+        plan = RunPlan(self._target, load, stages, drain=drain, first_id=self._next_id, **self._run_options)
+        if self._run_options.get("witness"):  # which still has the ids of earlier trials
+            self._next_id += plan.schedule.total
         with LiveRun(plan, self._observer, self._metrics) as live:
             pass
         return live.recording
+
+
+def _emptied(queue: Queue) -> int | None:
+    """Discards the backlog of a queue that the test made, and returns what is left."""
+    if (left := queue.backlog().total) != 0 and queue.ours:
+        queue.discard_backlog()
+        return queue.backlog().total
+    return left
 
 
 def trial_checks(expect: Check | Sequence[Check]) -> tuple[Check, ...]:

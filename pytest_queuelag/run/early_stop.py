@@ -30,9 +30,9 @@ class EarlyStop:
         began, past = time.monotonic(), copy.copy(self._plan.schedule)
         past.cut(now)
         found = None
-        for recorder in self._recorders:
-            history = History([replace(recorder.setup, phases=past.spans), *recorder.since(0), End(at=now)])
-            curves = Curves(history)
+        run = [History([replace(r.setup, phases=past.spans), *r.since(0), End(at=now)]) for r in self._recorders]
+        for history in run:
+            curves = Curves(history, run)
             checks = [check for check in self._plan.checks if check.covers(curves)]
             if (found := certain_failure(curves, checks, self._plan.schedule.spans)) is not None:
                 break

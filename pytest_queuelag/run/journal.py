@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from ..brokers.clients import JobCounts
 from ..brokers.faults import Fault
 from ..consumers.pool import PoolReport
+from ..consumers.worker import FOREIGN
 from ..generator.job import Progress
 from ..load.schedule import AnySchedule, Ids
 from ..recording.causes import EventKind
@@ -46,6 +47,7 @@ class Journal:
         self.sample: Sample | None = None  # the latest of each
         self.sent: Sent | None = None
         self.workers = PoolReport()
+        self.first_id = 0  # that the load's first message carries; the ledger counts from 0
         self._ledger = MessageLedger(schedule)
         self.share = Share(index, schedule)
         self._redact = redact
@@ -97,7 +99,7 @@ class Journal:
             return
         self._note_problems(report.problems)
         with self._lock:
-            self._ledger.handled(report.attempts, self.origin)
+            self._ledger.handled(self._from_zero(report.attempts), self.origin)
             self._entries.append(
                 Worked(
                     at=self.clock(report.at),
@@ -112,7 +114,7 @@ class Journal:
 
     def died(self, id: int | None, reason: str) -> None:
         with self._lock:
-            self._ledger.died(id, reason)
+            self._ledger.died(None if id is None else id - self.first_id, reason)
 
     def witnessed(self, id: int) -> None:
         with self._lock:
@@ -134,7 +136,7 @@ class Journal:
 
     def compacted(self, count: int, kept: Sequence[int]) -> None:
         with self._lock:
-            self._ledger.compacted(count, kept)
+            self._ledger.compacted(count, [id - self.first_id for id in kept])
 
     def unwitnessed(self) -> int:
         with self._lock:
@@ -169,7 +171,7 @@ class Journal:
             self._traffic.update((traffic.consumer, traffic) for traffic in report.traffic)
             self._answered += report.answered  # programs begin on a preload before the run's clock starts
             if self.origin is not None and self._answered:
-                self._ledger.deliveries.add(self._answered, self.origin)
+                self._ledger.deliveries.add(self._from_zero(self._answered), self.origin)
                 self._answered = []
 
     def health(self, reading: Health) -> None:
@@ -217,6 +219,10 @@ class Journal:
             )
             ledger = replace(ledger, **balance)
             return History([setup, *self._entries, *self._ledger.timings.drain(), ledger, End(at=end)])
+
+    def _from_zero(self, rows: Sequence[Any]) -> Sequence[Any]:
+        """Rows that begin with a message's id, with that counted from the load's first message."""
+        return [(max(FOREIGN, id - self.first_id), *rest) for id, *rest in rows] if self.first_id else rows
 
     def _note_problems(self, problems: Sequence[str]) -> None:
         for problem in problems:

@@ -87,7 +87,7 @@ class MessageLedger:
     def died(self, id: int | None, reason: str) -> None:
         if id is None:
             self._nameless_deaths[reason] += 1
-        elif id < len(self._state) and not self._state[id] & (DEAD | PROCESSED):
+        elif 0 <= id < len(self._state) and not self._state[id] & (DEAD | PROCESSED):
             self._deaths[reason] += 1
             self._state[id] |= DEAD
 
@@ -104,7 +104,9 @@ class MessageLedger:
     def witnessed_all(self, ids: Ids, at: float) -> None:
         """Notes a function witness's answer: each id that has been processed so far, as often as it was."""
         known = ids[(ids >= 0) & (ids < len(self._state))]
-        distinct = np.unique(known)
+        seen = np.zeros(known.max(initial=-1) + 1, dtype=bool)
+        seen[known] = True
+        distinct = np.flatnonzero(seen)
         new = distinct[self._state[distinct] & WITNESSED == 0]
         self._state[new] |= WITNESSED | TAPPED
         self.timings.since_due("end_to_end", new, at)

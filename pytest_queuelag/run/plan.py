@@ -4,7 +4,7 @@ import inspect
 import os
 import platform
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -15,23 +15,26 @@ from msgspec.structs import replace
 from .. import arguments
 from ..analysis.verdict import Check, as_checks
 from ..arguments import Duration
-from ..brokers.clients import Delivery, Route, every_message
+from ..brokers.clients import Delivery, PublishTarget, Route, every_message
 from ..brokers.queue import Queue, Target
 from ..consumers.base import Consumers
 from ..consumers.workers import Workers
 from ..errors import UsageError
 from ..generator.function import DEFAULT_CALLS_IN_FLIGHT, FunctionTarget
 from ..generator.job import DEFAULT_MAX_IN_FLIGHT, Job, LoadJob, LocustfileJob
+from ..generator.renumbered import RenumberedSource, RenumberedTarget
 from ..load.locustfile import LearnedSchedule, Locustfile
-from ..load.messages import Messages, source_of
+from ..load.messages import Messages, only_message, source_of
 from ..load.phases import Phase
 from ..load.processes import Processes, processes_of
 from ..load.refusals import RefusalPolicy, give_up
 from ..load.schedule import Schedule
 from ..recording.entries import ConsumerSetup, Setup
 from ..runtime.processes.child import send_by_value
+from .ids import MessageIds
 from .readings import described
-from .witness import Output, Witness, checked_witness
+from .ways import Ways
+from .witness import Witness, WitnessPlan
 
 SAMPLE_INTERVAL = 0.2
 MAX_SAMPLES = 18_000  # a load of over an hour is sampled less often
@@ -49,6 +52,7 @@ class SharedOptions(TypedDict, total=False):
     on_refusal: RefusalPolicy
     publish: Callable[[Delivery], Any]
     witness: Witness | Mapping[Queue, Witness]
+    ids: Callable[[int], Hashable]
     processes: int | Processes
 
 
@@ -63,7 +67,8 @@ class QueuePlan:
     label: str
     consumers: Consumers | None
     route: Route | None  # None if the harness cannot tell what arrives there
-    witness: Output | Callable[[], Iterable[int | str]] | None
+    witness: WitnessPlan | None
+    way: tuple[str, ...]  # as in a Setup
 
     @property
     def has_workers(self) -> bool:
@@ -78,8 +83,10 @@ class RunPlan:
         consumers: ConsumersByQueue = None,
         messages: Messages | None = None,
         drain: Duration | None = None,
+        first_id: int = 0,
         **options: Unpack[RunOptions],
     ) -> None:
+        """`first_id` is the number of the load's first message."""
         for name in options:
             arguments.choice("an option of the run", name, RunOptions.__annotations__)
         on_refusal, publish = options.get("on_refusal"), options.get("publish")
@@ -90,7 +97,7 @@ class RunPlan:
             raise arguments.refuse("on_refusal", on_refusal, "give_up(), retry(), throttle(...) or shed(...)")
         if publish is not None and (not callable(publish) or inspect.iscoroutinefunction(publish)):
             raise arguments.refuse("publish", publish, "a plain function of one message")
-        self.target = target
+        self.target, self.first_id = target, first_id
         self.locustfile = load if isinstance(load, Locustfile) else None
         if self.locustfile and any(given is not None for given in (messages, max_in_flight, on_refusal, publish)):
             raise UsageError(
@@ -113,7 +120,7 @@ class RunPlan:
             raise UsageError("stop_early= needs the checks as expect=")
         for check in self.checks:
             check.validate(self.schedule.spans)
-        self.queues = self._queues(_consumers_by_queue(target, consumers), options.get("witness"))
+        self.queues = self._queues(consumers, options.get("witness"), options.get("ids"))
         if self.producer == "harness" and self.schedule.total:
             target.require_publishable()
         for check in self.checks:
@@ -127,12 +134,16 @@ class RunPlan:
             return LocustfileJob(self.locustfile, environment, self.interval, self.processes)
         assert isinstance(self.schedule, Schedule)
         send_by_value(self.publish)
-        publish_target = FunctionTarget(self.publish) if self.publish else self.target.endpoint
+        publish_target: PublishTarget = FunctionTarget(self.publish) if self.publish else self.target.endpoint
+        source = self.source
+        if self.first_id:
+            publish_target = RenumberedTarget(publish_target, self.first_id)
+            source = source if only_message(source) else RenumberedSource(source, self.first_id)
         routes = tuple(None if queue.route is every_message else queue.route for queue in self.queues)
         return LoadJob(
             publish_target,
             self.schedule,
-            self.source,
+            source,
             run,
             self.max_in_flight,
             self.interval,
@@ -150,6 +161,7 @@ class RunPlan:
             consumers=plan.consumers.setup if plan.consumers else ConsumerSetup(),
             producer=self.producer,
             arrivals_known=plan.route is not None,
+            way=plan.way,
             initial_backlog=initial_backlog,
             sample_interval=self.interval,
             limits=queue.limits(),
@@ -172,13 +184,18 @@ class RunPlan:
             machine={"system": platform.system(), "architecture": platform.machine(), "cpus": os.cpu_count()},
         )
 
-    def _queues(self, consumers: Mapping[Queue, Consumers | None], witness: object) -> list[QueuePlan]:
-        witnesses = {} if witness is None else {next(iter(consumers)): witness}  # a single one is for the first queue
-        if isinstance(witness, Mapping):
-            witnesses = dict(witness)
-        if unknown := [queue for queue in witnesses if queue not in consumers]:
-            raise UsageError(f"witness= names {unknown[0]}, which is not one of this run's queues")
+    def _queues(
+        self, listed: ConsumersByQueue, witness: object, ids: Callable[[int], Hashable] | None
+    ) -> list[QueuePlan]:
+        consumers = _consumers_by_queue(self.target, listed)
+        if witness and self.locustfile:
+            raise UsageError("a witness needs the harness's ids, which a locustfile does not send: use publish=")
+        if ids is not None and not witness:
+            raise UsageError("ids= says what a witness calls each message: give the run witness= too")
+        named = list(listed) if isinstance(listed, Mapping) else []
+        ways = Ways(self.target, consumers, named, witness, MessageIds(self.schedule.total, self.first_id, ids))
         names, plans = Counter(queue.name for queue in consumers), []
+        labels = {q: q.name if names[q.name] == 1 else f"{q.name}/{q.group or q.cluster.broker}" for q in consumers}
         for queue, given in consumers.items():
             given = given.suited_to(queue) if given else None
             if isinstance(given, Workers) and queue.cluster.shape.url and not (queue.ours or queue.borrowed):
@@ -189,13 +206,8 @@ class RunPlan:
             route = self.target.route_to(queue)
             if self.locustfile and (route is not every_message or not self.locustfile.enqueues):
                 route = None
-            checked = checked_witness(witnesses[queue]) if queue in witnesses else None
-            if checked and self.locustfile:
-                raise UsageError("a witness needs the harness's ids, which a locustfile does not send: use publish=")
-            if isinstance(checked, Output) and any(checked.queue is watched for watched in consumers):
-                raise UsageError(f"the witness reads {checked.queue.name!r} itself, so it cannot be in consumers= too")
-            label = queue.name if names[queue.name] == 1 else f"{queue.name}/{queue.group or queue.cluster.broker}"
-            plans.append(QueuePlan(queue, label, given, route, checked))
+            way = tuple(labels[stage] for stage in ways.way_to(queue))
+            plans.append(QueuePlan(queue, labels[queue], given, route, ways.witnesses.get(queue), way))
         if len({plan.label for plan in plans}) < len(plans):
             raise UsageError("consumers= names the same queue twice")
         return plans

@@ -27,6 +27,7 @@ class QueueRecorder:
     ):
         self.plan, self.journal, self.consumers, self._run = plan.queues[index], journal, consumers, run
         self.queue = queue = self.plan.queue
+        journal.first_id = plan.first_id
         self.witness: OutputWitness | FunctionWitness | None = None
         self.sampler = QueueSampler(self.plan, run, journal, consumers, parts)
         if self.plan.route and self.plan.witness:
@@ -76,7 +77,7 @@ class QueueRecorder:
         witnessed = self.witness is not None and self.witness.complete()
         if (self._dead_letters and not dead_letters_seen) or (self.witness and not witnessed):
             final = None
-        behind, left = witnessed and later_stages_busy, self._left(final)
+        behind, left = witnessed and later_stages_busy and self.journal.unwitnessed() > 0, self._left(final)
         tally = self._acknowledgements.closing(left) if self._acknowledgements and left is not None else None
         self.sampler.read_jobs(end, final=True)
         removed = {

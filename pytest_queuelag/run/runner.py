@@ -12,7 +12,6 @@ from ..analysis.verdict import Check
 from ..arguments import Duration
 from ..brokers.faults import FaultLog
 from ..brokers.queue import Queue, Target
-from ..consumers.base import Consumers
 from ..load.messages import Messages
 from ..recording.entries import Setup
 from ..recording.recording import Recording
@@ -27,7 +26,7 @@ class Queuelag:
         self._metrics = metrics
         self._observer = observer
         self._runs: dict[LiveRun, str] = {}  # with the load as it was planned
-        self._searches: list[tuple[baseline_measures.Measures, Setup]] = []
+        self._searches: list[tuple[baseline_measures.Measures, list[Setup]]] = []
         self._searched = False
         self._faults = FaultLog()  # those of its proxies
         self._proxies = ExitStack()
@@ -54,7 +53,8 @@ class Queuelag:
         runs = [baseline_measures.of_run(recording, load) for recording, load in ended]
         setups = [queue.setup for recording, _ in ended for queue in recording.queues.values()]
         return baseline_measures.entry_of(
-            [*(measures for measures, _ in self._searches), *runs], [*(setup for _, setup in self._searches), *setups]
+            [*(measures for measures, _ in self._searches), *runs],
+            [*(setup for _, used in self._searches for setup in used), *setups],
         )
 
     def start(
@@ -68,7 +68,7 @@ class Queuelag:
     ) -> LiveRun:
         """A run as a context manager, for tests that act while it goes on."""
         __tracebackhide__ = True
-        plan = RunPlan(queue, load, consumers, messages, drain, **options)
+        plan = RunPlan(queue, load, consumers, messages, drain, 0, **options)
         live = LiveRun(plan, self._observer, self._metrics, faults=self._faults)
         self._runs[live] = baseline_measures.load_of(plan.schedule.spans, plan.producer)
         return live
@@ -99,8 +99,8 @@ class Queuelag:
 
     def capacity(
         self,
-        queue: Queue,
-        consumers: Consumers | None = None,
+        queue: Target,
+        consumers: ConsumersByQueue = None,
         expect: Check | Sequence[Check] = (),
         **options: Unpack[SearchOptions],
     ) -> Capacity:
@@ -113,8 +113,8 @@ class Queuelag:
 
     def headroom(
         self,
-        queue: Queue,
-        consumers: Consumers | None = None,
+        queue: Target,
+        consumers: ConsumersByQueue = None,
         expect: Check | Sequence[Check] = (),
         *,
         peak: float,
@@ -130,19 +130,23 @@ class Queuelag:
 
     def scaling(
         self,
-        queue: Queue,
-        consumers: Consumers,
+        queue: Target,
+        consumers: ConsumersByQueue,
         expect: Check | Sequence[Check] = (),
         *,
         counts: Iterable[int],
         target: float | None = None,
+        stage: Queue | None = None,
         **options: Unpack[SearchOptions],
     ) -> Scaling:
-        """Find the capacity at each count of consumers. With a target, raise an AssertionError if none sustains it."""
+        """Find the capacity at each count of consumers. With a target, raise an AssertionError if none sustains it.
+
+        Where several queues have consumers, `stage` is the one to scale.
+        """
         __tracebackhide__ = True
         searcher = Searcher(queue, consumers, expect, options, self._observer, self._metrics)
         counts = list(counts) if isinstance(counts, Iterator) else counts
-        self._conclude(curve := searcher.scaling(counts, target))
+        self._conclude(curve := searcher.scaling(counts, target, stage))
         # A count that was added for the target may be another one next time.
         self._keep(searcher, {f"capacity with {n}": point for n, point in curve.points.items() if n in counts})
         if target is not None:
@@ -156,4 +160,4 @@ class Queuelag:
     def _keep(self, searcher: Searcher, found: Mapping[str, Capacity]) -> None:
         if searcher.last:
             measures = {label: baseline_measures.of_capacity(capacity) for label, capacity in found.items()}
-            self._searches.append((measures, searcher.last.setup))
+            self._searches.append((measures, [stage.setup for stage in searcher.last.queues.values()]))

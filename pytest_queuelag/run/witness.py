@@ -1,7 +1,7 @@
 """Evidence from outside the consumer of which messages it processed."""
 
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 
@@ -11,7 +11,7 @@ from .. import arguments
 from ..brokers.clients import Delivery
 from ..brokers.queue import Queue
 from ..errors import UsageError
-from ..load.schedule import Ids
+from .ids import UNKNOWN, MessageIds
 from .journal import Journal
 from .sampler import Sampler
 from .tap import Tap
@@ -27,13 +27,21 @@ class Output:
     """
 
     queue: Queue
-    id: Callable[[Delivery], int | str | None] | None = None
+    id: Callable[[Delivery], Hashable] | None = None
 
 
-Witness = Queue | Output | Callable[[], Iterable[int | str]]
+Function = Callable[[], Iterable[Hashable]]
+Witness = Queue | Output | Function
 
 
-def checked_witness(witness: object) -> Output | Callable[[], Iterable[int | str]]:
+@dataclass(frozen=True)
+class WitnessPlan:
+    source: Output | Function
+    ids: MessageIds
+    is_a_stage: bool = False  # whether the output queue is one of the run's own, and so must keep its messages
+
+
+def checked_witness(witness: object) -> Output | Function:
     if isinstance(witness, Queue):
         return Output(witness)
     if isinstance(witness, Output) or callable(witness):
@@ -46,12 +54,17 @@ class OutputWitness:
 
     pause = 0.0
 
-    def __init__(self, output: Output, run: str, journals: Sequence[Journal], parts: ExitStack) -> None:
+    def __init__(
+        self, output: Output, tapped: Queue, ids: MessageIds, run: str, journals: Sequence[Journal], parts: ExitStack
+    ) -> None:
         self._output = output
+        self._ids = ids
+        self._known = 0
+        self._unknown: list[Hashable] = []  # the first such id
         self._run = run
         self._journals = journals
         self._problem: str | None = None
-        self._tap = Tap(output.queue.tap(), self._on_delivery)
+        self._tap = Tap(tapped, self._on_delivery)
         parts.callback(self._tap.stop)
         self._counter = Sampler(journals[0].interval, self._note_count, lambda _: None)
         parts.callback(self._counter.stop)
@@ -68,6 +81,7 @@ class OutputWitness:
         self._counter.stop()
         caught_up = self._tap.caught_up()
         self.poll()
+        self._ids.require_any_known(self._known, self._unknown)
         self._note_count()
         return caught_up
 
@@ -79,27 +93,42 @@ class OutputWitness:
         if delivery.run not in (None, self._run):
             return
         try:
-            found = self._output.id(delivery) if self._output.id else delivery.id
-            if found is None and not self._output.id:
+            if self._output.id:
+                if (found := self._output.id(delivery)) is None:
+                    return
+                place = int(self._ids.places_of([found])[0])
+            elif (found := delivery.id) is not None:
+                place = self._ids.place_of_number(found)
+            else:
                 raise LookupError("it has no queuelag-id header; pass that on, or give Output(queue, id=)")
-            if found is not None:
-                for journal in self._journals:
-                    journal.witnessed(int(found))
         except Exception as error:
             self._problem = f"the witness found no id in a message of {self._output.queue.name!r}: {error!r}"
+            return
+        if place == UNKNOWN:
+            self._unknown = self._unknown or [found]
+            return
+        self._known += 1
+        for journal in self._journals:
+            journal.witnessed(place)
 
 
 class FunctionWitness:
     """Calls the user's function on the test's own thread, so that it may use the test's database connection."""
 
-    def __init__(self, function: Callable[[], Iterable[int | str]], journals: Sequence[Journal]) -> None:
+    def __init__(self, function: Function, ids: MessageIds, journals: Sequence[Journal]) -> None:
         self._function = function
+        self._ids = ids
         self._journals = journals
         self.pause = 0.0  # seconds from one call to the next
         self._next_poll = 0.0
-        if earlier := len(self._ids()):
+        self._answer: list[Hashable] = []  # the latest, and the place of each of its ids in the load
+        self._places = ids.places_of([])
+        self._ask()
+        self._before_the_load = self._answer
+        if earlier := np.count_nonzero(self._places != UNKNOWN):
             raise UsageError(
-                f"the witness returns {earlier:,} ids before any load, which would hide losses: start it empty"
+                f"the witness returns {earlier:,} ids before any load that this run will send, "
+                "which would hide losses: start it empty, or give the run other ids="
             )
 
     def start(self) -> None:
@@ -110,26 +139,39 @@ class FunctionWitness:
         if (began := time.monotonic()) < self._next_poll:
             return
         with suppress(Exception):  # a locked table or a half-written line; the last call raises whatever lasts
-            self.complete()
+            self._read()
         self.pause = max(self._journals[0].interval, (time.monotonic() - began) / MOST_TIME)
         self._next_poll = began + self.pause
 
     def complete(self) -> bool:
-        asked_at = self._journals[0].now
-        ids = self._ids()
-        for journal in self._journals:
-            journal.witnessed_all(ids, asked_at)
+        self._read()
+        if not (known := int(np.count_nonzero(self._places != UNKNOWN))):
+            earlier = set(self._before_the_load)
+            self._ids.require_any_known(known, [id for id in self._answer if id not in earlier])
         return True
 
-    def _ids(self) -> Ids:
-        found = self._function()
-        try:
-            return np.fromiter(map(int, found), dtype=np.int64)
-        except (TypeError, ValueError, OverflowError) as error:
-            raise UsageError(f"the witness must return whole-number ids: {error}") from None
+    def _read(self) -> None:
+        asked_at = self._journals[0].now
+        self._ask()
+        for journal in self._journals:
+            journal.witnessed_all(self._places, asked_at)
+
+    def _ask(self) -> None:
+        """Most answers begin with the one before, and then only the rest is looked up."""
+        if not isinstance(found := self._function(), Iterable) or isinstance(found, str | bytes):
+            raise arguments.refuse(
+                "the result of the witness", type(found).__name__, "a list or another iterable of ids"
+            )
+        answer, same = list(found), len(self._answer)
+        same = same if answer[:same] == self._answer else 0
+        self._places = np.concatenate([self._places[:same], self._ids.places_of(answer[same:])])
+        self._answer = answer
 
 
 def start_witness(
-    given: Output | Callable[[], Iterable[int | str]], run: str, journals: Sequence[Journal], parts: ExitStack
+    plan: WitnessPlan, run: str, journals: Sequence[Journal], parts: ExitStack
 ) -> OutputWitness | FunctionWitness:
-    return OutputWitness(given, run, journals, parts) if isinstance(given, Output) else FunctionWitness(given, journals)
+    if not isinstance(output := plan.source, Output):
+        return FunctionWitness(output, plan.ids, journals)
+    tapped = output.queue.copy(parts) if plan.is_a_stage else output.queue.tap()
+    return OutputWitness(output, tapped, plan.ids, run, journals, parts)

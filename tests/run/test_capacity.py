@@ -10,7 +10,7 @@ from pytest_queuelag import Backlog, Capacity, ChecksFailed, Inconclusive, Queue
 from pytest_queuelag.analysis.capacity.scaling import Scaling
 from pytest_queuelag.brokers.traits import Traits
 from pytest_queuelag.cli import app
-from pytest_queuelag.recording.entries import Event, Ledger
+from pytest_queuelag.recording.entries import Event, Ledger, Setup
 from pytest_queuelag.run.capacity import Searcher
 from tests.support.capacity_model import System
 from tests.support.histories import changed, fluid, plus
@@ -31,10 +31,11 @@ class Model(Queue):
     def discard_backlog(self):
         self.waiting, self.discards = 0, self.discards + 1
 
-    def run(self, consumers, load, drain):
+    def run(self, stages, load, drain):
+        consumers = stages[self]
         if not load.messages:
             self.waiting *= self.stuck
-            return changed(fluid(("idle", 0, 1)), Ledger, final_backlog=self.waiting)
+            return changed(changed(fluid(("idle", 0, 1)), Setup, queue="q"), Ledger, final_backlog=self.waiting)
         self.inherited.append(self.waiting)
         system = System(consumers.count if consumers else 4, partitions=self.partitions, observed=bool(consumers))
         run = system.run(load.rates[0], load.duration, 0)
@@ -49,7 +50,7 @@ def shown():
 
 @pytest.fixture
 def runner(monkeypatch, shown):
-    monkeypatch.setattr(Searcher, "_run", lambda searcher, *run: searcher._queue.run(*run))
+    monkeypatch.setattr(Searcher, "_run", lambda searcher, *run: searcher._target.run(*run))
     return Queuelag(SimpleNamespace(concluded=shown.append))
 
 

@@ -38,6 +38,7 @@ class Trial:
     error: float = 0.0  # the share by which `finish_rate` may be off
     needs: float = 0.0  # how long a trial must be for these consumers' commits and handling time
     too_short: bool = False  # whether a longer trial would tell
+    stage: str = ""  # the queue that decided a trial which did not pass
 
     @property
     def proved(self) -> float:
@@ -75,6 +76,8 @@ class Capacity:
     queue: str = ""
     consumers: int | None = None
     checks: tuple[str, ...] = ()
+    stage: str = ""  # the queue that is the limit, if a trial failed
+    stages: tuple[str, ...] = ()  # all that were watched
 
     def __repr__(self) -> str:
         return f"<{self._figures()}>"
@@ -122,13 +125,17 @@ class Capacity:
     def rows(self) -> list[Row]:
         return [
             (self.status.upper(), self.message),
-            *([] if self.needed and self.limit == "unknown" else [("limit", _LIMITS[self.limit])]),
+            *([] if self.needed and self.limit == "unknown" else [("limit", _LIMITS[self.limit] + self._at_its_stage)]),
             *([("note", self.note)] if self.note else []),
             *(trial.row(number) for number, trial in enumerate(self.trials, 1)),
         ]
 
     def as_json(self) -> dict[str, Any]:
         return {"kind": "capacity", "status": self.status, "message": self.message, "rate": self.rate, **asdict(self)}
+
+    @property
+    def _at_its_stage(self) -> str:
+        return f" at {self.stage}" if self.stage and len(self.stages) > 1 else ""
 
     def _figures(self) -> str:
         consumers = "" if self.consumers is None else say.counted(self.consumers, "consumer")
@@ -140,7 +147,8 @@ class Capacity:
         else:
             figure = f"at most {say.rate(self.high)}" + (", and no rate passed" if self.needed is None else "")
         trials = say.counted(len(self.trials), "trial")
-        return f"capacity is {figure} ({where}), by {' and '.join(self.checks)} in {trials}"
+        limit = self._at_its_stage and f"; the limit is{self._at_its_stage}"
+        return f"capacity is {figure} ({where}), by {' and '.join(self.checks)} in {trials}{limit}"
 
 
 def needed_rate(peak: float, factor: float) -> float:

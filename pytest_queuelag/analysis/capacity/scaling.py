@@ -20,6 +20,7 @@ class Scaling:
     points: Mapping[int, Capacity]  # by the number of consumers, in rising order
     target: float | None = None
     partitions: int | None = None
+    stage: str = ""  # the queue whose consumers were counted, in a run of several
 
     def __repr__(self) -> str:
         return f"<scaling: {self._curve()}>"
@@ -106,6 +107,7 @@ class Scaling:
             "estimate": None if self.target is None else self.estimate_for(self.target),
             "plateau": self.plateau,
             "partitions": self.partitions,
+            "stage": self.stage,
             "points": [point.as_json() for point in self.points.values()],
         }
 
@@ -114,7 +116,7 @@ class Scaling:
         return self.partitions / math.ceil(self.partitions / count) if self.partitions else count
 
     def _curve(self) -> str:
-        return "capacity by consumers: " + ", ".join(
+        return f"capacity by consumers{self.stage and f' of {self.stage}'}: " + ", ".join(
             f"{count}: {'at least ' if point.high is None else ''}{say.rate(point.rate)}"
             for count, point in self.points.items()
         )
@@ -123,7 +125,9 @@ class Scaling:
         if (count := self.plateau) is None:
             return f"none was found up to {say.counted(max(self.points), 'consumer')}"
         last = self.points[max(self.points)]
-        if self.partitions and count >= self.partitions:
+        if self.stage and last.stage not in ("", self.stage):
+            cause = f"the limit is then at {last.stage}"
+        elif self.partitions and count >= self.partitions:
             cause = f"each of the {self.partitions} partitions goes to one consumer"
         elif last.limit == "broker":
             cause = "the broker is the limit"

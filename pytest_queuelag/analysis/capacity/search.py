@@ -92,7 +92,8 @@ def conclude(search: Search, trials: Sequence[Trial], why_over: str) -> Capacity
     elif why_over and high is None and bracket.passed >= search.max_rate * (1 - 1e-6):
         limit = "max_rate"
     note = f"the search did not converge: {why_over}" if why_over else ""
-    return Capacity(bracket.low, high, limit, tuple(trials), not why_over, note, search.needed)
+    stage = "" if high is None else bracket.failures[0].stage
+    return Capacity(bracket.low, high, limit, tuple(trials), not why_over, note, search.needed, stage=stage)
 
 
 def _next_rate(search: Search, trials: Sequence[Trial], bracket: Bracket) -> float | str:

@@ -18,7 +18,7 @@ from ..measures.drain import IN_FLIGHT
 from ..measures.pace import BUSY, pace_in
 from ..measures.rates import finish_rate
 from ..measures.timeline import Series
-from ..verdict import Check, Verdict
+from ..verdict import WORST_FIRST, Check, Verdict
 from ..windows import Window, under_load, whole_run
 from .result import Limit, Trial
 
@@ -32,10 +32,49 @@ CLEAR = 0.03  # a shortfall of this share is an overload
 FEW_MESSAGES = 500  # with fewer messages, the low points of the backlog are too coarse to show a slight overload
 
 
-def trial_of(recording: Recording, checks: Sequence[Check]) -> Trial:
-    """Judges a recording of one steady phase on one queue. The first of `checks` must be lag_bounded."""
-    curves, verdicts = Curves(recording.history), recording.judge(*checks)
-    trial = _measured(recording, curves)
+def trial_of(recording: Recording, checks: Sequence[Check], rate: float | None = None) -> Trial:
+    """Judges a recording of one steady phase, stage by stage. The first of `checks` must be lag_bounded.
+
+    `rate` is the load's, which an exchange may share out. All rates of the result are in messages of the load.
+    """
+    stages = sorted(recording.queues.values(), key=lambda stage: not stage.setup.arrivals_known)
+    covered = [[stage for stage in stages if check.covers(stage.curves)] or stages for check in checks]
+    (phase,) = max((stage.phases for stage in stages), key=lambda phases: phases[0].messages)
+    rate = round(rate or phase.messages / phase.end, 6)
+    trials: list[Trial] = []
+    for stage in stages:
+        own = [check for check, where in zip(checks, covered, strict=True) if any(stage is each for each in where)]
+        trial = _of_a_stage(stage, stage.judge(*own))
+        # A later stage gets only what the stages before it finish.
+        passed_on = [t.finish_rate for t in trials if t.saturated and t.finish_rate and not stage.setup.arrivals_known]
+        scale = min([rate, *passed_on]) / trial.rate if trial.rate else 1.0
+        finish, ceiling = (figure and figure * scale for figure in (trial.finish_rate, trial.ceiling))
+        trials.append(replace(trial, rate=rate, finish_rate=finish, ceiling=ceiling))
+    return _deciding(trials)
+
+
+def _deciding(trials: Sequence[Trial]) -> Trial:
+    """The trial of the stage that did worst. Of two that are about as slow, that is the earlier one."""
+    status = min((trial.status for trial in trials), key=WORST_FIRST.index)
+    worst = [trial for trial in trials if trial.status == status]
+    slowest = min((trial.finish_rate or 0 for trial in worst if trial.saturated), default=0)
+    found = next((t for t in worst if t.saturated and (t.finish_rate or 0) <= slowest * (1 + CLEAR)), worst[0])
+    if status == "pass":
+        ceiling = min((trial.ceiling for trial in trials if trial.ceiling), default=None)
+        found = replace(found, stage="", ceiling=ceiling, kept_up=min(trial.kept_up for trial in trials))
+    peak = max((trial.peak_backlog for trial in trials if trial.peak_backlog is not None), default=None)
+    return replace(found, peak_backlog=peak, needs=max(trial.needs for trial in trials))
+
+
+def _of_a_stage(recording: Recording, verdicts: Sequence[Verdict]) -> Trial:
+    curves = recording.curves
+    (phase,) = curves.setup.phases
+    rate = phase.messages / phase.end
+    if not curves.evidence.arrivals_known:
+        rate = _slope(*curves.known(curves.accepted, Window(WARM_UP * phase.end, phase.end))) or rate
+    if not rate:
+        return Trial(0, "inconclusive", phase.end, f"no message reached {curves.setup.queue}", stage=curves.setup.queue)
+    trial = _measured(recording, curves, rate)
     load = under_load(curves.history)
     if flaw := broken_load(curves, load):
         limit: Limit = "generator" if flaw.kind is FlawKind.SLOW_GENERATOR else "unknown"
@@ -65,9 +104,9 @@ def usual_backlog(recording: Recording) -> float:
     return pace.count + pace.finish * (IN_FLIGHT + curves.commit_interval) if pace else 0.0
 
 
-def _measured(recording: Recording, curves: Curves) -> Trial:
+def _measured(recording: Recording, curves: Curves, rate: float) -> Trial:
     (phase,) = curves.setup.phases
-    rate, window = phase.messages / phase.end, Window(WARM_UP * phase.end, phase.end)
+    window = Window(WARM_UP * phase.end, phase.end)
     finish, busy = _finish_rate(curves, window), _busy(curves, window)
     handling = curves.setup.consumers.work or recording.handling_time.percentile(50) or _first_finish(curves)
     error = 0.4 / max(1.0, (finish or 0) * window.duration)
@@ -92,6 +131,7 @@ def _measured(recording: Recording, curves: Curves) -> Trial:
         time_lag_p99=recording.time_lag.percentile(99),
         kept_up=kept_up,
         error=error,
+        stage=curves.setup.queue,
         needs=duration_needed(0 if curves.evidence.workers else curves.reporting_delay, handling),
     )
 
@@ -118,7 +158,7 @@ def _judged(trial: Trial, curves: Curves, verdicts: Sequence[Verdict]) -> Trial:
     if trend.status == "fail" and not trial.saturated and all(others) and _catching_up(curves, trial):
         return replace(trial, reason="the backlog rose, but the consumers were catching up", too_short=True)
     if failures:
-        return replace(trial, status="fail", reason=_headline(failures[0]))
+        return replace(trial, status="fail", reason=_headline(failures[0]), stage=failures[0].stage or trial.stage)
     if undecided := [verdict for verdict in verdicts if not verdict]:
         return replace(trial, reason=_headline(undecided[0]), too_short=not trend)
     return replace(trial, status="pass")
@@ -147,6 +187,10 @@ def _finish_rate(curves: Curves, window: Window) -> float | None:
         at, counts = _within(window, curves.column(Worked, "at"), curves.column(Worked, "processed"))
     else:
         at, counts = curves.known(curves.finished, window)
+    return _slope(at, counts)
+
+
+def _slope(at: Series, counts: Series) -> float | None:
     return max(0.0, round(float(np.polyfit(at, counts, 1)[0]), 4)) if len(at) > 2 else None
 
 

@@ -8,7 +8,8 @@ from .. import wording as say
 from ..evidence.needs import Need
 from ..measures.counts import counts_of
 from ..measures.curves import Curves
-from ..verdict import Check, Verdict, failed, inconclusive, passed
+from ..measures.pipeline import Pipeline
+from ..verdict import Check, Verdict, failed, failed_at, inconclusive, passed
 
 DEATHS = ("expired", "maxlen", "rejected", "delivery_limit")
 
@@ -16,7 +17,7 @@ DEATHS = ("expired", "maxlen", "rejected", "delivery_limit")
 def nothing_lost() -> Check:
     """Every confirmed message was processed, was dead-lettered, was superseded by compaction, or is still queued."""
 
-    def judge(curves: Curves) -> Verdict:
+    def judge(curves: Curves, pipeline: Pipeline | None = None) -> Verdict:
         counts = counts_of(curves)
         ends = {"dead-lettered": counts.dead_lettered, "still queued": counts.queued}
         if counts.superseded:
@@ -24,31 +25,37 @@ def nothing_lost() -> Check:
         if counts.lost:
             ends = {"confirmed": counts.confirmed, "processed": counts.processed, **ends}
             figures = ", ".join(f"{count:,} {end}" for end, count in ends.items() if count is not None)
-            return failed(curves, f"{say.counted(counts.lost, 'confirmed message')} lost", figures, _how_lost(curves))
+            what = f"{say.counted(counts.lost, 'confirmed message')} lost"
+            if pipeline:
+                return _failed_along(pipeline, -counts.lost, what, figures, _if_by_design(pipeline))
+            return failed(curves, what, figures, _how_lost(curves))
         ends |= {"rejected": counts.rejected, "unknown": counts.unknown, "never sent": counts.unsent + counts.shed}
         more = "".join(f", {count:,} {end}" for end, count in ends.items() if count)
         twice = "" if counts.duplicated is None else f", {counts.duplicated:,} duplicated"
         by_count = "; by count alone, as the messages had no ids" if not curves.evidence.ids else ""
         return passed(f"{counts.confirmed:,} confirmed, 0 lost{twice}{more}{by_count}")
 
-    return _by_message("nothing_lost", "whether messages were lost", judge, Need.ACCOUNTS)
+    return _by_message("nothing_lost", "whether messages were lost", judge, Need.ACCOUNTS, lambda p: judge(p.whole, p))
 
 
 def no_duplicates(*, at_most: int = 0) -> Check:
     """No message is processed twice, or that happens no more than `at_most` times."""
     allowed = arguments.whole("at_most", at_most)
 
-    def judge(curves: Curves) -> Verdict:
+    def judge(curves: Curves, pipeline: Pipeline | None = None) -> Verdict:
         counts = counts_of(curves)
         figures = f"{counts.duplicated or 0:,} repeats among {say.counted(counts.processed or 0, 'message')}"
         if (counts.duplicated or 0) > allowed:
             advice = "What a consumer has not acknowledged when it or its node goes is delivered again."
             if timeout := curves.setup.limits.visibility_timeout:
                 advice = f"What is not deleted within the visibility timeout, {say.span(timeout)}, is delivered again."
-            return failed(curves, "messages were processed more than once", f"{figures}, {allowed} allowed", advice)
+            said = ("messages were processed more than once", f"{figures}, {allowed} allowed", advice)
+            return _failed_along(pipeline, counts.duplicated or 0, *said) if pipeline else failed(curves, *said)
         return passed(figures)
 
-    return _by_message("no_duplicates", "whether messages were duplicated", judge, Need.IDS)
+    return _by_message(
+        "no_duplicates", "whether messages were duplicated", judge, Need.IDS, lambda p: judge(p.whole, p)
+    )
 
 
 def in_order() -> Check:
@@ -100,9 +107,32 @@ def dead_lettered(count: int | None = None, *, reason: str | None = None) -> Che
     )
 
 
-def _by_message(name: str, question: str, judge: Callable[[Curves], Verdict], needs: Need) -> Check:
+def _by_message(
+    name: str,
+    question: str,
+    judge: Callable[[Curves], Verdict],
+    needs: Need,
+    along: Callable[[Pipeline], Verdict] | None = None,
+) -> Check:
     """Makes a check that one lost, repeated or late message fails, whatever else went wrong with the run."""
-    return Check(name, judge, needs=needs, needs_to_fail=Need.NOTHING, question=question)
+    return Check(name, judge, needs=needs, needs_to_fail=Need.NOTHING, question=question, along=along)
+
+
+def _failed_along(pipeline: Pipeline, change: int, what: str, figures: str, advice: str) -> Verdict:
+    """A failure that names the stages at which the number of messages changed by `change`, if their counts show it."""
+    if not (places := pipeline.where(change)):
+        return failed(
+            pipeline.whole, what, figures, f"The counts do not show at which stage: {pipeline.counts}.", advice
+        )
+    brokers, stages = dict.fromkeys(place.broker for place in places), (place.stage for place in places)
+    return failed_at(" and ".join(brokers), " and ".join(stages), what, figures, *(p.figures for p in places), advice)
+
+
+def _if_by_design(pipeline: Pipeline) -> str:
+    first, last = pipeline.stages[0], pipeline.stages[-1]
+    if not last.evidence.witness:
+        return "The witness is taken to follow the last stage. If it shows another's work, write witness={queue: ...}."
+    return "" if first.evidence.witness else "A stage that filters by design needs a witness of its own."
 
 
 def _how_lost(curves: Curves) -> str:

@@ -13,14 +13,21 @@ from ..evidence.known import Level
 from ..evidence.needs import Need, first_flaw
 from ..evidence.summary import source
 from ..measures.curves import Curves
+from ..measures.disagreement import acknowledged_early
+from ..measures.pipeline import Pipeline, pipelines_of
 from ..verdict import Check, Verdict, failed, inconclusive, worst_of
+from ..windows import whole_run
 
 ABOUT_OUTCOMES = Need.OUTCOMES | Need.ACCOUNTS | Need.IDS | Need.DELIVERIES
 
 
 def judge_all(check: Check, queues: Sequence[Curves]) -> Verdict:
-    """Judge each queue on its own: a sum would hide the one that grows."""
-    verdicts = []
+    """Judge each queue on its own: a sum would hide the one that grows.
+
+    A check that follows each message judges the stages up to a witness as one. Those then count only if they fail.
+    """
+    pipelines = pipelines_of(queues) if check.along else []
+    verdicts = [_along(check, pipeline) for pipeline in pipelines]
     budgets: list[Budget] = []
     for curves in [curves for curves in queues if check.covers(curves)] or queues:
         check.require_support(curves.setup)
@@ -28,6 +35,9 @@ def judge_all(check: Check, queues: Sequence[Curves]) -> Verdict:
             verdicts.append(_cannot_tell(check, curves, f"the load ended before {min(missed)}"))
             continue
         verdict = _with_its_basis(check, curves, _gated(check, curves))
+        if any(curves in pipeline for pipeline in pipelines) and not _adds_to_its_pipeline(verdict, curves):
+            continue
+        verdict = _with_the_way(check, curves, verdict)
         budgets += [structs.replace(budget, queue=curves.setup.queue) for budget in check.budgets(curves)]
         if len(queues) > 1 and verdict:
             verdict = replace(verdict, message=f"{curves.setup.queue}: {verdict.message}")
@@ -38,6 +48,46 @@ def judge_all(check: Check, queues: Sequence[Curves]) -> Verdict:
             how, _, log = event.detail.partition("\n")
             verdicts.insert(0, failed(curves, how, f"at {say.span(event.at)}, before the run was over", log))
     return replace(worst_of(verdicts), check=check.name, budgets=tuple(budgets))
+
+
+def _along(check: Check, pipeline: Pipeline) -> Verdict:
+    whole, along = pipeline.whole, check.along
+    assert along is not None
+    verdict = _gated(replace(check, judge=lambda _: along(pipeline)), whole)
+    # A repeat that the witness has seen is proven. A message that it has not seen may still be on its way.
+    proven = verdict.status == "fail" and Need.ACCOUNTS not in check.needs and whole.evidence.witness_complete
+    if pipeline.doubt and not proven:
+        return _cannot_tell(check, whole, pipeline.doubt)
+    if not verdict:
+        return _with_its_basis(check, whole, verdict)
+    if inferred := [stage.setup.queue for stage in pipeline.stages[1:] if not stage.evidence.witness]:
+        note = f"The counts of {' and '.join(inferred)} agree with the witness, which is taken to come after that work."
+        verdict = replace(verdict, message=f"{verdict.message}\n{note}")
+    return _with_its_basis(check, whole, replace(verdict, message=f"{whole.setup.queue}: {verdict.message}"))
+
+
+def _adds_to_its_pipeline(verdict: Verdict, curves: Curves) -> bool:
+    """Whether a stage's own verdict rests on more than the pipeline's witness: a failure, or a broken experiment."""
+    if verdict.status == "fail":
+        return not curves.evidence.witness_complete
+    return not verdict and first_flaw(curves, whole_run(curves.history), Need.LOAD) is not None
+
+
+def _with_the_way(check: Check, curves: Curves, verdict: Verdict) -> Verdict:
+    """Says why a witness does not answer for a stage, or that a failure by a witness may be a later stage's."""
+    notes = []
+    if verdict.status == "inconclusive" and check.along:
+        witnessed = (Curves(history, curves.run) for history in curves.run if curves.setup.queue in history.setup.way)
+        reasons = (
+            why for w in witnessed for stage, why in w.stages_before_the_witness if stage.history is curves.history
+        )
+        notes = [f"This stage is not known to be on the way to the witness: {why}." for why in filter(None, reasons)][
+            :1
+        ]
+    by_the_witness = verdict.status == "fail" and Need.CONSUMPTION in check.needs and curves in curves.way[:-1]
+    if by_the_witness and (curves.losses.lost or acknowledged_early(curves).any()):
+        notes = [f"The witness lies behind {curves.way[-1].setup.queue}, so the cause may be in any stage up to it."]
+    return replace(verdict, message="\n".join([verdict.message, *notes]))
 
 
 def _gated(check: Check, curves: Curves) -> Verdict:

@@ -6,15 +6,17 @@ from typing import Any
 
 from ... import arguments
 from ...arguments import Duration
-from ...recording.entries import Budget, BudgetKind, Sent
+from ...recording.entries import Budget, BudgetKind, Sent, Setup
 from .. import wording as say
 from ..diagnosis.causes import why_it_rose
 from ..evidence.known import Evidence
 from ..evidence.needs import Need
 from ..measures.curves import Curves
-from ..measures.durations import Range, durations
+from ..measures.durations import Durations, Range, durations
+from ..measures.pipeline import Pipeline
+from ..measures.stages import waiting_time
 from ..measures.time_lag import by_deliveries, end_to_end_range, method, time_lag_range
-from ..verdict import Check, Verdict, failed, inconclusive, passed
+from ..verdict import Check, Verdict, failed_at, inconclusive, passed
 from ..windows import Stretch, Window
 from .windowed import OWN_PACE, published_to, windowed
 
@@ -48,8 +50,9 @@ def end_to_end_below(limit: Duration, *, percentile: float = 99, during: Stretch
     def judge(curves: Curves, window: Window, budget: Budget) -> Verdict:
         lags = end_to_end_range(curves, window if window.name else None)
         if not lags.least.count:
-            return inconclusive("no result was seen; give the run a witness= for this queue")
-        return _judge(curves, window, budget, lags, "")
+            advice = "" if curves.evidence.witness else "; give the run a witness= for this queue"
+            return inconclusive(f"no result was seen{advice}")
+        return _judge(curves, window, budget, lags, *_where_they_waited(curves, window, budget, lags.least))
 
     def ends_at_a_witness(curves: Curves) -> bool:
         """A pipeline is timed where it has a witness, and needs none for its other stages."""
@@ -71,6 +74,20 @@ def publish_latency_below(limit: Duration, *, percentile: float = 99, during: St
     return _check("publish_latency", limit, percentile, during, judge, Need.ARRIVALS, covers=published_to)
 
 
+def _where_they_waited(curves: Curves, window: Window, budget: Budget, lags: Durations) -> tuple[str, Setup | None]:
+    """The longest wait in each stage up to the witness, in words, and the stage to name for it."""
+    if len(stages := curves.way) < 2:
+        return "", None
+    waits = [waiting_time(stage, window) for stage in stages]
+    said = (f"{'unknown' if w is None else say.span(w)} in {s.setup.queue}" for s, w in zip(stages, waits, strict=True))
+    text, known = f"The longest waits: {', '.join(said)}.", [wait or 0.0 for wait in waits]
+    if sum(known) >= (lags.percentile(budget.percentile or 100) or 0) / 2:
+        return text, stages[known.index(max(known))].setup
+    if not lags.open and None not in waits:
+        text += " The rest of the time passed outside the queues, as in a consumer that acknowledges before it works."
+    return text, Pipeline(curves).whole.setup
+
+
 def _check(
     kind: BudgetKind, limit: Duration, p: float, during: Stretch | None, judge: Judge, needs: Need, **fields: Any
 ) -> Check:
@@ -83,8 +100,13 @@ def _check(
     return windowed(f"{kind}_below", question, during, lambda c, w: judge(c, w, budget), needs, budget=budget, **fields)
 
 
-def _judge(curves: Curves, window: Window, budget: Budget, known: Range, cause: str) -> Verdict:
-    """The lower end of what is known can fail the check, and only the upper end can pass it."""
+def _judge(
+    curves: Curves, window: Window, budget: Budget, known: Range, cause: str, at: Setup | None = None
+) -> Verdict:
+    """The lower end of what is known can fail the check, and only the upper end can pass it.
+
+    A failure names the stage `at`, by default the one that is judged.
+    """
     (measure, open_ones), p, limit = _WORDS[budget.kind], budget.percentile or 100, budget.limit
     least, label = known.least, f"p{p:g} {measure}{window.during}"
     open_ones = "were never acknowledged" if budget.kind == "time_lag" and by_deliveries(curves) else open_ones
@@ -93,9 +115,8 @@ def _judge(curves: Curves, window: Window, budget: Budget, known: Range, cause: 
         return inconclusive(f"no message was timed{window.during}")
     if low - least.resolution > limit:
         figures = f"{say.span(low)}, {say.span(limit)} allowed"
-        return failed(
-            curves, f"{label} is too high", figures, cause, f"{note}, and count with their age." if note else ""
-        )
+        stage, note = at or curves.setup, f"{note}, and count with their age." if note else ""
+        return failed_at(stage.broker, stage.queue, f"{label} is too high", figures, cause, note)
     if (most := known.most) is None or (high := most.percentile(p)) is None:
         return inconclusive(known.reason)
     if high + most.resolution > limit and most is least:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import zip_longest
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,6 +14,7 @@ from ..windows import Window
 from .commits import batch_interval, partition_commit_interval, skipped_in_time
 from .loss import Losses, arrived_at_a_later_stage, losses_of
 from .timeline import Series, Timeline, lowest_from_then_on
+from .way import held_by, why_not_on_the_way
 from .witnessed import reading_interval, witnessed_backlog, witnessed_count
 
 CONFIRM_GRACE = 0.5  # a message that is unanswered for longer is being held back
@@ -39,6 +41,20 @@ class Curves(Timeline):
             return self.evidence.witness
         arrived = arrived_at_a_later_stage(self)
         return arrived is not None and arrived <= self.ledger.confirmed + self.ledger.unknown
+
+    @cached_property
+    def way(self) -> "list[Curves]":
+        """The stages that the results of this queue's witness have passed, in order. Empty for a single stage."""
+        return [stage for stage, why_not in self.stages_before_the_witness if not why_not]
+
+    @cached_property
+    def stages_before_the_witness(self) -> "list[tuple[Curves, str]]":
+        """The stages that the test listed up to this queue's witness, each with why it is not on the way, or ""."""
+        listed = [history for name in self.setup.way for history in self.run if history.setup.queue == name]
+        stages = [self if history is self.history else Curves(history, self.run) for history in listed]
+        return [
+            (stage, why_not_on_the_way(stage, self, following)) for stage, following in zip_longest(stages, stages[1:])
+        ]
 
     @cached_property
     def depth(self) -> Series:
@@ -79,10 +95,18 @@ class Curves(Timeline):
 
     @cached_property
     def finished(self) -> Series:
-        """Messages that consumers have finished, by the strongest evidence."""
+        """Messages that consumers have finished, by the strongest evidence.
+
+        Where the witness lies behind further stages, what waits in those is finished here.
+        """
         if not self.by_witness:
             return self.taken
-        return witnessed_count(self, self.accepted - self.depth if self._counted_takes is None else self.taken)
+        taken = self.accepted - self.depth if self._counted_takes is None else self.taken
+        witnessed = witnessed_count(self, taken)
+        if self not in self.way[:-1]:
+            return witnessed
+        passed_on = witnessed + held_by(self.way[self.way.index(self) + 1 :], self.times, witnessed)
+        return np.maximum(witnessed, np.fmin(passed_on, taken))
 
     @cached_property
     def superseded(self) -> Series:

@@ -77,7 +77,7 @@ def _dropped_by_the_brokers_count(timeline: Timeline, dead: int) -> tuple[int | 
     if tally and left is not None and setup.initial_backlog is not None and known.arrivals_known:
         gone = setup.initial_backlog + ledger.confirmed - left
         unacknowledged = gone - tally.finished
-        if unacknowledged <= dead or not _acknowledgements_may_be_missing(timeline):
+        if unacknowledged <= dead or not acknowledgements_may_be_missing(timeline):
             # A job that its worker rejects is both unacknowledged and reported.
             succeeded = max((jobs.succeeded for jobs in timeline.history.all(Jobs) if not jobs.shared), default=0)
             return min(max(shown, unacknowledged + reported), max(dead, unacknowledged, gone - succeeded)), True
@@ -85,7 +85,7 @@ def _dropped_by_the_brokers_count(timeline: Timeline, dead: int) -> tuple[int | 
     return (shown or None, False) if can_drop_unseen else (shown, True)
 
 
-def _acknowledgements_may_be_missing(timeline: Timeline) -> bool:
+def acknowledgements_may_be_missing(timeline: Timeline) -> bool:
     """A node or a connection that goes down takes its counts along, and then a shortfall proves nothing."""
     faults = (fault.kind in (*OUTAGES, FaultKind.CONSUMERS_KILLED) for fault in timeline.history.all(FaultSpan))
     reconnected = any(program.departures for program in timeline.programs)

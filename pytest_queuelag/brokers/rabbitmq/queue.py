@@ -1,7 +1,8 @@
 """A RabbitMQ queue."""
 
 import json
-from dataclasses import dataclass
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
@@ -13,13 +14,14 @@ from ...waiting import wait_for
 from ..celery.reader import WORKER_ENVIRONMENT, CeleryReader
 from ..celery.tally import TaskTally
 from ..celery.task import TASK_NAME, Task
-from ..clients import JobReader, Outcomes
+from ..clients import Backlog, JobReader, Outcomes
 from ..job_data import task_missing
 from ..node import Node
 from ..queue import Queue
 from .address import NodeAddress
 from .admin import RabbitAdmin
 from .celery_transport import RabbitTransport
+from .firehose import TraceReceiver, start_tracing, still_tracing
 from .management import short_name
 from .options import limits_of, quorum_priority_levels
 from .probe import Leadership, RabbitProbe
@@ -39,6 +41,7 @@ class RabbitEndpoint:
     leadership: Leadership
     task: Task | None = None
     stream_since: datetime | None = None  # for a stream: the time from which the harness's own consumers read
+    traced: str = ""  # for a queue of traces: the queue whose messages its receivers give
 
     @property
     def _urls(self) -> list[str]:
@@ -48,6 +51,8 @@ class RabbitEndpoint:
         return RabbitPublisher(self._urls, "", self.name, run, outcomes, self.task)
 
     def receiver(self, prefetch: int) -> RabbitReceiver:
+        if self.traced:
+            return TraceReceiver(self._urls, self.name, prefetch, self.traced)
         if self.stream_since:
             return StreamReceiver(self._urls, self.name, prefetch, self.stream_since)
         return RabbitReceiver(self._urls, self.name, prefetch)
@@ -93,6 +98,14 @@ class RabbitQueue(Queue):
         if self._stream_since:
             raise UsageError(f"a witness cannot read the stream {self.name!r}: use a queue or a function")
         return super().tap()
+
+    def copy(self, parts: ExitStack) -> Queue:
+        if self.cluster.shape.url:
+            raise UsageError(
+                f"{self.name!r} cannot be both a stage and a witness on an existing broker, whose tracing the harness "
+                "leaves alone. Bind a queue from queue() to the same exchange, and make that the witness."
+            )
+        return _Traces(self._admin, start_tracing(self._admin, parts), self.name)
 
     def describe(self) -> Any:
         """The queue as the management API shows it."""
@@ -169,6 +182,21 @@ class RabbitQueue(Queue):
             raise BrokerError("it has none")
 
         return wait_for(f"the leader of {self.name}", current, timeout=30)
+
+
+class _Traces(RabbitQueue):
+    """A queue of traces, which is read as a copy of the queue `traced`."""
+
+    def __init__(self, admin: RabbitAdmin, name: str, traced: str) -> None:
+        super().__init__(admin, name, "classic", ours=True)
+        self._traced = traced
+
+    @property
+    def endpoint(self) -> RabbitEndpoint:
+        return replace(super().endpoint, traced=self._traced)
+
+    def backlog(self) -> Backlog:
+        return super().backlog() if still_tracing(self._admin) else Backlog(error="a node has stopped tracing")
 
 
 def existing_queue(admin: RabbitAdmin, name: str, task: Task | None = None) -> RabbitQueue:

@@ -1,0 +1,77 @@
+"""Gives a load's messages numbers that begin above 0, for a run that follows others with the same witness."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ..brokers.clients import Outcomes, Outgoing, Publisher, PublishTarget, requests_of
+from ..brokers.message import Message
+from ..load.messages import Source
+
+
+@dataclass(frozen=True)
+class RenumberedSource:
+    source: Source
+    first: int
+
+    def __call__(self, id: int) -> Message:
+        return self.source(self.first + id)
+
+
+@dataclass(frozen=True)
+class RenumberedTarget:
+    """The broker gets each message with `first` added to its id, and the generator its outcome without."""
+
+    target: PublishTarget
+    first: int
+
+    @property
+    def requests(self) -> dict[str, int]:
+        return requests_of(self.target)
+
+    def publisher(self, run: str, outcomes: Outcomes) -> Publisher:
+        return _Publisher(self.target.publisher(run, _Outcomes(outcomes, self.first)), self.first)
+
+
+class _Publisher:
+    def __init__(self, publisher: Publisher, first: int) -> None:
+        self._publisher, self._first = publisher, first
+
+    @property
+    def connected(self) -> bool:
+        return self._publisher.connected
+
+    @property
+    def problem(self) -> str:
+        return self._publisher.problem
+
+    def send(self, batch: Sequence[Outgoing]) -> None:
+        self._publisher.send([Outgoing(self._first + id, due_us, message) for id, due_us, message in batch])
+
+    def pump(self, timeout: float) -> None:
+        self._publisher.pump(timeout)
+
+    def close(self) -> None:
+        self._publisher.close()
+
+
+class _Outcomes:
+    def __init__(self, outcomes: Outcomes, first: int) -> None:
+        self._outcomes, self._first = outcomes, first
+
+    def confirmed(self, ids: Sequence[int]) -> None:
+        self._outcomes.confirmed(self._from_zero(ids))
+
+    def rejected(self, ids: Sequence[int], reason: str) -> None:
+        self._outcomes.rejected(self._from_zero(ids), reason)
+
+    def unknown(self, ids: Sequence[int], reason: str) -> None:
+        self._outcomes.unknown(self._from_zero(ids), reason)
+
+    def throttled(self, seconds: float) -> None:
+        self._outcomes.throttled(seconds)
+
+    def note(self, kind: str, detail: str = "") -> None:
+        self._outcomes.note(kind, detail)
+
+    def _from_zero(self, ids: Sequence[int]) -> list[int]:
+        return [id - self._first for id in ids]

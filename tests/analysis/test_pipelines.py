@@ -1,0 +1,173 @@
+"""Stages that lie before one witness, on written-out recordings of 2,000 messages."""
+
+import pytest
+
+from pytest_queuelag import Recording, checks
+from pytest_queuelag.analysis.capacity.trial import trial_of
+from pytest_queuelag.recording.entries import End, Ledger, Sample, Setup, Tally, Traffic, Witnessed
+from pytest_queuelag.recording.history import History
+from tests.support.histories import (
+    changed,
+    counted,
+    edited,
+    fluid,
+    plus,
+    statuses,
+    timings,
+    verdict,
+    without,
+    witnessed,
+)
+
+LOAD = ("load", 200, 10)
+HEALTHY, SLOW = fluid(LOAD), fluid(LOAD, capacity=100)
+LOST, REPEATS = checks.nothing_lost(), checks.no_duplicates()
+
+
+def later(name, run=None, *, finished=2000, **ledger):
+    """A stage that another feeds, of which the broker counts the acknowledgements."""
+    run = changed(run or counted(HEALTHY), Setup, queue=name, arrivals_known=False)
+    return changed(run, Ledger, tally=Tally(finished=finished), **ledger)
+
+
+def seeing(count, repeats=0):
+    return changed(witnessed(HEALTHY, lambda at: min(count, 200 * at)), Ledger, duplicated=repeats)
+
+
+def service(*stages, way=None):
+    """Each stage that has a witness has the same one, and all may lie on the way to it."""
+    way = way or tuple(stage.setup.queue for stage in stages)
+    return Recording(*(changed(s, Setup, way=way if s.curves.evidence.witness else ()).history for s in stages))
+
+
+def both_forms(seen, *finished, repeats=0):
+    """The run with a single witness, which the first stage keeps, and with witness={last: ...}."""
+    stages = list(zip(("packed", "shipped"), finished, strict=False))
+    plain = [later(name, finished=count) for name, count in stages]
+    last = later(stages[-1][0], seeing(seen, repeats), finished=stages[-1][1])
+    return service(seeing(seen, repeats), *plain), service(counted(HEALTHY), *plain[:-1], last)
+
+
+def outlasting(run, end):
+    """The same run, with its queue read as empty until `end`."""
+    ticks = range(round(5 * run.history.end) + 1, round(5 * end) + 1)
+    entries = [entry for entry in run.history.entries if not isinstance(entry, End)]
+    return Recording(History([*entries, *(Sample(at=n / 5, total=0, consumers=4) for n in ticks), End(at=end)]))
+
+
+def slow_second_stage():
+    first = witnessed(outlasting(HEALTHY, 20), lambda at: 100 * at)
+    return service(plus(first, timings("end_to_end", {9: 2000})), later("packed", counted(SLOW)))
+
+
+@pytest.mark.parametrize("finished", [(2000,), (2000, 2000), (6000, 2000)], ids=["two", "three", "three for each"])
+def test_what_reached_the_end_has_passed_every_stage(finished):
+    for run in both_forms(2000, *finished):
+        assert statuses(run, LOST, REPEATS) == ["pass", "pass"]
+
+
+@pytest.mark.parametrize(
+    ("finished", "named"),
+    [
+        ((2000, 2000), "(rabbitmq, shipped)"),
+        ((2000, 1900), "(rabbitmq, packed or shipped)"),
+        ((1900, 1900), "(rabbitmq, orders or packed)"),
+        ((6000, 1900), "do not show at which stage: orders had 2,000, packed had 6,000, shipped had 1,900"),
+    ],
+)
+def test_a_loss_is_reported_once_at_its_stage(finished, named):
+    for run in both_forms(1900, *finished):
+        result = verdict(run, LOST)
+        assert (result.status, result.message.count("100 confirmed messages lost")) == ("fail", 1)
+        assert named in result.message
+
+
+def test_a_log_shows_that_the_stage_before_it_did_not_pass_them_on():
+    log = edited(
+        later("packed"), Sample, lambda s: dict.fromkeys(("ends", "positions"), (min(1900, round(200 * s.at)),))
+    )
+    run = service(seeing(1900), changed(log, Setup, broker="kafka", partitions=1))
+    assert "(rabbitmq, orders): " in verdict(run, LOST).message
+
+
+@pytest.mark.parametrize(("finished", "named"), [(2000, "packed"), (2030, "orders")])
+def test_repeats_are_reported_at_their_stage(finished, named):
+    for run in both_forms(2000, finished, repeats=30):
+        result = verdict(run, REPEATS)
+        assert (result.status, result.stage) == ("fail", named)
+
+
+@pytest.mark.parametrize(("seen", "expected"), [(1980, "pass"), (1970, "fail"), (1990, "inconclusive")])
+def test_a_later_stages_dead_letters_are_not_lost(seen, expected):
+    run = service(seeing(seen), later("packed", finished=1980, dead_lettered={"rejected": 20}))
+    assert statuses(run, LOST) == [expected]
+
+
+@pytest.mark.parametrize(
+    ("stage", "why"),
+    [
+        (later("audit", finished=1000), "it had 1,000 messages, and the witness saw 2,000"),
+        (later("audit", counted(SLOW)), "it still held messages whose results the witness had seen"),
+        (changed(later("audit"), Ledger, tally=None), "nothing counts the messages"),
+        (plus(later("audit"), Traffic(at=9, consumer=1, acknowledged=2000)), "its consumers published nothing"),
+    ],
+    ids=["gets a part", "is overtaken", "is not counted", "passes nothing on"],
+)
+def test_the_witness_does_not_answer_for_a_stage_that_is_not_on_the_way(stage, why):
+    for result in service(counted(HEALTHY), stage, later("packed", seeing(2000))).judge(LOST, REPEATS):
+        assert (result.status, "audit" in result.message, why in result.message) == ("inconclusive", True, True)
+
+
+def test_what_may_have_gone_to_another_branch_is_not_called_lost():
+    half, other = later("packed", seeing(1000), finished=1000), later("refunded", finished=1000)
+    assert statuses(service(counted(HEALTHY), half, other, way=("orders", "packed")), LOST) == ["inconclusive"]
+
+
+def test_a_filter_passes_the_checks_on_lag_and_its_workers_can_be_judged_alone():
+    run = service(HEALTHY, later("packed", witnessed(HEALTHY, lambda at: 100 * at), finished=1000))
+    assert statuses(run, checks.lag_bounded(), checks.drains_within(2), LOST) == ["pass", "pass", "fail"]
+    assert statuses(run["orders"], LOST) == ["pass"]
+
+
+def test_what_still_waits_in_a_later_stage_is_not_called_lost():
+    first = changed(seeing(1500), Ledger, witnessed=False, witness_behind=True, processed=0, unfinished=2000)
+    result = verdict(service(first, later("packed", finished=1500, final_backlog=500)), LOST)
+    assert (result.status, "packed still held 500 messages" in result.message) == ("inconclusive", True)
+
+
+def test_a_slow_second_stage_is_named_and_the_first_is_not():
+    run = slow_second_stage()
+    for result in run.judge(checks.end_to_end_below(1), checks.lag_bounded(), checks.lag_below(100)):
+        assert (result.status, result.stage, "(rabbitmq, orders)" in result.message) == ("fail", "packed", False)
+
+
+def test_a_first_stage_that_acknowledges_early_is_not_excused_by_a_stage_after_its_witness():
+    first = witnessed(outlasting(HEALTHY, 20), lambda at: 100 * at)
+    unread = edited(later("packed", first, finished=0, final_backlog=2000), Sample, lambda s: {"total": 100 * s.at})
+    unread = without(unread, Witnessed)
+    assert statuses(service(first, unread)["orders"], checks.lag_bounded()) == ["fail"]
+
+
+def test_each_stage_has_a_summary():
+    """The second falls 100 msg/s behind for 10 s, and the last message waits for 1,000 others."""
+    first, second = slow_second_stage().stages
+    assert [(stage.name, stage.broker, stage.later) for stage in (first, second)] == [
+        ("orders", "rabbitmq", False),
+        ("packed", "rabbitmq", True),
+    ]
+    assert (first.rate, first.peak_backlog, first.waiting_time) == pytest.approx((200, 0, 0), abs=0.3)
+    assert (second.rate, second.peak_backlog, second.waiting_time) == pytest.approx((100, 1000, 10), abs=0.3)
+
+
+def test_a_trial_names_the_stage_that_is_the_limit():
+    trial = trial_of(slow_second_stage(), [checks.lag_bounded()])
+    assert (trial.status, trial.stage, trial.limit) == ("fail", "packed", "consumers")
+    assert (trial.rate, trial.finish_rate) == pytest.approx((200, 100), rel=0.01)
+
+
+def test_a_trial_counts_in_messages_of_the_load():
+    """The queue gets a quarter of what the exchange is sent."""
+    trial = trial_of(
+        Recording(changed(HEALTHY, Setup, queue="audit").history, SLOW.history), [checks.lag_bounded()], 800
+    )
+    assert (trial.stage, trial.rate, trial.finish_rate) == ("orders", 800, pytest.approx(400))
