@@ -17,6 +17,7 @@ from ..analysis.measures.curves import Curves
 from ..analysis.measures.drain import drain_time
 from ..analysis.measures.durations import Durations, durations
 from ..analysis.measures.flow import AlarmSpan, Blockage, alarm_spans, blockages
+from ..analysis.measures.pipeline import lost_at
 from ..analysis.measures.programs import ConsumerSummary, summaries_of
 from ..analysis.measures.rates import finish_rate
 from ..analysis.measures.stages import StageSummary, stage_of
@@ -252,7 +253,8 @@ class Recording:
 
     @cached_property
     def _findings(self) -> list[Finding]:
-        return [replace(found, queue=self.setup.queue) for found in diagnose(self._curves)]
+        elsewhere = {"messages_dropped": lost_at(self._curves)}
+        return [replace(found, queue=elsewhere.get(found.code) or self.setup.queue) for found in diagnose(self._curves)]
 
     @property
     def _curves(self) -> Curves:

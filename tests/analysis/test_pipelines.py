@@ -82,6 +82,12 @@ def test_a_loss_is_reported_once_at_its_stage(finished, named):
         assert named in result.message
 
 
+def test_other_checks_and_the_findings_name_that_stage_too():
+    run, _ = both_forms(1900, 2000)
+    assert "messages vanished at packed" in verdict(run, checks.drains_within(2)).message
+    assert {finding.code: finding.queue for finding in run.findings}["messages_dropped"] == "packed"
+
+
 def test_a_log_shows_that_the_stage_before_it_did_not_pass_them_on():
     log = edited(
         later("packed"), Sample, lambda s: dict.fromkeys(("ends", "positions"), (min(1900, round(200 * s.at)),))

@@ -14,7 +14,7 @@ from ..evidence.needs import Need, first_flaw
 from ..evidence.summary import source
 from ..measures.curves import Curves
 from ..measures.disagreement import acknowledged_early
-from ..measures.pipeline import Pipeline, pipelines_of
+from ..measures.pipeline import Pipeline, lost_at, pipelines_of
 from ..verdict import Check, Verdict, failed, inconclusive, worst_of
 from ..windows import whole_run
 
@@ -86,7 +86,8 @@ def _with_the_way(check: Check, curves: Curves, verdict: Verdict) -> Verdict:
         ]
     by_the_witness = verdict.status == "fail" and Need.CONSUMPTION in check.needs and curves in curves.way[:-1]
     if by_the_witness and (curves.losses.lost or acknowledged_early(curves).any()):
-        notes = [f"The witness lies behind {curves.way[-1].setup.queue}, so the cause may be in any stage up to it."]
+        where = f"messages vanished at {at}" if (at := lost_at(curves)) else "the cause may be in any stage up to it"
+        notes = [f"The witness lies behind {curves.way[-1].setup.queue}, and {where}."]
     return replace(verdict, message="\n".join([verdict.message, *notes]))
 
 

@@ -128,6 +128,13 @@ def pipelines_of(queues: Sequence[Curves]) -> list[Pipeline]:
     return [pipeline for pipeline in found if pipeline.can_be_judged and any(c in pipeline for c in asking)]
 
 
+def lost_at(curves: Curves) -> str:
+    """The stage that lost what this queue's witness lacks, where that witness lies behind further stages. Or ""."""
+    if curves not in curves.way[:-1] or not (lost := (pipeline := Pipeline(curves)).whole.losses.lost):
+        return ""
+    return " and ".join(place.stage for place in pipeline.where(-lost))
+
+
 def _set_aside(stage: Curves) -> int:
     return sum((stage.ledger.dead_lettered or {}).values()) + stage.ledger.superseded
 
