@@ -65,6 +65,8 @@ class Setup(_Entry, frozen=True, kw_only=True):
     producer: str = "harness"  # or the user's "function" or "locustfile"
     # Whether the confirmed messages are exactly what arrives in this queue:
     arrivals_known: bool = field(default=True, name="fed")
+    # The stages that may lie on the way to this queue's witness, in order and with this one, if there are several:
+    way: tuple[str, ...] = ()
     kind: str = ""  # where the broker has several kinds of queue
     group: str | None = None
     partitions: int | None = None

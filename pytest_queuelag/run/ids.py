@@ -21,7 +21,7 @@ class MessageIds:
     """Finds the message that an id stands for. The run sends `count` messages, numbered from `first`."""
 
     def __init__(self, count: int, first: int = 0, own: Callable[[int], Hashable] | None = None) -> None:
-        self.first, self._count = first, count
+        self.first, self._count, self.own = first, count, own is not None
         self._places = None if own is None else _places(own, range(first, first + count))
 
     def places_of(self, ids: Sequence[Any]) -> Ids:

@@ -25,7 +25,8 @@ class Ways:
         self._consumers = consumers
         self._fed = [queue for queue in consumers if _among(queue, reached)]
         self._later = [queue for queue in consumers if queue not in self._fed]
-        self._single = not isinstance(witness, Mapping)
+        # A lone witness is the first queue's. Only with business ids does it stand for the end of the pipeline.
+        self._at_the_end = not isinstance(witness, Mapping) and ids.own
         first = next((queue for queue in named if queue in self._fed), next(iter(consumers)))
         given = witness if isinstance(witness, Mapping) else {} if witness is None else {first: witness}
         if unknown := [queue for queue in given if queue not in consumers]:
@@ -40,7 +41,7 @@ class Ways:
         later = self._later
         if isinstance(output := witness.source, Output) and _among(output.queue, later):
             later = later[: next(n for n, stage in enumerate(later) if _among(stage, [output.queue]))]
-        if not self._single:
+        if not self._at_the_end:
             later = self._later[: max((n + 1 for n, stage in enumerate(self._later) if stage in sharing), default=0)]
         entries = [stage for stage in self._fed if stage in sharing] or list(filter(self._does_work, self._fed))
         stages = [*(entries if len(entries) == 1 else ()), *later]
