@@ -9,6 +9,7 @@ from typing import Protocol, Self
 
 from .. import arguments
 from ..brokers.queue import Queue
+from ..errors import UsageError
 from ..recording.entries import ConsumerSetup, OfAProgram
 from ..relay.job import RelayReport
 from .membership import Membership
@@ -16,6 +17,7 @@ from .monitor import ProgramMonitor
 from .pool import PoolReport
 
 MAX_COUNT = 256
+STOP_TIMEOUT = 5
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class Assignment:
     on_report: Callable[[PoolReport], None]  # from workers
     on_entry: Callable[[OfAProgram], None]  # these two are about programs
     on_relayed: Callable[[RelayReport], None]
+    on_event: Callable[[str, str], None]  # takes an EventKind and its detail
 
 
 class ConsumerHandle(Protocol):
@@ -41,7 +44,7 @@ class ConsumerHandle(Protocol):
 
     @property
     def in_effect(self) -> bool:
-        """Whether every release, scale, kill and pause so far has taken effect."""
+        """Whether every release, scale, retirement, kill and pause so far has taken effect."""
 
     def attached(self, seen_by_broker: Callable[[], bool]) -> bool: ...
 
@@ -65,7 +68,12 @@ class ConsumerHandle(Protocol):
         """Lets workers start on messages. A user's program cannot be held back, so there it does nothing."""
         return
 
-    def scale(self, count: int) -> None: ...
+    def scale(self, count: int) -> None:
+        """Starts new consumers, or asks the newest to stop. It waits for none to attach or to end."""
+
+    def retire_oldest(self) -> None:
+        """Asks the oldest consumer to stop, and kills it if it has not done so within its stop_timeout."""
+
     def kill(self, count: int) -> None: ...
     def pause(self, count: int) -> None: ...
     def stop(self) -> None: ...
@@ -73,6 +81,10 @@ class ConsumerHandle(Protocol):
     def _note_ending(self, count: int) -> None:
         if self.membership:
             self.membership.ending(count)
+
+    def _note_keeping(self, count: int) -> None:
+        if self.membership:
+            self.membership.keeping(count)
 
 
 class Consumers(ABC):
@@ -96,6 +108,17 @@ class Consumers(ABC):
 
     @abstractmethod
     def start(self, assignment: Assignment) -> ConsumerHandle: ...
+
+    @abstractmethod
+    def take_over(self, handle: ConsumerHandle, assignment: Assignment) -> None:
+        """Makes these the consumers that a running handle starts from now on."""
+
+    def require_like(self, running: "Consumers") -> None:
+        """Raises unless these give the same evidence as the running ones: a recording has one kind for a queue."""
+        if (self.setup.kind, self.setup.relayed) != (running.setup.kind, running.setup.relayed):
+            names = {"workers": "simulated Workers", "handler": "Workers with a handler="}
+            kind = names.get(running.setup.kind, f"a {type(running).__name__} with the same observe=")
+            raise UsageError(f"deploy() needs consumers of the kind that is running: {kind}")
 
 
 def checked_count(count: int) -> int:

@@ -3,10 +3,11 @@
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..brokers.clients import requests_of
+from ..recording.causes import EventKind
 from .worker import POLL, PoolJob, PoolState, Row, Worker
 
 CLOSE_TIMEOUT = 4.0
@@ -20,13 +21,14 @@ class PoolReport:
     commands: int = 0  # how many have been handled so far
     workers: int = 0
     attached: int = 0
-    dying: int = 0  # killed, and not yet gone
+    dying: int = 0  # killed or retired, and not yet gone
     at_work: int = 0  # workers that are handling a message
     requests: dict[str, int] = field(default_factory=dict)
     busy: float = 0.0  # seconds spent handling messages, over all workers
     slip: float = 0.0
     attempts: list[Row] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)  # why attempts failed
+    events: list[tuple[str, str]] = field(default_factory=list)  # an EventKind and its detail
     crash: str | None = None
 
 
@@ -35,6 +37,9 @@ class Pool:
         self._shared = PoolState(job)
         self._report = report
         self._workers: list[Worker] = []
+        self._plans = [job.plan]
+        self._retiring: list[Worker] = []
+        self._events: list[tuple[str, str]] = []
         self._commands = 0
         self._stopped = threading.Event()
         self.scale(job.count)
@@ -57,6 +62,16 @@ class Pool:
             worker.start()
             self._workers.append(worker)
 
+    def switch(self, job: PoolJob) -> None:
+        """Gives the workers that start from now on another job."""
+        self._shared.job = replace(job, endpoint=self._shared.job.endpoint)  # which counts the requests of all
+        self._plans.append(job.plan)
+
+    def retire_oldest(self) -> None:
+        for worker in self._active()[:1]:
+            worker.stopping, worker.stop_by = True, time.monotonic() + worker.job.stop_timeout
+            self._retiring.append(worker)
+
     def kill(self, count: int) -> None:
         for worker in self._active()[:count]:
             worker.killed = worker.stopping = True
@@ -73,6 +88,7 @@ class Pool:
         """Sends reports until the pool is stopped, and then closes the workers."""
         reported, next_report = None, 0.0
         while not self._stopped.wait(POLL):
+            self._follow_retirements()
             state = (self._state(), self._shared.crash)
             if state != reported or time.monotonic() >= next_report:
                 reported, next_report = state, time.monotonic() + self._shared.job.report_interval
@@ -84,8 +100,22 @@ class Pool:
         deadline = time.monotonic() + CLOSE_TIMEOUT
         for worker in self._workers:
             worker.join(max(0, deadline - time.monotonic()))
-        self._shared.job.plan.close()
+        for plan in self._plans:
+            plan.close()
         self._flush()
+
+    def _follow_retirements(self) -> None:
+        for worker in list(self._retiring):
+            name = f"worker {worker.number + 1}"
+            if not worker.is_alive():
+                self._events.append((EventKind.CONSUMER_STOPPED, f"{name} finished its work and stopped"))
+            elif worker.at_work and time.monotonic() >= worker.stop_by:
+                worker.killed = True
+                late = f"{name} was still at work {worker.job.stop_timeout:g} s after it was asked to stop"
+                self._events.append((EventKind.STOP_TIMED_OUT, f"{late}, and was killed"))
+            else:
+                continue
+            self._retiring.remove(worker)
 
     def _active(self) -> list[Worker]:
         return [worker for worker in self._workers if not worker.stopping]
@@ -95,11 +125,12 @@ class Pool:
             "commands": self._commands,
             "workers": len(self._active()),
             "attached": sum(worker.attached for worker in self._active()),
-            "dying": sum(worker.killed and worker.is_alive() for worker in self._workers),
+            "dying": len(self._retiring) + sum(worker.killed and worker.is_alive() for worker in self._workers),
         }
 
     def _flush(self) -> None:
         state, now = self._shared, time.monotonic()
+        events, self._events = self._events, []
         for worker in self._workers:
             worker.record_late_work(now)
         self._report(
@@ -112,6 +143,7 @@ class Pool:
                 slip=sum(worker.work.slip for worker in self._workers),
                 attempts=[state.attempts.popleft() for _ in range(len(state.attempts))],
                 problems=[state.problems.popleft() for _ in range(len(state.problems))],
+                events=events,
                 crash=state.crash,
             )
         )

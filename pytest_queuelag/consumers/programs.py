@@ -15,10 +15,10 @@ from ..recording.entries import ConsumerSetup
 from ..relay.job import RelayJob
 from ..runtime.nodes.base import LOOPBACK, Interface, Program
 from ..runtime.processes.program import ProcessProgram
-from .base import Assignment, Consumers
+from .base import STOP_TIMEOUT, Assignment, ConsumerHandle, Consumers
 from .membership import Membership
 from .monitor import ProgramMonitor, Readdress
-from .supervisor import Supervisor
+from .supervisor import Supervisor, Version
 
 Argv = str | Sequence[str | os.PathLike[str]]
 
@@ -68,7 +68,14 @@ class _Programs(Consumers):
             self._stop_timeout,
             membership,
             monitor,
+            assignment.on_event,
         )
+
+    def take_over(self, handle: ConsumerHandle, assignment: Assignment) -> None:
+        assert isinstance(handle, Supervisor)
+        assert handle.monitor
+        launch = partial(handle.monitor.launch, partial(self._launch, assignment.queue))
+        handle.version = Version(launch, self._ready, self._stop_timeout)
 
     def _environment(self, ours: Mapping[str, str], readdress: Readdress) -> dict[str, str]:
         """Adds the user's variables to ours, expanding ours in them: BROKER_URL=${QUEUELAG_URL}. Other $ signs stay."""
@@ -99,7 +106,7 @@ class Command(_Programs):
         env: Mapping[str, object] | None = None,
         cwd: str | os.PathLike[str] | None = None,
         ready: str | None = None,
-        stop_timeout: Duration = 5,
+        stop_timeout: Duration = STOP_TIMEOUT,
         observe: bool = True,
     ) -> None:
         super().__init__(count, env, ready, stop_timeout, observe)
@@ -125,7 +132,7 @@ class Container(_Programs):
         command: Argv | None = None,
         env: Mapping[str, object] | None = None,
         ready: str | None = None,
-        stop_timeout: Duration = 5,
+        stop_timeout: Duration = STOP_TIMEOUT,
         observe: bool = True,
     ) -> None:
         super().__init__(count, env, ready, stop_timeout, observe)

@@ -1,5 +1,6 @@
 """One worker: a thread that consumes and acknowledges, on a connection of its own."""
 
+import math
 import threading
 import time
 import traceback
@@ -29,6 +30,7 @@ class PoolJob:
     report_interval: float
     attempts: int | None = None
     batch: int = 1
+    stop_timeout: float = math.inf  # for a worker that a deploy replaces
     own_only: bool = False  # whether a message that no harness sent must be left in the queue
 
 
@@ -49,7 +51,7 @@ Row = tuple[int, float, float, int, int]  # an Attempt as a plain tuple, which i
 class PoolState:
     """What the workers of a pool share."""
 
-    job: PoolJob
+    job: PoolJob  # of the workers that start from now on
     released: bool = False
     closing: bool = False
     attempts: deque[Row] = field(default_factory=deque)
@@ -62,6 +64,9 @@ class Worker(threading.Thread):
     def __init__(self, state: PoolState, number: int) -> None:
         super().__init__(name=f"queuelag-worker-{number}", daemon=True)
         self.stopping = self.killed = self.paused = False
+        self.stop_by = math.inf  # when it is killed, once a deploy has asked it to stop
+        self.number = number
+        self.job = state.job
         self.work = state.job.plan.work(f"{state.job.seed}/{number}")
         self._state = state
         self._receiver: Receiver | None = None
@@ -88,7 +93,7 @@ class Worker(threading.Thread):
 
     def run(self) -> None:
         try:
-            self._receiver = receiver = self._state.job.endpoint.receiver(self._state.job.prefetch)
+            self._receiver = receiver = self.job.endpoint.receiver(self.job.prefetch)
             try:
                 while not self.stopping:
                     self._step(receiver)
@@ -113,11 +118,11 @@ class Worker(threading.Thread):
                 return
         batch = [first]
         full_by = time.monotonic() + BATCH_WAIT
-        while len(batch) < self._state.job.batch:
+        while len(batch) < self.job.batch:
             if not (another := receiver.take(max(0, full_by - time.monotonic()))):
                 break
             batch.append(another)
-        if self._state.job.own_only and any(delivery.run is None for delivery in batch):
+        if self.job.own_only and any(delivery.run is None for delivery in batch):
             self._state.crash = FOREIGN_MESSAGE
             self.stopping = True
             return
@@ -148,16 +153,16 @@ class Worker(threading.Thread):
             replies.get(its_outcome, receiver.ack)(delivery)
 
     def _record(self, delivery: Delivery, taken: float, ended: float, outcome: Outcome) -> None:
-        id = delivery.id if delivery.run == self._state.job.run else None
+        id = delivery.id if delivery.run == self.job.run else None
         lane = (delivery.partition or 0) if delivery.key is None else zlib.crc32(delivery.key)
         self._state.attempts.append((FOREIGN if id is None else id, taken, ended, int(outcome), lane))
 
     def _after_failure(self, delivery: Delivery) -> Outcome:
-        if self._state.job.attempts is None:
+        if self.job.attempts is None:
             return Outcome.FAILED
         key = delivery.body if delivery.id is None else (delivery.run, delivery.id)
         self._state.failures[key] += 1
-        return Outcome.FAILED if self._state.failures[key] < self._state.job.attempts else Outcome.GIVEN_UP
+        return Outcome.FAILED if self._state.failures[key] < self.job.attempts else Outcome.GIVEN_UP
 
     def _keep_waiting(self, receiver: Receiver) -> bool:
         receiver.keep_alive()

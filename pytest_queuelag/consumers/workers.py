@@ -9,7 +9,7 @@ from ..arguments import Duration
 from ..brokers.queue import Queue
 from ..errors import UsageError
 from ..recording.entries import ConsumerSetup
-from .base import Assignment, Consumers
+from .base import STOP_TIMEOUT, Assignment, ConsumerHandle, Consumers
 from .distributions import WorkTime, distribution_of
 from .handler import HandlerPlan
 from .membership import Membership
@@ -44,6 +44,7 @@ class Workers(Consumers):
         slow: Selection | None = None,
         slow_work: WorkTime | None = None,
         downstream_limit: float | None = None,
+        stop_timeout: Duration = STOP_TIMEOUT,
     ) -> None:
         super().__init__(count)
         if handler is None:
@@ -56,6 +57,7 @@ class Workers(Consumers):
         if (slow is None) != (slow_work is None):
             raise UsageError("slow= says which messages are slow and slow_work= how slow: give both")
         self._handler = handler
+        self._stop_timeout = arguments.seconds("stop_timeout", stop_timeout, zero=True)
         self._attempts = None if attempts is None else arguments.whole("attempts", attempts, low=1)
         self._batch = None if batch is None else arguments.whole("batch", batch, low=1, high=MAX_PREFETCH)
         self._timeout = HANDLER_TIMEOUT if timeout is None else arguments.seconds("timeout", timeout)
@@ -99,7 +101,17 @@ class Workers(Consumers):
         return ConsumerSetup(kind=kind, count=self.count, observed=True, work=work, prefetch=self.prefetch)
 
     def start(self, assignment: Assignment) -> WorkersHandle:
-        job = PoolJob(
+        job, membership = self._job(assignment), Membership.of(assignment.queue)
+        return WorkersHandle(
+            job, assignment.on_report, assignment.on_event, membership, in_this_process=self._handler is not None
+        )
+
+    def take_over(self, handle: ConsumerHandle, assignment: Assignment) -> None:
+        assert isinstance(handle, WorkersHandle)
+        handle.switch(self._job(assignment))
+
+    def _job(self, assignment: Assignment) -> PoolJob:
+        return PoolJob(
             assignment.queue.endpoint,
             assignment.run,
             self.count,
@@ -109,10 +121,9 @@ class Workers(Consumers):
             assignment.interval,
             self._attempts,
             self._batch or 1,
+            self._stop_timeout,
             own_only=assignment.queue.borrowed,
         )
-        membership = Membership.of(assignment.queue)
-        return WorkersHandle(job, assignment.on_report, membership, in_this_process=self._handler is not None)
 
 
 def _refuse_any(why: str, **given: object) -> None:

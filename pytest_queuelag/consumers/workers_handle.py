@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from ..runtime.processes.child import Child
+from ..runtime.processes.child import Child, pickled
 from .base import ConsumerHandle
 from .membership import Membership
 from .pool import CLOSE_TIMEOUT, Pool, PoolReport
@@ -36,13 +36,14 @@ class WorkersHandle(ConsumerHandle):
         self,
         job: PoolJob,
         on_report: Callable[[PoolReport], None],
+        on_event: Callable[[str, str], None],
         membership: Membership | None,
         *,
         in_this_process: bool,
     ) -> None:
         self.count = job.count
         self.membership = membership
-        self._on_report = on_report
+        self._on_report, self._on_event = on_report, on_event
         self._latest: PoolReport | None = None
         self._commands = 0
         module = f"{__package__}.child"
@@ -64,9 +65,20 @@ class WorkersHandle(ConsumerHandle):
         self._send("release")
 
     def scale(self, count: int) -> None:
-        self._note_ending(max(0, self.count - count))
+        self._note_keeping(count)
         self.count = count
         self._send("scale", count)
+
+    def switch(self, job: PoolJob) -> None:
+        """Gives the workers that start from now on another job."""
+        if isinstance(self._pool, Child):
+            pickled(job)  # which explains what cannot be sent there
+        self._send("switch", job)
+
+    def retire_oldest(self) -> None:
+        self._note_ending(1)
+        self.count -= 1
+        self._send("retire_oldest")
 
     def kill(self, count: int) -> None:
         self._note_ending(count)
@@ -89,4 +101,6 @@ class WorkersHandle(ConsumerHandle):
 
     def _receive(self, report: PoolReport) -> None:
         self._on_report(report)
+        for kind, detail in report.events:
+            self._on_event(kind, detail)
         self._latest = report

@@ -1,18 +1,59 @@
 """Decides how long to keep watching after the load."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
+from ..analysis.evidence.load import PRODUCER_DELAY
 from ..analysis.verdict import Check
+from ..generator.handle import Generator
 from ..recording.entries import Sample, Sent
+from .deaths import Deaths
+from .plan import RunPlan
 from .queue_recorder import QueueRecorder
 from .readings import NO_BACKLOG
 
 PATIENCE = 30.0  # by default we give up once the backlog has not fallen for this long,
 LONGEST = 300.0  # and after this long in any case
 WITNESS_PATIENCE = 5.0  # a consumer may acknowledge first and do its work afterwards
+IN_TRANSIT = 0.5
+CONFIRM_GRACE = 5.0  # how long after the load its last confirms may take, however short `drain` is
+
+WaitUntil = Callable[[Callable[[], bool]], None]
+
+
+def await_drain(
+    plan: RunPlan,
+    recorders: Sequence[QueueRecorder],
+    generator: Generator,
+    deaths: Deaths,
+    drain: float | None,
+    wait_until: WaitUntil,
+) -> None:
+    """Waits for the queues to empty and for the witnesses to catch up. `drain` limits the first, counted from now."""
+    clock = recorders[0].journal
+    end = clock.now
+    # A message may be between two stages, or between the user's API and the queue, while all read as empty.
+    out_of_sight = not all(recorder.queue.traits.shows_taken for recorder in recorders)
+    in_transit = IN_TRANSIT if len(plan.queues) > 1 or out_of_sight else 0
+    if plan.producer != "harness":
+        in_transit = PRODUCER_DELAY
+    drains = {r: DrainDeadline(end, drain, plan.checks, r.queue.staleness + in_transit) for r in recorders}
+
+    def drained() -> bool:
+        now, finished = clock.now, generator.finished
+        if deaths.harness_broken or deaths.no_consumer_left:
+            return True
+        if not finished and now < end + CONFIRM_GRACE:
+            return False
+        # Each is asked every time: a queue that was empty may be filled again by the stage before it.
+        answers = [drain.over(now, outstanding(r), r.journal.sent, finished) for r, drain in drains.items()]
+        return all(answers)
+
+    wait_until(drained)
+    latest, witnesses = clock.now + LONGEST, [WitnessDeadline(recorder) for recorder in recorders]
+    wait_until(lambda: False not in [witness.over(clock.now) for witness in witnesses] or clock.now >= latest)
 
 
 class DrainDeadline:

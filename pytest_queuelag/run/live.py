@@ -9,14 +9,13 @@ from typing import Protocol, Self
 
 from .. import arguments
 from ..analysis.conclusion import Conclusion
-from ..analysis.evidence.load import PRODUCER_DELAY
 from ..analysis.verdict import Verdict
 from ..arguments import Duration
 from ..brokers.faults import Fault, FaultLog
 from ..brokers.node import BaseCluster
 from ..brokers.queue import Queue
-from ..consumers.base import ConsumerHandle, checked_count
-from ..errors import BrokerError, UsageError
+from ..consumers.base import Consumers, checked_count
+from ..errors import UsageError
 from ..generator.handle import Generator, Launch, in_a_child
 from ..generator.job import Progress
 from ..load.locustfile import LearnedSchedule
@@ -26,7 +25,10 @@ from ..recording.feed import Feed
 from ..recording.history import History, spool
 from ..recording.recording import Recording
 from ..relay.handle import Relay
-from .drain import LONGEST, DrainDeadline, WitnessDeadline, outstanding
+from .autoscaler import SYNC_PERIOD, Autoscaler, Policy
+from .control import ConsumerControl
+from .deaths import Deaths
+from .drain import await_drain
 from .early_stop import EarlyStop
 from .journal import Journal
 from .plan import RunPlan
@@ -36,9 +38,7 @@ from .queue_recorder import QueueRecorder
 from .sampler import Sampler
 from .witness import FunctionWitness, OutputWitness, start_witness
 
-IN_TRANSIT = 0.5
 SPOOL_INTERVAL = 2.0
-CONFIRM_GRACE = 5.0  # how long after the load its last confirms may take, however short `drain` is
 
 
 class Observer(Protocol):
@@ -74,11 +74,12 @@ class LiveRun:
         self._recorders: list[QueueRecorder] = []
         self._witnesses: list[OutputWitness | FunctionWitness] = []
         self._monitors: list[Sampler] = []
+        self._controls: list[ConsumerControl] = []
+        self._autoscalers: dict[ConsumerControl, Autoscaler] = {}
         self._faults = faults or FaultLog()  # those of the consumers and their dependencies; each cluster keeps its own
         self._recording: Recording | None = None
         self.untracked: Recording | None = None  # the same, for the plugin, whose reading is not the test's
         self._read = self._complete = False
-        self._broken: set[str] = set()
         self._entered = self._running = False
 
     @property
@@ -141,37 +142,41 @@ class LiveRun:
     def scale(self, count: int, queue: Queue | None = None) -> None:
         """Change the number of consumers, and return when they are attached."""
         count = checked_count(count)
-        recorder, consumers = self._consumers("scale", queue)
-        recorder.journal.event(EventKind.SCALED, str(count))
-        _scale(recorder, consumers, count)
+        self._control("scale", queue).scale(count)
+
+    def deploy(self, consumers: Consumers | None = None, queue: Queue | None = None) -> Fault:
+        """Replaces the consumers one at a time, oldest first, with `consumers` or else with new ones like them.
+
+        It returns when the last is attached. The result is for `during=` and `after=`.
+        """
+        control = self._control("deploy", queue)
+        if not control.handle.count and control not in self._autoscalers:
+            raise UsageError("deploy() needs a running consumer to replace")
+        return control.deploy(consumers)
+
+    def autoscale(self, policy: Policy, every: Duration = SYNC_PERIOD, queue: Queue | None = None) -> None:
+        """Until the run ends, calls `policy` with the latest reading, and runs as many consumers as it returns."""
+        control = self._control("autoscale", queue)
+        if control in self._autoscalers:
+            raise UsageError(f"{control.queue.name!r} has an autoscaling policy already")
+        self._autoscalers[control] = Autoscaler(control, policy, every)
 
     def consumers_killed(self, count: int | None = None, queue: Queue | None = None) -> Fault:
         """This many consumers, by default all, vanish without acknowledging. Afterwards new ones replace them."""
-        recorder, consumers = self._consumers("consumers_killed", queue)
-        victims = _some(consumers, count)
-        return self._fault(
-            FaultKind.CONSUMERS_KILLED.value,
-            consumers,
-            lambda: consumers.kill(victims),
-            lambda: _scale(recorder, consumers, consumers.count + victims),
-        )
+        return self._control("consumers_killed", queue).killed(count)
 
     def consumers_paused(self, count: int | None = None, queue: Queue | None = None) -> Fault:
         """This many consumers, by default all, stay attached and finish nothing."""
-        _, consumers = self._consumers("consumers_paused", queue)
-        victims = _some(consumers, count)
-        return self._fault(
-            FaultKind.CONSUMERS_PAUSED.value, consumers, lambda: consumers.pause(victims), lambda: consumers.pause(0)
-        )
+        return self._control("consumers_paused", queue).paused(count)
 
     def network_delay(self, round_trip: Duration, queue: Queue | None = None) -> Fault:
         """Each round trip between the consumers and the broker takes this much longer."""
-        seconds = checked_delay(round_trip)
-        return self._network_fault(FaultKind.NETWORK_DELAY, queue, lambda relay, on: relay.delay(seconds if on else 0))
+        seconds, kind = checked_delay(round_trip), FaultKind.NETWORK_DELAY
+        return self._control(kind, queue).network_fault(kind, lambda relay, on: relay.delay(seconds if on else 0))
 
     def connections_cut(self, queue: Queue | None = None) -> Fault:
         """The consumers' connections to the broker are reset, and so is each new one until the block ends."""
-        return self._network_fault(FaultKind.CONNECTIONS_CUT, queue, Relay.cut)
+        return self._control("connections_cut", queue).network_fault(FaultKind.CONNECTIONS_CUT, Relay.cut)
 
     def fault(self, name: str) -> Fault:
         """Marks a fault of your own on the timeline, for `during=` and `after=`. It does nothing else."""
@@ -191,6 +196,10 @@ class LiveRun:
         except BaseException:
             self._parts.close()
             raise
+        self._deaths = Deaths(self._generator, self._recorders)
+        self._controls += [
+            ConsumerControl(r, self._faults, self._poll, self._deaths) for r in self._recorders if r.consumers.handle
+        ]
         self._running = True
         return self
 
@@ -211,10 +220,6 @@ class LiveRun:
     @property
     def _now(self) -> float:
         return self._recorders[0].journal.now
-
-    @property
-    def _handles(self) -> dict[QueueRecorder, ConsumerHandle]:
-        return {r: r.consumers.handle for r in self._recorders if r.consumers.handle}
 
     def _start(self) -> None:
         plan, run, parts, recorders = self._plan, secrets.token_hex(4), self._parts, self._recorders
@@ -293,35 +298,20 @@ class LiveRun:
             if early_stop and failure is None and (failure := early_stop.failure(self._now)) is not None:
                 self._tell_all(EventKind.STOPPED_EARLY, failure.check)
                 self.end_load()
-            return not self.under_load or bool(self._broken - {EventKind.CONSUMER_EXITED})
+            return not self.under_load or self._deaths.harness_broken
 
         self._wait_until(load_over)
-        drain = plan.drain if failure is None else 0
         # Whatever the test did in its block, a fault above all, the backlog gets its full time after that.
-        end = self._now
-        # A message may be between two stages, or between the user's API and the queue, while all read as empty.
-        out_of_sight = not all(recorder.queue.traits.shows_taken for recorder in self._recorders)
-        in_transit = IN_TRANSIT if len(plan.queues) > 1 or out_of_sight else 0
-        if plan.producer != "harness":
-            in_transit = PRODUCER_DELAY
-        drains = {r: DrainDeadline(end, drain, plan.checks, r.queue.staleness + in_transit) for r in self._recorders}
-
-        def drained() -> bool:
-            now, finished = self._now, self._generator.finished
-            if self._broken or not (finished or now >= end + CONFIRM_GRACE):
-                return bool(self._broken)
-            # Each is asked every time: a queue that was empty may be filled again by the stage before it.
-            answers = [drain.over(now, outstanding(r), r.journal.sent, finished) for r, drain in drains.items()]
-            return all(answers)
-
-        self._wait_until(drained)
-        latest, witnesses = self._now + LONGEST, [WitnessDeadline(recorder) for recorder in self._recorders]
-        self._wait_until(lambda: False not in [witness.over(self._now) for witness in witnesses] or self._now >= latest)
+        drain = plan.drain if failure is None else 0
+        await_drain(plan, self._recorders, self._generator, self._deaths, drain, self._wait_until)
+        self._poll()
 
     def _stop(self, complete: bool) -> None:
         recorders = self._recorders
         with self._parts:
-            self._notice_deaths()
+            for autoscaler in self._autoscalers.values():
+                autoscaler.stop()
+            self._deaths.notice()
             if not complete:
                 self._tell_all(EventKind.INTERRUPTED)
             for recorder in recorders:
@@ -340,8 +330,8 @@ class LiveRun:
             later_stages = [recorder.journal.sample for recorder in recorders if recorder.plan.route is None]
             busy = any(sample is None or sample.total != 0 for sample in later_stages)
             histories = [recorder.close(end, complete, busy) for recorder in recorders]
-        for consumers in self._handles.values():
-            for path, reason in consumers.unsaved_logs().items():
+        for control in self._controls:
+            for path, reason in control.handle.unsaved_logs().items():
                 self._observer.not_saved(path, reason)
         self._record(histories, complete)
 
@@ -367,77 +357,32 @@ class LiveRun:
             self._observer.progress(self._plan.schedule.duration, sample, journal.sent)
 
     def _wait_until(self, done: Callable[[], bool]) -> None:
-        """Waits, while polling witnesses and noticing deaths. Each `done` has a deadline of its own."""
+        """Waits, and keeps polling meanwhile. Each `done` has a deadline of its own."""
         while not done():
             time.sleep(0.01)
-            self._notice_deaths()
-            for witness in self._witnesses:
-                witness.poll()
+            self._poll()
 
-    def _notice_deaths(self) -> None:
-        handles = self._handles
-        parts: list[tuple[str, Generator | ConsumerHandle]] = [(EventKind.GENERATOR_DIED, self._generator)]
-        parts += [(EventKind.RELAY_DIED if h.monitor else EventKind.WORKERS_DIED, h) for h in handles.values()]
-        for kind, part in parts:
-            if kind not in self._broken and (failure := part.failure()):
-                self._broken.add(kind)
-                sent = self._recorders[0].journal.sent
-                last_report = sent.at if sent else 0.0  # a lost worker is noticed seconds after it
-                self._tell_all(kind, failure, last_report if part is self._generator else None)
-        for recorder, consumers in handles.items():
-            for report in consumers.exits():
-                if consumers.failure():  # a program that loses the relay is not at fault
-                    continue
-                recorder.journal.event(EventKind.CONSUMER_EXITED, report)
-                if not consumers.count:
-                    self._broken.add(EventKind.CONSUMER_EXITED)
+    def _poll(self) -> None:
+        """Does the work that needs the test's own thread. Every wait of the run calls it."""
+        self._deaths.notice()
+        for witness in self._witnesses:
+            witness.poll()
+        for autoscaler in self._autoscalers.values():
+            autoscaler.raise_any_error()
 
-    def _tell_all(self, kind: str, detail: str = "", at: float | None = None) -> None:
+    def _tell_all(self, kind: str, detail: str = "") -> None:
         for recorder in self._recorders:
-            recorder.journal.event(kind, detail, at)
-
-    def _fault(
-        self, kind: str, consumers: ConsumerHandle, apply: Callable[[], None], undo: Callable[[], None]
-    ) -> Fault:
-        return Fault(self._faults, kind, None, apply, lambda: consumers.in_effect, undo)
-
-    def _network_fault(self, kind: FaultKind, queue: Queue | None, switch: Callable[[Relay, bool], None]) -> Fault:
-        recorder, consumers = self._consumers(kind, queue)
-        if not (monitor := consumers.monitor) or not (relay := monitor.relay):
-            why = recorder.setup.consumers.not_relayed or "Workers connect directly"
-            raise UsageError(
-                f"{kind}() needs a Command or a Container that reaches the broker through the relay: {why}"
-            )
-
-        def in_effect() -> bool:
-            if not monitor.all_connected():
-                raise BrokerError("a consumer has made no connection through the relay; give it QUEUELAG_URL")
-            return True
-
-        def undo() -> None:
-            if not relay.failure():
-                switch(relay, False)
-
-        return Fault(self._faults, kind.value, None, lambda: switch(relay, True), in_effect, undo)
+            recorder.journal.event(kind, detail)
 
     def _require_running(self, method: str) -> None:
         if not self._running:
             raise UsageError(f"{method}() works inside the block of `with queuelag.start(...) as live:`")
 
-    def _consumers(self, method: str, queue: Queue | None) -> tuple[QueueRecorder, ConsumerHandle]:
+    def _control(self, method: str, queue: Queue | None) -> ConsumerControl:
         self._require_running(method)
-        found = [pair for pair in self._handles.items() if queue in (None, pair[0].queue)]
+        found = [control for control in self._controls if queue in (None, control.queue)]
         if not found:
             raise UsageError(f"{method}() needs consumers=; Workers(0, ...) starts with none")
         if len(found) > 1:
             raise UsageError(f"several queues have consumers in this run: give {method}() a queue=")
         return found[0]
-
-
-def _scale(recorder: QueueRecorder, consumers: ConsumerHandle, count: int) -> None:
-    consumers.scale(count)
-    recorder.sampler.await_consumers()
-
-
-def _some(consumers: ConsumerHandle, count: int | None) -> int:
-    return arguments.whole("count", consumers.count if count is None else count, low=1, high=consumers.count)

@@ -4,7 +4,8 @@ import re
 from contextlib import ExitStack
 from pathlib import Path
 
-from ..consumers.base import Assignment, ConsumerHandle
+from .. import arguments
+from ..consumers.base import Assignment, ConsumerHandle, Consumers
 from .journal import Journal
 from .plan import RunPlan
 
@@ -18,7 +19,15 @@ class QueueConsumers:
         queue = self._plan.queue
         log_stem = stem.with_name(f"{stem.name}-{index + 1}-{re.sub(r'[^A-Za-z0-9_.-]', '-', queue.name)[:60]}")
         self._assignment = Assignment(
-            queue, run, plan.schedule.seed, plan.interval, log_stem, journal.worked, journal.observed, journal.relayed
+            queue,
+            run,
+            plan.schedule.seed,
+            plan.interval,
+            log_stem,
+            journal.worked,
+            journal.observed,
+            journal.relayed,
+            journal.event,
         )
         queue.begin_run(workers=self._plan.has_workers)
         if self._plan.has_workers:
@@ -29,3 +38,13 @@ class QueueConsumers:
         if self._plan.consumers and not self.handle:
             self.handle = self._plan.consumers.start(self._assignment)
             self._parts.callback(self.handle.stop)
+
+    def switch_to(self, consumers: Consumers) -> None:
+        """Makes these the consumers that start from now on."""
+        assert self.handle
+        assert self._plan.consumers
+        if not isinstance(consumers, Consumers):
+            raise arguments.refuse("consumers", consumers, "Workers, a Command, a Container or None")
+        suited = consumers.suited_to(self._plan.queue)
+        suited.require_like(self._plan.consumers)
+        suited.take_over(self.handle, self._assignment)

@@ -31,11 +31,13 @@ class QueueSampler:
         self._note(self.readings.take(exact=exact))
         self.on_sample()
 
-    def await_consumers(self) -> None:
+    def await_consumers(self, guard: Callable[[], None] | None = None, subscriptions: int = 0) -> None:
         """Waits until the readings show the run's consumers attached. Once the run has begun, only `thread` reads."""
         if handle := self._consumers.handle:
             read = (lambda: self._journal.sample) if self._journal.origin else self.readings.take
-            await_attached(self._plan.queue, handle, read, workers=self._plan.has_workers)
+            await_attached(
+                self._plan.queue, handle, read, workers=self._plan.has_workers, guard=guard, subscriptions=subscriptions
+            )
             if self._jobs:
                 self._jobs.consumers_attached()
 

@@ -14,6 +14,7 @@ consumer = Consumer(
         "group.id": os.environ["QUEUELAG_GROUP"],
         "group.protocol": sys.argv[1],
         "auto.commit.interval.ms": sys.argv[2],
+        **dict(setting.split("=") for setting in sys.argv[3:]),
     }
 )
 consumer.subscribe([os.environ["QUEUELAG_QUEUE"]])
