@@ -67,6 +67,10 @@ class Membership:
                     self._ours &= {member.id for member in group.members}
         self._alive = max(0, self._alive - count)
 
+    def keeping(self, count: int) -> None:
+        """Notes that all but the oldest `count` are about to be stopped. The newest may never have been attached."""
+        self.ending(max(0, self._alive - count))
+
     def obstacle(self, count: int, *, may_stay_out: bool = False) -> str | None:
         """Why `count` consumers do not yet hold all the partitions, or None if they do.
 

@@ -11,6 +11,9 @@ class EventKind(StrEnum):
     INTERRUPTED = "interrupted"
     STOPPED_EARLY = "stopped_early"
     SCALED = "scaled"
+    # A deploy or a scale-down asked a consumer to stop, and:
+    CONSUMER_STOPPED = "consumer_stopped"  # it ended in time
+    STOP_TIMED_OUT = "stop_timed_out"  # it was killed after its stop_timeout
     MONITOR_FAILED = "monitor_failed"
     ATTEMPT_FAILED = "attempt_failed"
     PUBLISH_RAISED = "publish_raised"
@@ -61,6 +64,7 @@ class FaultKind(StrEnum):
     ROLLING_RESTART = "rolling_restart"
     CONSUMERS_KILLED = "consumers_killed"
     CONSUMERS_PAUSED = "consumers_paused"
+    DEPLOY = "deploy"
     NETWORK_DELAY = "network_delay"
     CONNECTIONS_CUT = "connections_cut"
     DEPENDENCY_DELAYED = "dependency_delayed"
@@ -70,7 +74,13 @@ class FaultKind(StrEnum):
 ALARM_FAULTS = (FaultKind.MEMORY_ALARM, FaultKind.DISK_ALARM)
 OUTAGES = (FaultKind.KILLED, FaultKind.STOPPED, FaultKind.FROZEN, FaultKind.ISOLATED, FaultKind.ROLLING_RESTART)
 # The faults that take consumers' connections away, or may:
-DISCONNECTING = (*OUTAGES, FaultKind.CONSUMERS_KILLED, FaultKind.CONSUMERS_PAUSED, FaultKind.CONNECTIONS_CUT)
+DISCONNECTING = (
+    *OUTAGES,
+    FaultKind.CONSUMERS_KILLED,
+    FaultKind.CONSUMERS_PAUSED,
+    FaultKind.CONNECTIONS_CUT,
+    FaultKind.DEPLOY,
+)
 
 
 class DropCause(StrEnum):

@@ -12,6 +12,7 @@ from ..analysis.diagnosis.finding import Finding
 from ..analysis.diagnosis.rules import diagnose
 from ..analysis.evidence.summary import summary
 from ..analysis.measures.backlog import BacklogSummary, backlog_of
+from ..analysis.measures.consumer_count import consumer_seconds
 from ..analysis.measures.counts import Counts, counts_of
 from ..analysis.measures.curves import Curves
 from ..analysis.measures.drain import drain_time
@@ -216,6 +217,11 @@ class Recording:
     def consumers(self) -> list[ConsumerSummary]:
         """One record for each copy of a Command or a Container that the run started."""
         return summaries_of(self.history)
+
+    @property
+    def consumer_seconds(self) -> float | None:
+        """The time for which the run's consumers ran, summed over them. None unless the run started them."""
+        return consumer_seconds(self._curves)
 
     @property
     def end_to_end(self) -> Durations:

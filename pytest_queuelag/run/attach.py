@@ -17,10 +17,22 @@ UNSEEN_START = 2.0  # for programs of which nothing shows when they are ready
 Reader = Callable[[], Backlog | Sample | None]
 
 
-def await_attached(queue: Queue, consumers: ConsumerHandle, read: Reader, *, workers: bool) -> None:
-    """Waits for the consumers. `read` gives the queue's latest reading, and `workers` is whether they are ours."""
+def await_attached(
+    queue: Queue,
+    consumers: ConsumerHandle,
+    read: Reader,
+    *,
+    workers: bool,
+    guard: Callable[[], None] | None = None,
+    subscriptions: int = 0,
+) -> None:
+    """Waits for the consumers. `read` gives the queue's latest reading, and `workers` is whether they are ours.
+
+    `guard` is called meanwhile, in place of the check that they are alive. `subscriptions` is how many consumers the
+    broker must count, where a program is several.
+    """
     membership = consumers.membership
-    counted = None if membership else _counted_by_broker(queue, consumers, read, workers)
+    counted = None if membership else _counted_by_broker(queue, consumers, read, workers, subscriptions)
 
     def attached() -> bool:
         if counted:
@@ -40,7 +52,7 @@ def await_attached(queue: Queue, consumers: ConsumerHandle, read: Reader, *, wor
     what = f"{consumers.count} consumer(s) to attach to {queue.name}"
     timeout = ATTACH_TIMEOUT + (SESSION_WAIT if membership and membership.may_have_dead else 0)
     try:
-        wait_for(what, attached, timeout=timeout, guard=alive)
+        wait_for(what, attached, timeout=timeout, guard=guard or alive)
     except BrokerError as error:
         if membership and membership.rebalancing and not workers:  # the run will show that, and judge it
             return
@@ -64,7 +76,9 @@ def _hold_partitions(consumers: ConsumerHandle, membership: Membership, workers:
     return says_so
 
 
-def _counted_by_broker(queue: Queue, consumers: ConsumerHandle, read: Reader, workers: bool) -> Callable[[], bool]:
+def _counted_by_broker(
+    queue: Queue, consumers: ConsumerHandle, read: Reader, workers: bool, subscriptions: int
+) -> Callable[[], bool]:
     since = time.monotonic()
     # During a run, the latest sample may still count programs that have just been killed.
     outdated = read() if queue.traits.counts_consumers and consumers.count and not workers else None
@@ -76,6 +90,7 @@ def _counted_by_broker(queue: Queue, consumers: ConsumerHandle, read: Reader, wo
         reading = read()
         if reading is None or reading.total is None or reading is outdated:
             return workers
-        return (reading.consumers or 0) >= consumers.count or (queue.listeners() or 0) >= consumers.count
+        wanted = max(consumers.count, subscriptions)
+        return (reading.consumers or 0) >= wanted or (queue.listeners() or 0) >= wanted
 
     return counted

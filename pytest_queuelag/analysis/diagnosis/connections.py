@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from ...recording.causes import DROPS_BY_BROKER, EventKind
+from ...recording.causes import DROPS_BY_BROKER, EventKind, FaultKind
 from ...recording.causes import ConsumerEventKind as Kind
 from .. import wording as say
 from ..evidence.load import FAILOVER
@@ -10,7 +10,7 @@ from ..measures.curves import Curves
 from ..measures.flow import episodes
 from ..measures.standstill import longest_standstill, standstill_allowed
 from ..windows import Window
-from .faults import provoked
+from .faults import provoked, windows_of
 from .finding import Finding
 
 OWN_CLOSES = 3  # a consumer may have reasons of its own for closing a channel once or twice
@@ -41,7 +41,9 @@ def consumers_gone(curves: Curves) -> Finding | None:
             continue
         since = f"in the {say.span(end - fault.end)} after {fault.name}"
         before, after = _attached(curves, Window(fault.start - 1, fault.start)), _attached(curves, Window(end - 1, end))
-        if after < before:
+        # A new version may have fewer subscriptions, and the deploy has seen each of its copies attach.
+        deployed = any(deploy.end >= fault.start for deploy in windows_of(curves, [FaultKind.DEPLOY]))
+        if after < before and not deployed:
             cause = f"{before - after} of {say.counted(before, 'consumer')} did not attach again {since}."
             return Finding("consumers_gone", cause, _RECONNECT, {**numbers, "before": before, "after": after})
         still = longest_standstill(curves, Window(fault.start, end))

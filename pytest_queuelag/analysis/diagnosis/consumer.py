@@ -45,11 +45,14 @@ def no_consumers(curves: Curves) -> Finding | None:
         return None
     period = max(periods, key=lambda window: window.duration)
     waiting = round(curves.known(curves.backlog, period)[1].max(initial=0))
+    scaled_up = any(period.start <= e.at <= period.end and e.detail != "0" for e in curves.events(EventKind.SCALED))
     return Finding(
         "no_consumers",
         f"{say.counted(waiting, 'message')} waited for {say.span(period.duration)} "
         + ("and no consumer took any." if uncounted else "with no consumer attached."),
-        "Start one, or check the queue and the group that it uses.",
+        "That is the time to scale up from zero. Keep one running, scale sooner, or shorten its start-up."
+        if scaled_up
+        else "Start one, or check the queue and the group that it uses.",
         {"backlog": waiting, "seconds": period.duration},
     )
 

@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 from ..evidence.load import broken_load
 from ..measures.curves import Curves
 from ..windows import whole_run
-from . import broker, connections, consumer, groups, load, partitions, prefetch, slowing
+from . import broker, connections, consumer, groups, load, partitions, prefetch, shutdowns, slowing
 from .finding import Finding
 
 Rule = Callable[[Curves], Finding | None]
@@ -14,6 +14,7 @@ Rule = Callable[[Curves], Finding | None]
 # Each of these makes "add consumers" bad advice. They are in the order of causes before their effects, and only the
 # first that applies is given: a rebalance loop also looks like a poison record, a stuck partition and a hang.
 CAUSES: tuple[Rule, ...] = (
+    shutdowns.deploy_failed,
     connections.consumers_gone,
     partitions.open_transaction,
     groups.rebalance_loop,
@@ -36,6 +37,9 @@ CAUSES: tuple[Rule, ...] = (
 )
 # These may apply together, and beside a cause. under_capacity is left out if there is one.
 OTHERS: tuple[Rule, ...] = (
+    shutdowns.lost_at_shutdown,
+    shutdowns.killed_at_shutdown,
+    shutdowns.group_not_left,
     prefetch.acks_before_work,
     consumer.slow_outliers,
     load.under_capacity,
@@ -59,7 +63,9 @@ def diagnose(curves: Curves) -> list[Finding]:
     if not curves.samples:
         return []
     if broken_load(curves, whole_run(curves.history)):  # also when the last consumer has exited
-        return list(filter(None, [connections.exited_at_a_fault(curves)]))
+        return list(filter(None, [shutdowns.deploy_failed(curves) or connections.exited_at_a_fault(curves)]))
     cause = cause_of(curves)
     rules = [rule for rule in OTHERS if not (cause and rule is load.under_capacity)]
+    if shutdowns.lost_at_shutdown(curves) and not curves.losses.by_the_broker:  # it names the cause of those drops
+        rules.remove(broker.messages_dropped)
     return list(filter(None, [cause, *(rule(curves) for rule in rules)]))
