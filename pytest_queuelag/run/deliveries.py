@@ -6,6 +6,7 @@ import numpy as np
 
 from ..load.schedule import Ids
 from ..relay.reading import Answer
+from ..relay.window import Handled
 from .marks import OrderCheck, mark
 from .timings import TimingBook
 
@@ -21,15 +22,15 @@ class DeliveryLedger:
         self._state = np.zeros(total, dtype=np.uint8)
 
     def add(self, rows: Sequence[Sequence[float]], origin: float) -> None:
-        """Each row has the fields of Answered, and then the consumer."""
-        table = np.array(rows, dtype=np.float64).reshape(-1, 6)
+        """Each row has the fields of Handled, and then the consumer."""
+        table = np.array(rows, dtype=np.float64).reshape(-1, len(Handled._fields) + 1)
         table = table[table[:, 0] < len(self._state)]
-        ids, answers, lanes, consumers = (table[:, column].astype(np.int64) for column in (0, 3, 4, 5))
-        began, answered, acknowledged = table[:, 1] - origin, table[:, 2] - origin, answers == Answer.ACKNOWLEDGED
+        ids, answers, lanes, consumers = (table[:, column].astype(np.int64) for column in (0, 4, 5, 6))
+        earliest, latest, acknowledged = table[:, 1] - origin, table[:, 2] - origin, answers == Answer.ACKNOWLEDGED
         self.answered += len(new := mark(self._state, ids, np.ones(len(ids), dtype=bool), ANSWERED))
-        self._timings.since_due("began", ids[new], began[new])
-        self._timings.since_due("answered", ids[new], answered[new])
-        self._timings.durations("handling", ids[acknowledged], (answered - began)[acknowledged])
+        self._timings.since_due("began", ids[new], earliest[new])
+        self._timings.since_due("answered", ids[new], latest[new])
+        self._timings.durations("handling", ids[acknowledged], table[acknowledged, 3])
         self.refused += len(mark(self._state, ids, ~acknowledged, REFUSED))
         self.acknowledged += len(new := mark(self._state, ids, acknowledged, ACKNOWLEDGED))
         self.order.add(ids[new], lanes[new])

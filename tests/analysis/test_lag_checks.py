@@ -127,7 +127,7 @@ def test_the_measures_of_a_burst():
     [
         (fluid(*BURST), 20, "burst", "pass", "from a peak of 3,000"),
         (fluid(*BURST), 10, "burst", "fail", "it took 14.8 s"),
-        (fluid(*BURST), 9, "burst", "fail", "To clear it in time takes 486 msg/s: 5 workers."),
+        (fluid(*BURST), 9, "burst", "fail", "To clear it in time takes 482 msg/s: 5 workers."),
         (OVERLOADED, 4, None, "pass", "3.8 s after the load"),
         (OVERLOADED, 3.7, None, "fail", "it took 3.8 s"),
         (fluid(("steady", 450, 30), watch=2), 10, None, "inconclusive", "longer drain="),

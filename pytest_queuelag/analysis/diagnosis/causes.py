@@ -4,16 +4,21 @@ from dataclasses import replace
 
 import numpy as np
 
+from ...recording.causes import ConsumerEventKind
 from ...recording.entries import Sent
 from .. import wording as say
 from ..evidence.summary import not_watched
 from ..measures.curves import Curves
-from ..measures.drain import forecast
+from ..measures.drain import IN_FLIGHT, forecast
 from ..measures.flow import episodes
 from ..measures.pace import BUSY, pace_in
-from ..measures.rates import finish_rate, offered
-from ..windows import Window
+from ..measures.rates import arrival_rate, finish_rate, offered
+from ..measures.standstill import longest_standstill, usual_step
+from ..windows import Window, under_load
+from .consumer import slow_outliers
 from .faults import disturbance
+from .finding import Finding
+from .load import under_capacity
 from .prefetch import done_and_unacknowledged
 from .rules import cause_of
 
@@ -21,13 +26,9 @@ from .rules import cause_of
 def why(curves: Curves, window: Window) -> str:
     """The cause of the lag in a window, from what arrived and what was finished there."""
     _, attached = curves.known(curves.sampled("consumers"), window)
-    cause = cause_of(curves)
-    if (
-        len(attached)
-        and not attached.any()
-        and (not cause or cause.code == "no_consumers")
-        and not finish_rate(curves, window)
-    ):
+    cause, pace = _cause_of_lag(curves, window), pace_in(curves, window)
+    unattended = len(attached) and not attached.any() and not (pace and pace.finish)
+    if unattended and (not cause or cause.code == "no_consumers"):
         return "No consumer is attached, so nothing takes the messages. Start one, or check that it uses this queue."
     refused, held = curves.gain(Sent, "rejected", window), curves.gain(Sent, "held", window)
     if refused:
@@ -40,19 +41,26 @@ def why(curves: Curves, window: Window) -> str:
         return f"The witness has seen {unacknowledged:,} of them. The consumer processes them, and never acknowledges."
     if held > 0.2 * window.duration:
         return f"The broker held publishers back for {say.span(held)}, and what they owe counts as waiting."
-    if (pace := pace_in(curves, window)) is None:
+    if pace is None:
         return ""
     rates = f"{say.rate(pace.arrival)} arrive and " if pace.arrival >= 0.005 else ""
     rates += f"{say.counted(pace.count, pace.noun) if pace.count else 'consumers'} "
-    rates += f"finish{'es' if pace.count == 1 else ''} {say.rate(pace.finish)}"
-    if pace.busy is not None:
+    rates += f"finish{'es' if pace.count == 1 else ''} {say.rate(pace.finish) if pace.finish else 'nothing'}"
+    if pace.busy is not None and pace.count:
         all_busy = pace.busy >= BUSY and pace.serving == pace.count
         share = say.percent(pace.busy * pace.serving / pace.count)
         rates += ", all busy" if all_busy else f", busy {share} of the time"
+    rates = rates[0].upper() + rates[1:]
+    named = f" The cause is {cause.code}." if cause else ""
     if fault := disturbance(curves, window, busy=pace.busy is not None and not pace.idle):
-        return f"{rates}, {'during' if fault.end >= window.start + window.duration / 2 else 'after'} {fault.name}."
+        return (
+            f"{rates}, {'during' if fault.end >= window.start + window.duration / 2 else 'after'} {fault.name}.{named}"
+        )
     if cause:
-        return f"{rates}. The cause is {cause.code}."
+        return f"{rates}.{named}"
+    if still := _standstill_in(curves, window):
+        pause = f"Nothing was finished for {say.span(still.duration)}, from {say.span(still.start)} on."
+        return f"{rates}. {pause} The cause is unknown.{_observations(curves, window)}"
     _, waiting = curves.known(curves.waiting, window)
     left, lately = waiting[-1] if len(waiting) else 0, pace_in(curves, window.later_half.later_half)
     keeps_going = not left or (lately is not None and lately.finish >= pace.finish / 2) or bool(curves.commit_interval)
@@ -74,7 +82,8 @@ def to_clear_in_time(curves: Curves, window: Window, level: float, budget: float
         pace is None
         or pace.finish <= pace.arrival
         or pace.idle
-        or cause_of(curves)
+        or _cause_of_lag(curves, window)
+        or _standstill_in(curves, window)
         or _outside_the_queue(curves, window)
     ):
         return ""
@@ -82,6 +91,22 @@ def to_clear_in_time(curves: Curves, window: Window, level: float, budget: float
         return ""
     wanted = replace(pace, arrival=_rate_to_clear(curves, window.start, level, budget))
     return f"To clear it in time takes {say.rate(wanted.arrival)}: {wanted.remedy}." if wanted.needed else ""
+
+
+def _cause_of_lag(curves: Curves, window: Window) -> Finding | None:
+    """A few slow messages are the cause where consumers that keep up on the whole finished less than usual."""
+    if cause := cause_of(curves):
+        return cause
+    usual = finish_rate(curves, under_load(curves.history)) or 0
+    outliers = slow_outliers(curves) if (finish_rate(curves, window) or 0) < 0.8 * usual else None
+    return outliers if outliers and not under_capacity(curves) else None
+
+
+def _standstill_in(curves: Curves, window: Window) -> Window | None:
+    """A standstill that takes so much of a window that the pace there is no measure of what the consumers can do."""
+    still = longest_standstill(curves, window)
+    usual = max(2 * curves.setup.sample_interval, 2 * curves.reporting_delay, 3 * usual_step(curves))
+    return still if still.duration > max(usual, window.duration / 3) else None
 
 
 def _rate_to_clear(curves: Curves, since: float, level: float, budget: float) -> float:
@@ -95,6 +120,7 @@ def _rate_to_clear(curves: Curves, since: float, level: float, budget: float) ->
     moments = np.union1d(np.linspace(start, since, 200), edges)
     to_come = offered(curves, deadline) - offered(curves, moments)
     to_come[0] += waiting[0] if len(waiting) else 0
+    level += IN_FLIGHT * arrival_rate(curves, Window(deadline, deadline + curves.setup.sample_interval))
     return float(((to_come - level) / (deadline - moments)).max())
 
 
@@ -107,6 +133,8 @@ def _observations(curves: Curves, window: Window) -> str:
     for program in curves.programs[:3]:
         if (cpu := program.cpu(window)) is not None:
             seen.append(f"consumer {program.number} used {say.percent(cpu)} of a core")
+        if (joins := len(program.events(ConsumerEventKind.JOINED))) > 1 and program.last.delivered:
+            seen.append(f"consumer {program.number} subscribed {joins} times in the run")
     if reason := not_watched(curves):
         seen.append(f"their traffic was not watched, as {reason}")
     return f" Meanwhile {'; '.join(seen)}." if seen else ""

@@ -1,16 +1,19 @@
 """Findings about consumers that lose their connection to the broker."""
 
+import re
 from collections import Counter
 
 from ...recording.causes import DROPS_BY_BROKER, EventKind
 from ...recording.causes import ConsumerEventKind as Kind
+from ...recording.entries import ConsumerEvent
 from .. import wording as say
 from ..evidence.load import FAILOVER
 from ..measures.curves import Curves
 from ..measures.flow import episodes
 from ..measures.standstill import longest_standstill, standstill_allowed
 from ..windows import Window
-from .faults import provoked
+from .consumer import POISON_ATTEMPTS, POISON_REMEDY
+from .faults import LINGER, provoked
 from .finding import Finding
 
 OWN_CLOSES = 3  # a consumer may have reasons of its own for closing a channel once or twice
@@ -42,19 +45,23 @@ def consumers_gone(curves: Curves) -> Finding | None:
         since = f"in the {say.span(end - fault.end)} after {fault.name}"
         before, after = _attached(curves, Window(fault.start - 1, fault.start)), _attached(curves, Window(end - 1, end))
         if after < before:
-            cause = f"{before - after} of {say.counted(before, 'consumer')} did not attach again {since}."
+            who = "The consumer" if before == 1 else f"{before - after} of {before} consumers"
+            cause = f"{who} did not attach again {since}."
             return Finding("consumers_gone", cause, _RECONNECT, {**numbers, "before": before, "after": after})
         still = longest_standstill(curves, Window(fault.start, end))
-        if before and still.start <= fault.end and still.end >= end - 1 and end - fault.end > 2 * allowed:
+        requeued = sum(program.gain("requeued", Window(fault.end + LINGER, end)) for program in curves.programs)
+        patience = allowed if requeued else 2 * allowed  # a silent consumer may be waiting to try again
+        if before and still.start <= fault.end and still.end >= end - 1 and end - fault.end > patience:
+            cause = f"The consumers finished nothing {since}{', and kept handing messages back' if requeued else ''}."
             remedy = "Give every call a timeout, and after an error open a new connection, to dependencies too."
-            return Finding("consumers_gone", f"The consumers finished nothing {since}.", remedy, numbers)
+            return Finding("consumers_gone", cause, remedy, numbers)
     return None
 
 
 def exited_at_a_fault(curves: Curves) -> Finding | None:
     for fault in episodes(curves, alarms=False):
         if any(fault.start <= e.at <= fault.end + FAILOVER for e in curves.events(EventKind.CONSUMER_EXITED)):
-            remedy = "Catch the error in its log, connect again, and keep trying until that works."
+            remedy = "Catch the error that its log shows, connect again, and keep trying until that works."
             return Finding("consumers_gone", f"A consumer exited at {fault.name}.", remedy, {"fault": fault.name})
     return None
 
@@ -69,13 +76,32 @@ def connection_drops(curves: Curves) -> Finding | None:
     ((kind, _),) = Counter(drop.kind for drop in by_broker or own).most_common(1)
     first, count = next(drop for drop in drops if drop.kind == kind), len(by_broker or own)
     again = sum(program.last.redelivered for program in curves.programs)
+    remedy, numbers = _CURES[Kind(kind)], {}
+    if kind == Kind.ACK_TIMEOUT and (prefetch := _prefetch_within_the_timeout(curves, first)):
+        remedy, numbers = f"{remedy} A prefetch of {prefetch:,} takes half of it.", {"prefetch": prefetch}
+    how_often = "once, at" if count == 1 else f"{count:,} times, first at"
     return Finding(
         "connection_drops",
-        f"Consumers lost their subscription {say.counted(count, 'time')}, first at {say.span(first.at)} "
-        f"({first.detail})." + (f" The broker delivered {say.counted(again, 'message')} again." if again else ""),
-        _CURES[Kind(kind)],
-        {"drops": count, "reason": first.detail, "redelivered": again},
+        f"Consumers lost their subscription {how_often} {say.span(first.at)} ({first.detail})."
+        + (f" The broker delivered {say.counted(again, 'message')} again." if again else ""),
+        remedy,
+        {"drops": count, "reason": first.detail, "redelivered": again, **numbers},
     )
+
+
+def closed_by_a_poison_message(curves: Curves) -> Finding | None:
+    """A consumer keeps closing its channel before it has finished anything, and so gets the same messages again."""
+    for program in curves.programs:
+        closes = [e.at for e in program.events(Kind.CLOSED_BY_CONSUMER) if not provoked(curves, e.at)]
+        futile = [at for at in closes if program.at(at).acknowledged == program.last.acknowledged]
+        if len(futile) >= POISON_ATTEMPTS and program.gain("redelivered", Window(futile[0], futile[-1])):
+            cause = (
+                f"From {say.span(futile[0])} on, consumer {program.number} closed its channel {len(futile):,} times "
+                "without finishing a message, and each time got the same ones again."
+            )
+            remedy = f"Its log should show an error: catch that in the handler. {POISON_REMEDY}"
+            return Finding("poison_loop", cause, remedy, {"consumer": program.number, "failures": len(futile)})
+    return None
 
 
 def consumer_blocked(curves: Curves) -> Finding | None:
@@ -87,10 +113,22 @@ def consumer_blocked(curves: Curves) -> Finding | None:
                 "consumer_blocked",
                 f"Consumer {program.number} publishes on the connection on which it consumes. The broker blocked that "
                 f"connection for {say.span(until - blocked.at)} ({blocked.detail}), and so read no acknowledgement.",
-                "Publish on a connection of its own, and do not wait for that publish before acknowledging.",
+                "Publish on a connection of its own. An alarm blocks that one too, so a handler goes on only if it "
+                "leaves the publishing to something else, such as a thread that empties an outbox table.",
                 {"consumer": program.number, "seconds": until - blocked.at, "reason": blocked.detail},
             )
     return None
+
+
+def _prefetch_within_the_timeout(curves: Curves, drop: ConsumerEvent) -> int:
+    """Half of what the consumer finished while the message timed out. 0 unless it held more than it finished."""
+    (program,) = (program for program in curves.programs if program.number == drop.consumer)
+    if not (timeout := re.search(r"(\d+) ms", drop.detail)):
+        return 0
+    waiting = Window(max(0.0, drop.at - int(timeout[1]) / 1000), drop.at)
+    held = max((traffic.held for traffic in program.traffic if traffic.at <= drop.at), default=0)
+    finished = round(program.answers(waiting))
+    return finished // 2 if held > finished else 0
 
 
 def _attached(curves: Curves, window: Window) -> int:

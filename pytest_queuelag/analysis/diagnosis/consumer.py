@@ -1,16 +1,18 @@
 """Findings about the consumers."""
 
+from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
 
 from ...recording.causes import DropCause, EventKind
-from ...recording.entries import Jobs, Timings, Worked
+from ...recording.entries import Jobs, Worked
 from .. import wording as say
 from ..measures.curves import Curves
 from ..measures.durations import Durations, durations
 from ..measures.flow import episodes
 from ..measures.pace import at_work
+from ..measures.programs import Program
 from ..measures.rates import finish_rate
 from ..measures.standstill import longest_standstill, standstill_allowed
 from ..measures.timeline import runs
@@ -23,8 +25,7 @@ OUTLIER_RATIO, OUTLIER_SECONDS = 10, 0.2
 STORM_REPEATS, STORM_AMPLIFICATION = 3, 1.1
 FAILING_SHARE = 0.1  # of the peak number of unserved messages
 ON_THE_CPU = 0.7  # of a core
-
-_HANG_REMEDY = "Look for a call without a timeout, a deadlock or a missing acknowledgement."
+POISON_REMEDY = "Limit the attempts and dead-letter what is left, or fix the consumer."
 
 
 def no_consumers(curves: Curves) -> Finding | None:
@@ -56,13 +57,12 @@ def no_consumers(curves: Curves) -> Finding | None:
 
 def poison_loop(curves: Curves) -> Finding | None:
     """The same messages come back again and again."""
-    ledger, everything = curves.ledger, Window(0, np.inf)
-    remedy = "Limit the attempts and dead-letter what is left, or fix the consumer."
+    ledger, everything, remedy = curves.ledger, Window(0, np.inf), POISON_REMEDY
     failures = round(curves.gain(Worked, "failed", everything))
     for program in curves.programs:  # while a dependency is down, requeueing is right
         failures += program.last.requeued - round(sum(program.gain("requeued", fault) for fault in episodes(curves)))
     if ledger.failing and failures >= POISON_ATTEMPTS * ledger.failing:
-        verb = "failed" if curves.evidence.workers else "came back after a nack or a reject,"
+        verb = "failed" if curves.evidence.workers else "came back after a nack or a reject"
         why = next((f" ({event.detail})" for event in curves.events(EventKind.ATTEMPT_FAILED)), "")
         cause = f"{say.counted(ledger.failing, 'message')} {verb} {failures:,} times in all{why}."
         return Finding("poison_loop", cause, remedy, {"messages": ledger.failing, "failures": failures})
@@ -166,13 +166,9 @@ def consumers_hung(curves: Curves) -> Finding | None:
     what = "commits stalled" if curves.setup.partitions else "nothing was finished"
     if len(in_flight) and in_flight[-1]:
         what = f"{round(in_flight[-1]):,} stayed unacknowledged"
-    remedy = _HANG_REMEDY
-    if any(p.last.held for p in curves.programs) and not any(p.last.acknowledged for p in curves.programs):
-        remedy = "They never acknowledged any: check that the handler acknowledges, and that it returns."
-    elif ended:
+    remedy = _hang_remedy(curves.programs, still)
+    if ended:
         remedy = "They went on afterwards. Look for a long call, a lock, a pause or a retry with a long backoff."
-    elif (cpu := max((p.cpu(still) or 0 for p in curves.programs), default=0)) > ON_THE_CPU:
-        remedy = f"A consumer used {say.percent(cpu)} of a core meanwhile: look for an endless loop."
     return Finding(
         "consumers_hung",
         f"With {say.counted(attached[-1], 'consumer')} attached, {what} for {say.span(still.duration)}, "
@@ -193,8 +189,20 @@ def _one_consumer_hung(curves: Curves, allowed: float) -> Finding | None:
             cause = f"Consumer {program.number} has held {say.counted(last.held, 'message')} and answered none for "
             cause += f"{say.span(still.duration)}, from {say.span(still.start)} on."
             numbers = {"seconds": still.duration, "since": still.start, "in_flight": last.held}
-            return Finding("consumers_hung", cause, _HANG_REMEDY, numbers)
+            return Finding("consumers_hung", cause, _hang_remedy([program], still), numbers)
     return None
+
+
+def _hang_remedy(programs: Sequence[Program], still: Window) -> str:
+    if (cpu := max((program.cpu(still) or 0 for program in programs), default=0)) > ON_THE_CPU:
+        return f"A consumer used {say.percent(cpu)} of a core meanwhile: look for an endless loop."
+    states = [program.last for program in programs]
+    if not any(state.held for state in states) or any(state.acknowledged for state in states):
+        return "Look for a call without a timeout, a deadlock or a missing acknowledgement."
+    remedy = "No message was ever acknowledged. Check that the handler acknowledges, and that it returns."
+    if full := next((state.prefetch for state in states if 1 < state.prefetch <= state.held), None):
+        remedy += f" If it waits for a batch, that must fit in its prefetch of {full:,}."
+    return remedy
 
 
 def downstream_limit(curves: Curves) -> Finding | None:
@@ -231,7 +239,10 @@ def slow_outliers(curves: Curves) -> Finding | None:
         return None
     if not curves.evidence.workers and (episodes(curves) or not at_work(curves, under_load(curves.history))):
         return None
-    parts = [part for part in curves.history.all(Timings) if part.kind == "handling"]
+    parts = handling.parts
+    later = Durations(part for part in parts if part.due > tail)
+    if not curves.evidence.workers and later.count > handling.count / 2 and not later.above(tail / 2):
+        return None  # the program was only slow to warm up
     types = {part.type for part in parts}
     slow = {name: Durations(part for part in parts if part.type == name).above(tail / 2) for name in types}
     worst = max(slow, key=lambda name: slow[name])
@@ -240,7 +251,7 @@ def slow_outliers(curves: Curves) -> Finding | None:
         "slow_outliers",
         f"The median message takes {say.span(median)}, but p99 is {say.span(tail)}.{named}",
         "Give the slow ones a queue of their own, or a timeout."
-        + ("" if worst else " Give messages a type= to find them."),
+        + ("" if worst else " To find them, give the load's messages a type=."),
         {"median": median, "p99": tail, "type": worst},
     )
 

@@ -1,5 +1,7 @@
 """Findings about how the load compares with what the consumers finish."""
 
+import math
+
 import numpy as np
 
 from ...recording.entries import Sent, Timings, Worked
@@ -19,6 +21,7 @@ from .finding import Finding
 
 BURST_SECONDS = 1.5  # a rise of less work than this is a hiccup
 STARVED_SECONDS, STARVED_RATIO = 1.0, 10
+SPARE = 1.2  # of the messages at once that would just keep up
 
 
 def under_capacity(curves: Curves) -> Finding | None:
@@ -38,6 +41,10 @@ def under_capacity(curves: Curves) -> Finding | None:
         return None
     quicker = f"{say.percent(1 - pace.finish / pace.arrival)} less time for each message"
     how, numbers = _how_they_work(curves, part)
+    if "at_once" in numbers and numbers["cpu"] < ON_THE_CPU:
+        at_once = math.ceil(SPARE * numbers["at_once"] * pace.arrival / pace.finish)
+        quicker += f", or working on {at_once:,} messages at once, with a prefetch of at least that"
+        numbers["at_once_needed"] = at_once
     return Finding(
         "under_capacity",
         f"One {pace.noun} finishes {say.rate(pace.finish / pace.serving)}, and {say.rate(pace.arrival)} arrive.{how}",

@@ -5,11 +5,11 @@ from statistics import fmean
 
 import numpy as np
 
-from ...recording.causes import ALARM_FAULTS, DISCONNECTING, FaultKind
+from ...recording.causes import ALARM_FAULTS, DISCONNECTING, ConsumerEventKind, FaultKind
 from .. import wording as say
 from ..measures.curves import Curves
 from ..measures.disagreement import acknowledged_early
-from ..measures.pace import at_work, pace_in
+from ..measures.pace import MOSTLY_BUSY, at_work, pace_in
 from ..measures.rates import arrival_rate
 from ..measures.timeline import runs
 from ..windows import Window, under_load
@@ -18,7 +18,7 @@ from .finding import Finding
 
 EARLY_MESSAGES, EARLY_SECONDS = 20, 3.0  # seconds of arrivals
 HOARD_SHARE, HOARD_MESSAGES, HOARD_SECONDS = 0.7, 20, 2.0
-WAITING_SECONDS, MOSTLY_BUSY = 2.0, 0.8
+WAITING_SECONDS = 2.0
 SPARE = 1.5  # of the prefetch that just covers the round trip
 
 
@@ -26,14 +26,14 @@ def ack_leak(curves: Curves) -> Finding | None:
     """Some deliveries are never acknowledged, although later ones are or the witness shows them done."""
     running = [program.last for program in curves.programs if program.life.end >= curves.history.end]
     if leaked := sum(traffic.passed_over for traffic in running):
-        cause = f"{say.counted(leaked, 'message')} stayed unacknowledged, while later ones were acknowledged."
+        cause = f"At least {say.counted(leaked, 'message')} stayed unacknowledged, while later ones were acknowledged."
     elif curves.by_witness and (leaked := done_and_unacknowledged(curves, Window(0, curves.history.end))):
         cause = f"The witness has seen {say.counted(leaked, 'message')} that the consumer never acknowledged."
     else:
         return None
     if full := sum(0 < traffic.prefetch <= traffic.held for traffic in running):
         cause += f" They fill the prefetch of {say.counted(full, 'consumer')}, so the broker delivers no more there."
-    remedy = "Acknowledge or reject on every path through the handler, errors and timeouts included."
+    remedy = "Acknowledge or reject on every path through the handler, errors included, and give each call a timeout."
     return Finding("ack_leak", cause, remedy, {"messages": leaked})
 
 
@@ -111,33 +111,36 @@ def _waiting_for_deliveries(curves: Curves, period: Window) -> Finding | None:
     programs, pace = [p for p in at_work(curves, period) if p.answers(period) >= 5], pace_in(curves, period)
     if not programs or not pace or any(map(period.overlaps, windows_of(curves, (*DISCONNECTING, *ALARM_FAULTS)))):
         return None
+    polling = not any(program.events(ConsumerEventKind.JOINED) for program in programs)  # with basic.get
+    during = [t for p in programs for t in p.traffic if period.start <= t.at <= period.end]
+    if not polling and not all(traffic.prefetch for traffic in during):  # no limit, or no subscription
+        return None
     if any(event.at <= period.end for program in programs for event in program.departures):
         return None
     answers, states = sum(p.answers(period) for p in programs), [p.at(period.end) for p in programs]
     working = sum(p.gain("work", period) for p in programs) / period.duration  # messages at once, in all
     held = sum(p.gain("held_seconds", period) for p in programs) / period.duration
-    slots, busy = sum(state.prefetch for state in states), fmean(p.busy(period) for p in programs)
-    if not any(state.subscriptions for state in states) and busy < MOSTLY_BUSY:
-        cause = (
-            f"The consumers ask for each message, and were idle {say.percent(1 - busy)} of the time with more ready."
-        )
-        return Finding("prefetch_too_low", cause, "Subscribe with a prefetch, in place of basic.get.", {"busy": busy})
-    # Nothing waits inside the consumer, and a good part of its prefetch is on the way to it or back.
-    starved = busy < MOSTLY_BUSY or (working > 0.9 * held and held < MOSTLY_BUSY * slots)
-    if not all(state.prefetch for state in states) or not starved or held >= slots:
+    subscriptions = sum(state.subscriptions or 1 for state in states)
+    slots, busy = sum(state.prefetch or 1 for state in states), fmean(p.busy(period) for p in programs)
+    none_waits = working > 0.9 * held  # inside the consumer
+    if held >= slots or not working or not (busy < MOSTLY_BUSY or (none_waits and held < MOSTLY_BUSY * slots)):
         return None
-    rate, subscriptions = answers / period.duration, sum(state.subscriptions for state in states)
+    rate = answers / period.duration
     work, round_trip, limit = working / rate, (slots - held) / rate, round(slots / subscriptions)
     at_once = max(1.0, working / subscriptions / busy)
     wanted = max(pace.arrival / subscriptions, at_once / work if busy < MOSTLY_BUSY else 0)
     enough = max(limit + 1, math.ceil(SPARE * min(wanted, 2 * max(pace.arrival, rate)) * (work + round_trip)))
-    remedy = f"Raise the prefetch to {enough}."
-    if busy < MOSTLY_BUSY and (most := rate / busy) < pace.arrival:
-        remedy += f" They can then finish {say.rate(most)}, so {say.rate(pace.arrival)} also takes more consumers."
+    how, remedy = f"With a prefetch of {limit}", f"Raise the prefetch to {enough}."
+    if polling:
+        how, remedy = "With basic.get", f"Subscribe with basic.consume and a prefetch of {enough}."
+    # A consumer that works on all that it holds may be able to work on more.
+    if (round(at_once) == 1 or not none_waits) and (most := rate / busy) < pace.arrival:
+        remedy += f" With {round(at_once)} at a time they then finish {say.rate(most)}, "
+        remedy += f"so {say.rate(pace.arrival)} also takes more consumers."
     return Finding(
         "prefetch_too_low",
-        f"With a prefetch of {limit}, a consumer works {say.span(work)} on a message and waits {say.span(round_trip)} "
-        f"for the round trip that brings the next, although more are ready. They finish {say.rate(rate)}.",
+        f"{how}, a consumer works {say.span(work)} on a message and waits {say.span(round_trip)} for the round trip "
+        f"that brings the next, although more are ready. The consumers finish {say.rate(rate)}.",
         remedy,
         {"prefetch": limit, "needed": enough, "round_trip": round_trip, "work": work, "busy": busy},
     )

@@ -18,6 +18,7 @@ CAUSES: tuple[Rule, ...] = (
     partitions.open_transaction,
     groups.rebalance_loop,
     connections.consumer_blocked,
+    connections.closed_by_a_poison_message,
     connections.connection_drops,
     partitions.no_commits,
     consumer.no_consumers,

@@ -11,6 +11,7 @@ from .. import wording as say
 from ..measures.curves import Curves
 from ..measures.pace import at_work, pace_in
 from ..windows import Window, fault_window, faults, under_load
+from .consumer import slow_outliers
 from .faults import outside_faults
 from .finding import Finding
 
@@ -43,11 +44,11 @@ def consumer_slowing(curves: Curves) -> Finding | None:
         numbers = {"before": early.finish, "after": late.finish, "fault": after.name}
         if after.name:
             remedy = (
-                "They wait for what that fault slowed. Make fewer calls for a message, batch them, or overlap them."
+                "The consumers wait for what it slowed. Make fewer calls for a message, batch them, or overlap them."
             )
             return Finding("consumer_slowing", f"{change} at {after.name}.", remedy, numbers)
         small, large = (sum(p.memory(moment) or 0 for p in curves.programs) for moment in (before.end, after.end))
-        memory = f", and their memory grew from {small / 2**20:,.0f} to {large / 2**20:,.0f} MiB"
+        memory = f", and memory use grew from {small / 2**20:,.0f} to {large / 2**20:,.0f} MiB"
         cause = f"{change} as the run went on{memory if large > MEMORY_GROWTH * small else ''}."
         remedy = "Look for something that grows with each message, such as a list, a cache or a table without an index."
         return Finding("consumer_slowing", cause, remedy, {**numbers, "memory_before": small, "memory_after": large})
@@ -61,7 +62,7 @@ def _comparisons(curves: Curves) -> Iterator[tuple[Window, Window]]:
             fault = fault_window(curves.history, name, span)
             yield Window(max(0, fault.start - 10), fault.start), fault
     load = under_load(curves.history)
-    if outside_faults(curves, load):
+    if outside_faults(curves, load) and not slow_outliers(curves):  # a few slow messages sway a mean by chance
         yield Window(0, load.end / 3), Window(load.end * 2 / 3, load.end)
 
 

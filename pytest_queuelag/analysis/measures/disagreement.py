@@ -4,6 +4,7 @@ import numpy as np
 
 from ..windows import Window, under_load
 from .curves import Curves
+from .programs import acknowledged_by
 from .rates import arrival_rate
 from .timeline import Series
 
@@ -14,6 +15,10 @@ def acknowledged_early(curves: Curves) -> Series:
     """Messages that the broker takes for finished and the witness does not, beyond the jitter of readings."""
     fetched_before_compaction = np.maximum(0, curves.superseded_unread - curves.superseded)
     excess = np.nan_to_num(curves.backlog - curves.depth - fetched_before_compaction)
+    if curves.by_witness and curves.evidence.deliveries and not curves.evidence.auto_ack:
+        # Messages that a closed channel hands back are missing from the broker's count for a moment.
+        sent = acknowledged_by(curves.programs, curves.times + curves.setup.sample_interval)
+        excess = np.fmin(excess, sent - curves.finished)
     return np.where(excess > _jitter(curves), excess, 0.0)
 
 

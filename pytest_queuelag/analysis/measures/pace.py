@@ -15,6 +15,8 @@ from .programs import Program
 from .rates import arrival_rate, finish_rate
 
 BUSY = 0.9
+MOSTLY_BUSY = 0.8  # for a program, which also waits for the round trip
+JITTER = 0.05  # seconds of arrivals by which a count that is derived from the backlog moves although none is finished
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ class Pace:
     @property
     def idle(self) -> bool:
         """Whether they are known to have had time to spare."""
-        return self.busy is not None and self.busy < BUSY
+        return self.busy is not None and self.busy < (BUSY if self.noun == "worker" else MOSTLY_BUSY)
 
     @property
     def serving(self) -> int:
@@ -55,6 +57,9 @@ def pace_in(curves: Curves, window: Window) -> Pace | None:
     finish = finish_rate(curves, window)
     if finish is None:
         return None
+    arrival = arrival_rate(curves, window)
+    if not curves.evidence.workers and finish * window.duration < max(0.9, JITTER * arrival):
+        finish = 0.0
     _, attached = curves.known(curves.sampled("consumers"), window)
     count, busy = round(float(np.median(attached))) if len(attached) else 0, None
     partitions, unshared = curves.partitions_at(window.end), curves.setup.limits.unshared
@@ -62,10 +67,11 @@ def pace_in(curves: Curves, window: Window) -> Pace | None:
         busy = curves.gain(Worked, "busy", window) / (
             min(count, 1 if unshared else partitions or count) * window.duration
         )
-    elif shares := [program.busy(window) for program in at_work(curves, window)]:
+    elif (programs := at_work(curves, window)) and not any(program.stuck(window) for program in programs):
+        shares = [program.busy(window) for program in programs]
         busy = max(shares) if unshared else fmean(shares)
     noun = "worker" if curves.evidence.workers else "consumer"
-    return Pace(arrival_rate(curves, window), finish, count, partitions, busy, noun, unshared)
+    return Pace(arrival, finish, count, partitions, busy, noun, unshared)
 
 
 def at_work(curves: Curves, window: Window) -> list[Program]:

@@ -2,9 +2,14 @@
 
 from bisect import bisect_right
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from operator import attrgetter
 from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from ...recording.causes import DEPARTURES
 from ...recording.causes import ConsumerEventKind as Kind
@@ -33,6 +38,11 @@ class Program:
     def last(self) -> Traffic:
         return self.at(self.life.end)
 
+    @cached_property
+    def acknowledgements(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """The times of its traffic's entries, and its acknowledgements before the first and at each."""
+        return np.array([t.at for t in self.traffic]), np.array([0.0, *(t.acknowledged for t in self.traffic)])
+
     def gain(self, total: str, window: Window) -> float:
         """How much one of the totals of its traffic rose."""
         return float(getattr(self.at(window.end), total) - getattr(self.at(window.start), total))
@@ -51,6 +61,11 @@ class Program:
     def busy(self, window: Window) -> float:
         """The share of the time in which it held any message."""
         return min(1.0, self.gain("busy", window) / window.duration) if window.duration > 0 else 0.0
+
+    def stuck(self, window: Window) -> bool:
+        """Whether it holds messages that it never answers, so that holding is no sign of work."""
+        answers_no_more = not self.answers(Window(window.later_half.start, self.life.end))
+        return bool(self.last.passed_over or (self.at(window.end).held and self.last.held and answers_no_more))
 
     def cpu(self, window: Window) -> float | None:
         """The cores that it used, on average."""
@@ -74,6 +89,14 @@ class Program:
                 found.append(event)
             attached = event.kind == Kind.JOINED
         return found
+
+
+def acknowledged_by(programs: Sequence[Program], moments: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The acknowledgements that the programs have sent in all, up to each moment."""
+    total = np.zeros(len(moments))
+    for times, counts in (program.acknowledgements for program in programs):
+        total += counts[np.searchsorted(times, moments, side="right")]
+    return total
 
 
 def programs_of(history: History) -> list[Program]:

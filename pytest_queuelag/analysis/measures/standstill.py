@@ -9,6 +9,7 @@ from .curves import Curves
 from .disagreement import never_committed
 from .durations import durations
 from .flow import episodes
+from .programs import acknowledged_by
 from .timeline import Marks, runs
 
 LONGEST_STANDSTILL = 3.0
@@ -31,7 +32,9 @@ def standstills(curves: Curves, window: Window, *, ready_only: bool = False) -> 
         waiting = np.where(np.isnan(waiting), curves.accepted - curves.finished - gone, waiting)
     chosen = curves.within(window) & ~np.isnan(waiting) & ~np.isnan(curves.finished)
     times, finished = curves.times[chosen], curves.finished[chosen]
-    if not curves.evidence.tracks_progress:  # messages that were just delivered can be missing from a reading or two
+    if curves.evidence.deliveries and not curves.evidence.tracks_progress and not curves.evidence.auto_ack:
+        finished = acknowledged_by(curves.programs, times)
+    elif not curves.evidence.tracks_progress:  # messages that were just delivered can be missing from a reading or two
         later = np.searchsorted(times, times + 2 * curves.setup.staleness, side="right") - 1
         finished = np.minimum(finished, finished[later])
     finished = np.maximum.accumulate(finished)
@@ -55,9 +58,7 @@ def longest_unseen(curves: Curves, window: Window) -> Window:
 
 def usual_step(curves: Curves) -> float:
     """The time for which healthy consumers show no progress: for one message, or between two commits."""
-    # A program's handling times may include waiting, which the shortest does not.
-    handling = durations(curves.history, "handling").percentile(50 if curves.evidence.workers else 0)
-    handling = handling or curves.setup.consumers.work or 0
+    handling = durations(curves.history, "handling").percentile(50) or curves.setup.consumers.work or 0
     return max(handling, curves.commit_interval)
 
 

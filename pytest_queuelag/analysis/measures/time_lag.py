@@ -56,9 +56,7 @@ def time_lag_range(curves: Curves, window: Window | None = None) -> Range:
             highest if piles_up else least, highest, "the consumers acknowledge before the witness sees a result"
         )
     if curves.evidence.deliveries:
-        quickest = durations(curves.history, "handling").percentile(0) or 0
-        latest = durations(curves.history, "answered", window).less(quickest, 0.0)
-        return Range(least, latest, "work on a message began somewhere between its delivery and its acknowledgement")
+        return _by_traffic(curves, window)
     if flaw := may_be_too_low(curves):
         return Range(least, None, flaw)
     if is_exact(curves):
@@ -88,8 +86,8 @@ def method(curves: Curves) -> str:
         return ""
     if curves.evidence.deliveries:
         return (
-            "A pass goes by each message's acknowledgement, less the shortest handling time. A failure goes by its "
-            "delivery, or by when the consumer was free for it."
+            "A pass goes by the acknowledgements, which show by when work on each message had begun. A failure goes "
+            "by its delivery, or by a later moment if it waited inside the consumer."
         )
     note = f"Inferred from the broker's progress, to within {say.span(resolution(curves))}"
     if interval := curves.broker_commit_interval:
@@ -118,6 +116,39 @@ def out_of_order(curves: Curves) -> str | None:
         return None
     why = "with priorities" if len(curves.ledger.priorities) > 1 else "as the consumers read it"
     return f"{why} the queue is not first in, first out, so some messages may have waited far longer than others"
+
+
+def _by_traffic(curves: Curves, window: Window | None) -> Range:
+    """The range of a program's time lag. A message that has no answer at the end may have been begun."""
+    longest = max(durations(curves.history, "handling").max or 0, curves.commit_interval)
+    began, latest = (durations(curves.history, kind, window) for kind in ("began", "answered"))
+    unanswered = Durations(part for part in began.parts if part.open).less(2 * longest, 0.0)
+    return Range(
+        Durations([*(part for part in began.parts if not part.open), *unanswered.parts]),
+        latest.less(_shortest_task(curves), 0.0),
+        "the consumer held several messages, and began each somewhere between its delivery and its acknowledgement; "
+        "a limit above the time for which it holds a message would tell",
+    )
+
+
+def _shortest_task(curves: Curves) -> float:
+    """The shortest handling time of consumers that begin every message on delivery, and several at once; otherwise 0.
+
+    The latest beginning of such a message is recorded as its answer. It takes a lasting load to tell such consumers
+    from ones that are slow at first.
+    """
+    longest = max(
+        (phase for phase in curves.setup.phases if phase.messages), key=lambda p: p.end - p.start, default=None
+    )
+    if longest is None:
+        return 0.0
+    late = Window(longest.start, longest.end).later_half
+    shortest = durations(curves.history, "handling", late).percentile(0) or 0.0
+    at_once = all(
+        program.gain("work", late) >= max(1.5 * program.gain("busy", late), 0.95 * program.gain("held_seconds", late))
+        for program in curves.programs
+    )
+    return shortest if at_once and late.duration >= 2 * shortest else 0.0
 
 
 def _inferred(curves: Curves, window: Window | None, bound: Bound) -> Durations:

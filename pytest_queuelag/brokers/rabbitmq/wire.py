@@ -1,5 +1,6 @@
 """Reads a consumer's AMQP traffic in the relay."""
 
+import math
 import struct
 import zlib
 from collections import defaultdict, deque
@@ -44,9 +45,16 @@ class _Channel:
     held: HeldMessages
     prefetch: int = 0  # of each later subscription
     shared_prefetch: int = 0
+    declared: str = ""  # the latest queue, for which an empty name stands
     requests: deque[_Subscription | None] = field(default_factory=deque)  # awaiting their reply; None: another queue
     subscriptions: dict[bytes, _Subscription] = field(default_factory=dict)  # to the queue, by consumer tag
     arriving: int | None = None  # the delivery tag of the message whose header comes next
+
+    @property
+    def limit(self) -> int:
+        """The prefetch of all its subscriptions together, where 0 is none."""
+        own = [subscription.prefetch for subscription in self.subscriptions.values()]
+        return min(filter(None, (sum(own) if all(own) else 0, self.shared_prefetch)), default=0)
 
 
 class AmqpReader(WireReader):
@@ -68,7 +76,7 @@ class AmqpReader(WireReader):
             if not PROTOCOL_HEADER.startswith(self._greeting):
                 raise ValueError("the client does not speak AMQP 0-9-1")
         answers: defaultdict[int, dict[int, Answer]] = defaultdict(dict)  # by channel and delivery tag
-        others = []
+        batches, others = set(), []
         for type, number, payload in self._client_frames.feed(data):
             if type != spec.FRAME_METHOD:
                 continue
@@ -76,12 +84,15 @@ class AmqpReader(WireReader):
                 self.activity.published += 1
             elif answered := _answer(payload):
                 tag, multiple, answer = answered
-                for each in self._channels[number].held.up_to(tag or 2**64) if multiple else (tag,):
+                tags = self._channels[number].held.up_to(tag or 2**64) if multiple else []
+                if len(tags) > 1:
+                    batches.add(number)
+                for each in tags or [tag]:
                     answers[number].setdefault(each, answer)
             else:
                 others.append((number, decode_method(payload)))
         for number, by_tag in answers.items():
-            self._channels[number].held.answer(list(by_tag.items()), at)
+            self._channels[number].held.answer(by_tag, at, batch=number in batches)
         for number, method in others:
             self._on_request(number, method, at)
 
@@ -115,9 +126,9 @@ class AmqpReader(WireReader):
 
     def prefetch_limits(self) -> list[int]:
         return [
-            min(filter(None, (subscription.prefetch, channel.shared_prefetch)), default=0)
+            math.ceil(channel.limit / len(channel.subscriptions))
             for channel in self._channels.values()
-            for subscription in channel.subscriptions.values()
+            for _ in channel.subscriptions
         ]
 
     def passed_over(self, now: float) -> int:
@@ -139,8 +150,12 @@ class AmqpReader(WireReader):
                 channel.shared_prefetch = method.prefetch_count
             case spec.Basic.Qos():
                 channel.prefetch = method.prefetch_count
+            case spec.Queue.Declare():
+                channel.declared = method.queue
+            case spec.Basic.Cancel(nowait=True):
+                self._on_reply(number, spec.Basic.CancelOk(method.consumer_tag), at)
             case spec.Basic.Consume() | spec.Basic.Get():
-                ours = method.queue == self._queue
+                ours = (method.queue or channel.declared) == self._queue
                 channel.requests.append(_Subscription(method.no_ack, channel.prefetch) if ours else None)
                 if getattr(method, "nowait", False):
                     self._on_reply(number, spec.Basic.ConsumeOk(method.consumer_tag), at)
