@@ -1,8 +1,12 @@
 """The controls that follow a remedy on RabbitMQ were recorded with the very number that the finding gives."""
 
+import re
+
 import pytest
 
-from pytest_queuelag import Recording
+from pytest_queuelag import Recording, checks
+from pytest_queuelag.recording.entries import Ledger, Traffic
+from tests.support.histories import changed, verdict, without
 
 from .rabbitmq import SCENARIOS
 from .rabbitmq_stages import Advised, Stage
@@ -28,3 +32,13 @@ def test_each_cause_has_a_control_that_follows_its_remedy():
     causes = {scenario.name: scenario.cause for scenario in SCENARIOS if scenario.cause and not scenario.unnamed}
 
     assert {causes[s.follows] for s in SCENARIOS if s.follows} == set(causes.values())
+
+
+@pytest.mark.parametrize("bug", [s for s in STAGED if s.cause in ("ack_leak", "consumers_hung")], ids=lambda s: s.name)
+def test_stuck_messages_get_no_forecast_if_the_traffic_was_not_watched(bug):
+    run = changed(without(Recording.load(bug.path), Traffic), Ledger, acknowledged=None)
+
+    result = verdict(run, checks.drains_within("2s"))
+
+    assert result.status == "fail"
+    assert not re.search(r"clears in|To clear it|would|busy", result.message)

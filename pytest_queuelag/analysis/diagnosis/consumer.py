@@ -24,7 +24,7 @@ POISON_ATTEMPTS = 5
 OUTLIER_RATIO, OUTLIER_SECONDS = 10, 0.2
 STORM_REPEATS, STORM_AMPLIFICATION = 3, 1.1
 FAILING_SHARE = 0.1  # of the peak number of unserved messages
-ON_THE_CPU = 0.7  # of a core
+COMPUTING = 0.3  # of a core, which is all that an endless loop may get on a busy machine
 POISON_REMEDY = "Limit the attempts and dead-letter what is left, or fix the consumer."
 
 
@@ -194,7 +194,7 @@ def _one_consumer_hung(curves: Curves, allowed: float) -> Finding | None:
 
 
 def _hang_remedy(programs: Sequence[Program], still: Window) -> str:
-    if (cpu := max((program.cpu(still) or 0 for program in programs), default=0)) > ON_THE_CPU:
+    if (cpu := max((program.cpu(still) or 0 for program in programs), default=0)) > COMPUTING:
         return f"A consumer used {say.percent(cpu)} of a core meanwhile: look for an endless loop."
     states = [program.last for program in programs]
     if not any(state.held for state in states) or any(state.acknowledged for state in states):

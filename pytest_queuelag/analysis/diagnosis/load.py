@@ -15,12 +15,13 @@ from ..measures.pace import at_work, growing_part, pace_in
 from ..measures.rates import finish_rate
 from ..measures.time_lag import timed_by
 from ..windows import Window, under_load
-from .consumer import ON_THE_CPU
+from .consumer import COMPUTING
 from .faults import disturbance
 from .finding import Finding
 
 BURST_SECONDS = 1.5  # a rise of less work than this is a hiccup
 STARVED_SECONDS, STARVED_RATIO = 1.0, 10
+ON_THE_CPU = 0.7  # of a core
 SPARE = 1.2  # of the messages at once that would just keep up
 
 
@@ -41,7 +42,7 @@ def under_capacity(curves: Curves) -> Finding | None:
         return None
     quicker = f"{say.percent(1 - pace.finish / pace.arrival)} less time for each message"
     how, numbers = _how_they_work(curves, part)
-    if "at_once" in numbers and numbers["cpu"] < ON_THE_CPU:
+    if "at_once" in numbers and numbers["cpu"] * pace.arrival / pace.finish < ON_THE_CPU:
         at_once = math.ceil(SPARE * numbers["at_once"] * pace.arrival / pace.finish)
         quicker += f", or working on {at_once:,} messages at once, with a prefetch of at least that"
         numbers["at_once_needed"] = at_once
@@ -64,6 +65,7 @@ def _how_they_work(curves: Curves, window: Window) -> tuple[str, dict[str, float
     text = f" It is on the CPU, with {say.percent(max(known))} of a core"
     if max(known) < ON_THE_CPU:
         text = f" It uses {say.percent(max(known))} of a core, and waits for the rest of its time"
+        text += ", perhaps for a free core" if max(known) > COMPUTING else ""
     busy = [program for program in at_work(curves, window) if program.gain("busy", window)]
     if busy:
         at_once = max(1, round(sum(p.gain("work", window) for p in busy) / sum(p.gain("busy", window) for p in busy)))

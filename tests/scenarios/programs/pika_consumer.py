@@ -3,8 +3,10 @@
 import json
 import queue
 import socket
+import sys
 import threading
 import time
+import warnings
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
@@ -12,6 +14,7 @@ from functools import cache, partial
 import pika
 from amqp_options import URL, options
 
+warnings.simplefilter("ignore", DeprecationWarning)  # of BlockingConnection
 parameters = pika.URLParameters(f"{URL}{'&' if '?' in URL else '?'}heartbeat={options.heartbeat}")
 pool = ThreadPoolExecutor(options.threads or 1)
 kept, outbox = deque(maxlen=options.keep), queue.SimpleQueue()
@@ -118,7 +121,7 @@ while True:
     except (pika.exceptions.AMQPError, ValueError, OSError) as error:
         print(repr(error), flush=True)
         if not options.reconnect:
-            raise
+            sys.exit(1)
         time.sleep(0.5)
         if options.reconnect == "without subscribing":
             time.sleep(1.5)
