@@ -231,7 +231,7 @@ class ConsumerEvent(_Entry, frozen=True, kw_only=True):
     partitions: tuple[int, ...] = ()  # that it was assigned on joining its group
 
 
-# A program's time lag lies between two waits: until its work is thought to have begun, and until its answer.
+# A program's time lag lies between two waits: until the earliest and the latest moment at which work can have begun.
 TIME_LAG_BOUNDS = ("began", "answered")
 TimingKind = Literal["time_lag", "publish_latency", "handling", "end_to_end", "began", "answered"]
 

@@ -25,4 +25,4 @@ class RelayReport:
     affected: int = 0  # how many chunks of data it has delayed, and connections it has cut
     traffic: list[Traffic] = field(default_factory=list)  # of the consumers for which it has changed
     events: list[ConsumerEvent] = field(default_factory=list)
-    answered: list[tuple[float, ...]] = field(default_factory=list)  # the fields of Answered, then the consumer
+    answered: list[tuple[float, ...]] = field(default_factory=list)  # the fields of Handled, then the consumer

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Mapping
 from enum import Enum, IntEnum, auto
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 from ..recording.causes import ConsumerEventKind
 from ..recording.entries import ConsumerEvent, Traffic
@@ -24,16 +24,6 @@ class Answer(IntEnum):
     REJECTED = 2
 
 
-class Answered(NamedTuple):
-    """One delivery of a message of the load, and the consumer's answer. Times are on the monotonic clock."""
-
-    id: int
-    began: float  # the best estimate of when work on it began, never before its delivery
-    answered: float
-    answer: int
-    lane: int  # a hash of its key
-
-
 class Activity:
     """What one consumer has done, over all its connections. The counts are those of `Traffic`."""
 
@@ -48,7 +38,7 @@ class Activity:
         self.other_group = ""
         self._reread: dict[int, tuple[int, int]] = {}
         self._got_from: dict[int, int] = {}  # by partition, the offset from which it last got records
-        self.answered: list[Answered] = []  # these two are emptied by each report
+        self.answered: list[tuple[float, ...]] = []  # these two are emptied by each report
         self.events: list[ConsumerEvent] = []
         self._events: Counter[ConsumerEventKind] = Counter()
         self._held = 0

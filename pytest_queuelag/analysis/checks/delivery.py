@@ -47,6 +47,8 @@ def no_duplicates(*, at_most: int = 0) -> Check:
         figures = f"{counts.duplicated or 0:,} repeats among {say.counted(counts.processed or 0, 'message')}"
         if (counts.duplicated or 0) > allowed:
             advice = "What a consumer has not acknowledged when it or its node goes is delivered again."
+            if curves.setup.limits.consumers_redeliver:
+                advice = "A worker puts back any job that another has held for longer than its visibility timeout."
             if timeout := curves.setup.limits.visibility_timeout:
                 advice = f"What is not deleted within the visibility timeout, {say.span(timeout)}, is delivered again."
             said = ("messages were processed more than once", f"{figures}, {allowed} allowed", advice)

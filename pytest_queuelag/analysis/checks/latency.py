@@ -109,7 +109,8 @@ def _judge(
     """
     (measure, open_ones), p, limit = _WORDS[budget.kind], budget.percentile or 100, budget.limit
     least, label = known.least, f"p{p:g} {measure}{window.during}"
-    open_ones = "were never acknowledged" if budget.kind == "time_lag" and by_deliveries(curves) else open_ones
+    if budget.kind == "time_lag" and any(program.last.delivered for program in curves.programs):
+        open_ones = "were never acknowledged"
     low, note = least.percentile(p), f"{least.open:,} {open_ones}" if least.open else ""
     if low is None:
         return inconclusive(f"no message was timed{window.during}")

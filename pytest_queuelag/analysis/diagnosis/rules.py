@@ -19,6 +19,7 @@ CAUSES: tuple[Rule, ...] = (
     partitions.open_transaction,
     groups.rebalance_loop,
     connections.consumer_blocked,
+    connections.closed_by_a_poison_message,
     connections.connection_drops,
     partitions.poison_loop,
     partitions.no_commits,
