@@ -67,6 +67,8 @@ class Setup(_Entry, frozen=True, kw_only=True):
     arrivals_known: bool = field(default=True, name="fed")
     # The stages that may lie on the way to this queue's witness, in order and with this one, if there are several:
     way: tuple[str, ...] = ()
+    retry_queues: tuple[str, ...] = ()  # whose messages are this queue's `retries`
+    dead_letter_queues: tuple[str, ...] = ()  # to which its consumers send what they give up
     kind: str = ""  # where the broker has several kinds of queue
     group: str | None = None
     partitions: int | None = None
@@ -114,6 +116,7 @@ class Sample(_Entry, frozen=True, kw_only=True):
     retries: int = 0  # failed, and set aside for another attempt
     delayed: int = 0  # published, and not yet deliverable
     removed: int = 0  # dead or evicted
+    set_aside: int = 0  # in the dead-letter queues that the set-up names
     error: str | None = None
 
     @property
@@ -310,6 +313,7 @@ class Ledger(_Entry, frozen=True, kw_only=True):
     doubtful: int = 0  # unknown, and not seen again
     failing: int = 0  # different messages with a failed attempt
     acknowledged: int | None = None  # as the relay saw; None unless it saw an answer to all that left the queue
+    retried: int = 0  # later attempts that were timed, on a queue with retry queues
     witnessed: bool = False  # whether `processed` and `duplicated` come from a witness
     witness_behind: bool = False  # whether it was set aside, as later stages still held messages
     anonymous: bool = False  # whether messages reached the consumers without their ids
