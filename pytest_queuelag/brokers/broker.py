@@ -20,6 +20,7 @@ class Broker:
     fixture: str
     description: str  # the fixture's docstring
     settings: Mapping[str, Setting]  # "url" becomes --queuelag-NAME-url. Without "image", nodes run as processes
+    second_fixture: str = ""  # the name of a fixture for a second cluster, if links can join two
     schemes: tuple[str, ...] = ()
     url_pattern: str = ""  # a regular expression, for URLs that have no scheme of their own
     shared: bool = True  # whether pytest-xdist's workers take turns on one cluster. Otherwise each starts its own

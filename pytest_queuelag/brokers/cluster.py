@@ -10,6 +10,7 @@ from ..errors import BrokerError, UsageError
 from ..runtime.nodes.base import Need, NodeSpec
 from .clients import PublishTarget
 from .faults import ClusterFaults, Fault
+from .link import Link
 from .node import BaseCluster, Node
 from .queue import Queue
 from .shape import Blueprint, Shape
@@ -25,6 +26,10 @@ class Cluster(BaseCluster):
 
     blueprint: Blueprint  # only if the fixtures started the nodes
     tidy = True  # whether all that earlier tests made has been removed
+
+    def __init__(self, broker: str, shape: Shape) -> None:
+        super().__init__(broker, shape)
+        self.links: dict[str, Link] = {}  # by the name of their source, which is a queue of this cluster
 
     @classmethod
     def shape_of(cls, nodes: object = None, config: object = None) -> Shape:
@@ -53,6 +58,30 @@ class Cluster(BaseCluster):
         if not self.topology.exists(arguments.text("the queue's name", name)):
             return self.topology.create(name, **options)
         return self.topology.borrow(name, **options)
+
+    def shovel(
+        self,
+        source: Queue,
+        destination: Queue,
+        *,
+        ack_mode: str = "on-confirm",
+        prefetch: int = 1000,
+        reconnect_delay: arguments.Duration = 5,
+    ) -> Link:
+        """A shovel that runs on this cluster and moves the source's messages. It is removed after the test."""
+        raise self.faults.unsupported("shovel")
+
+    def federate(
+        self,
+        upstream: Queue,
+        queue: Queue,
+        *,
+        ack_mode: str = "on-confirm",
+        prefetch: int = 1000,
+        reconnect_delay: arguments.Duration = 5,
+    ) -> Link:
+        """Makes a queue of this cluster fetch an upstream queue's messages while it has consumers with room."""
+        raise self.faults.unsupported("federate")
 
     def memory_alarm(self, node: Node | None = None) -> Fault:
         """A memory alarm on a node, by default the first. It blocks publishers on every node."""

@@ -41,7 +41,12 @@ class BaseCluster(ABC):
         self.cleanup = ExitStack()  # removes what the current test has made
 
     def __repr__(self) -> str:
-        return f"<{self.broker} cluster of {len(self.nodes)}>"
+        return f"<{self.label} cluster of {len(self.nodes)}>"
+
+    @property
+    def label(self) -> str:
+        """Tells this cluster's queues from those of the same name on another."""
+        return f"second_{self.broker}" if self.shape.second else self.broker
 
     @property
     @abstractmethod

@@ -18,6 +18,7 @@ class Shape:
     nodes: int = 3
     config: tuple[tuple[str, str], ...] = ()
     settings: tuple[tuple[str, str], ...] = field(default=(), repr=False)  # the broker's own, apart from url and image
+    second: bool = False  # whether it runs beside the broker's usual cluster, as the other end of links
     # For a broker that exists already:
     url: str = field(default="", repr=False)
     allow_faults: bool = False

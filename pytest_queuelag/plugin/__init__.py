@@ -37,7 +37,9 @@ def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginMa
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    config.addinivalue_line("markers", "queuelag(nodes=3, config=None): the shape and settings of the cluster")
+    config.addinivalue_line(
+        "markers", "queuelag(nodes=3, config=None, second=None): the shape and settings of the clusters"
+    )
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
@@ -83,8 +85,20 @@ def _fixture_of(name: str, broker: Broker) -> object:
     return pytest.fixture(cluster, name=broker.fixture)
 
 
+def _second_fixture_of(name: str, broker: Broker) -> object:
+    def cluster(request: pytest.FixtureRequest, queuelag_clusters: Clusters) -> Cluster:
+        """A second cluster, for the other end of a link. It has one node, and starts on first use."""
+        return _cluster_for(request, queuelag_clusters, name, second=True)
+
+    return pytest.fixture(cluster, name=broker.second_fixture)
+
+
+_SECOND_FIXTURES = {
+    b.second_fixture: _second_fixture_of(n, b) for n, b in brokers.registered().items() if b.second_fixture
+}
 # pytest finds a plugin's fixtures among the attributes of its module.
 globals().update({broker.fixture: _fixture_of(name, broker) for name, broker in brokers.registered().items()})
+globals().update(_SECOND_FIXTURES)
 
 
 @pytest.fixture
@@ -106,16 +120,24 @@ def queuelag(
     runner.close()
 
 
-def _cluster_for(request: pytest.FixtureRequest, clusters: Clusters, broker: str) -> Cluster:
+def _cluster_for(request: pytest.FixtureRequest, clusters: Clusters, broker: str, *, second: bool = False) -> Cluster:
     shape: dict[str, Any] = {}
     with _without_traceback():
         for mark in reversed(list(request.node.iter_markers("queuelag"))):
-            if mark.args or set(mark.kwargs) - {"nodes", "config"}:
+            if mark.args or set(mark.kwargs) - {"nodes", "config", "second"}:
                 given = [*mark.args, *mark.kwargs]
-                raise UsageError(f"the queuelag marker takes nodes= and config=, not {given}")
+                raise UsageError(f"the queuelag marker takes nodes=, config= and second=, not {given}")
             shape |= mark.kwargs
-        if not shape and brokers.registered()[broker].shared:
-            clusters.close_unusual()
+        of_second = shape.pop("second", None) or {}
+        if not isinstance(of_second, dict) or set(of_second) - {"nodes", "config"}:
+            raise UsageError(f"the queuelag marker's second= must be a dict with nodes or config, not {of_second!r}")
+        if brokers.registered()[broker].shared:
+            if not shape:
+                clusters.close_unusual()
+            if _SECOND_FIXTURES.keys().isdisjoint(request.fixturenames):
+                clusters.close_unusual("second")
+        if second:
+            shape = {"nodes": 1, **of_second, "second": True}
         config = shape.get("config")
         if isinstance(config, dict) and config and set(config) <= set(brokers.registered()):
             shape["config"] = config.get(broker)

@@ -94,5 +94,9 @@ def _shared_brokers_of(item: pytest.Item) -> list[str]:
     if _FIXTURES.isdisjoint(fixtures):
         return []
     chosen = item.callspec.params.get("broker_cluster") if hasattr(item, "callspec") else None
-    named = [name for name, broker in known.items() if name == chosen or broker.fixture in fixtures]
+    named = [
+        name
+        for name, broker in known.items()
+        if name == chosen or {broker.fixture, broker.second_fixture} & {*fixtures}
+    ]
     return [name for name in named or known if known[name].shared]

@@ -65,8 +65,11 @@ class FaultKind(StrEnum):
     CONNECTIONS_CUT = "connections_cut"
     DEPENDENCY_DELAYED = "dependency_delayed"
     DEPENDENCY_DOWN = "dependency_down"
+    LINK_CUT = "link_cut"
+    LINK_DELAYED = "link_delayed"
 
 
+LINK_FAULTS = (FaultKind.LINK_CUT, FaultKind.LINK_DELAYED)
 ALARM_FAULTS = (FaultKind.MEMORY_ALARM, FaultKind.DISK_ALARM)
 OUTAGES = (FaultKind.KILLED, FaultKind.STOPPED, FaultKind.FROZEN, FaultKind.ISOLATED, FaultKind.ROLLING_RESTART)
 # The faults that take consumers' connections away, or may:

@@ -4,6 +4,7 @@ import os
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Literal
 
 import msgspec
 
@@ -15,7 +16,8 @@ from ..runtime.nodes.choice import chosen
 from ..runtime.processes.state_dir import StateDir, clear, own_state_dir
 from ..settings import Settings
 
-Slot = tuple[str, bool]  # a broker, and whether the shape is its default
+Role = Literal["default", "other", "second"]  # "other" has another shape than the default
+Slot = tuple[str, Role]  # with the broker
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,7 @@ class _Entry:
 
 
 class Clusters:
-    """Keeps each broker's default cluster, and the latest one of another shape. A broken one is replaced."""
+    """Keeps each broker's default cluster, the latest of another shape, and a second one. A broken one is replaced."""
 
     def __init__(self, settings: Settings, shared: StateDir | None = None) -> None:
         self._settings = settings
@@ -37,9 +39,10 @@ class Clusters:
         self._running: dict[Slot, Cluster] = {}
         self._failures: dict[tuple[str, Shape], str] = {}
 
-    def get(self, broker: str, nodes: object = None, config: object = None) -> Cluster:
-        asked = cluster_class(broker).shape_of(nodes, config)
-        slot = (broker, usual := asked == cluster_class(broker).shape_of())
+    def get(self, broker: str, nodes: object = None, config: object = None, *, second: bool = False) -> Cluster:
+        asked = replace(cluster_class(broker).shape_of(nodes, config), second=second)
+        usual = asked == cluster_class(broker).shape_of()
+        slot: Slot = (broker, "second" if second else "default" if usual else "other")
         shape = self._with_settings(broker, asked, usual)
         client_logs.divert(shape.url)
         if failure := self._failures.get((broker, shape)):
@@ -70,12 +73,12 @@ class Clusters:
             for slot in [slot for slot, running in self._running.items() if running is cluster and cluster.tidy]:
                 self._save_entry(slot, borrower=None)
 
-    def close_unusual(self) -> None:
-        """Removes the clusters of other than the default shape. Even idle, they take CPU from other tests."""
+    def close_unusual(self, role: Role = "other") -> None:
+        """Removes the clusters of another shape, or the second ones. Even idle, they take CPU from other tests."""
         if self._shared:
             self._shared.take_turn()
-        for slot in [(broker, False) for broker in registered()]:
-            self._remove(slot)
+        for broker in registered():
+            self._remove((broker, role))
 
     def close(self) -> None:
         """Removes the clusters, unless they are shared: those are removed with their state folder."""
@@ -91,6 +94,7 @@ class Clusters:
         """The shape that a test asked for, together with where the settings say that the nodes are."""
         own = self._settings.of(broker)
         url, image = own.pop("url", ""), own.pop("image", None)
+        url = "" if asked.second else url
         if url and not usual:
             raise UsageError(f"the queuelag marker cannot shape the existing broker at --queuelag-{broker}-url")
         if url:
@@ -119,7 +123,7 @@ class Clusters:
 
     def _file(self, slot: Slot) -> Path:
         assert self._shared
-        return self._shared.folder / f"{slot[0]}-{'default' if slot[1] else 'other'}.json"
+        return self._shared.folder / f"{slot[0]}-{slot[1]}.json"
 
     def _entry(self, slot: Slot) -> _Entry | None:
         with suppress(FileNotFoundError, msgspec.DecodeError):  # as from another release

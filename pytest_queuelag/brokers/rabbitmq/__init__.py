@@ -6,6 +6,7 @@ BROKER = Broker(
     cluster=f"{__name__}.cluster:RabbitCluster",
     fixture="rabbitmq_cluster",
     description="Three RabbitMQ nodes, started on first use and shared by the tests.",
+    second_fixture="second_rabbitmq_cluster",
     settings={
         "image": Setting("the image of RabbitMQ nodes", "rabbitmq:4.2-management"),
         "url": Setting("use this existing RabbitMQ and start none"),

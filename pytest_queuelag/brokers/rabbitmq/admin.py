@@ -33,10 +33,10 @@ class RabbitAdmin:
         """The major and minor version."""
         return tuple(int(part) for part in re.findall(r"\d+", self.cluster.version)[:2])
 
-    def ask(self, question: Callable[[Management], T]) -> T:
+    def ask(self, question: Callable[[Management], T], timeout: float = 2) -> T:
         """Put a question to the management API of the first node that answers."""
         for address in self.addresses:
-            with closing(Management(address, timeout=2)) as api:
+            with closing(Management(address, timeout)) as api:
                 try:
                     return question(api)
                 except NotFound:

@@ -10,12 +10,14 @@ from typing import Any
 
 from ... import arguments as check
 from ...errors import BrokerError, UsageError
-from ...recording.entries import DEAD_LETTERS, OVERFLOW
+from ...recording.entries import DEAD_LETTERS, FEDERATION, OVERFLOW, SHOVEL
 from ...runtime.nodes.base import LOOPBACK, NodeSpec
 from ...waiting import wait_for
 from ..cluster import Cluster
 from ..faults import Fault
+from ..link import Link
 from ..node import NODE_FAULTS, Node
+from ..queue import Queue
 from ..shape import Blueprint
 from ..traits import Traits
 from ..urls import Url
@@ -27,6 +29,7 @@ from .connection import Connection
 from .definitions import read_definitions
 from .exchange import Exchange, ExchangeTarget
 from .health import RabbitHealthProbe
+from .links import LinkMaker, link_setup
 from .management import Management, short_name
 from .options import celery_task
 from .topology import Defined, RabbitTopology, complete
@@ -94,6 +97,36 @@ class RabbitCluster(Cluster):
         """Make the queues, exchanges, bindings and policies of a definitions file, for this test."""
         return self.topology.define(read_definitions(Path(path), vhost))
 
+    def shovel(
+        self,
+        source: Queue,
+        destination: Queue,
+        *,
+        ack_mode: str = "on-confirm",
+        prefetch: int = 1000,
+        reconnect_delay: check.Duration = 5,
+    ) -> Link:
+        ends = _admin_of("source", source), _admin_of("destination", destination)
+        if not any(end is self.admin for end in ends):
+            raise UsageError("shovel() runs on the cluster that it is called on, which must have one of the two queues")
+        setup = link_setup(SHOVEL, source, ack_mode, prefetch, reconnect_delay)
+        return LinkMaker(self.admin, ends[source.cluster is self], source, destination, setup).shovel()
+
+    def federate(
+        self,
+        upstream: Queue,
+        queue: Queue,
+        *,
+        ack_mode: str = "on-confirm",
+        prefetch: int = 1000,
+        reconnect_delay: check.Duration = 5,
+    ) -> Link:
+        remote = _admin_of("upstream", upstream)
+        if _admin_of("queue", queue) is not self.admin:
+            raise UsageError(f"federate() is called on the downstream cluster, and {queue.name!r} is on another")
+        setup = link_setup(FEDERATION, upstream, ack_mode, prefetch, reconnect_delay)
+        return LinkMaker(self.admin, remote, upstream, queue, setup).federation()
+
     def memory_alarm(self, node: Node | None = None) -> Fault:
         return forced_alarm(self.admin, "memory", node)
 
@@ -134,7 +167,8 @@ class RabbitCluster(Cluster):
     def plan(self, blueprint: Blueprint) -> list[NodeSpec]:
         password, cookie = blueprint.secret[:32], blueprint.secret[32:]
         self.admin, self.prometheus_urls = RabbitAdmin(self, []), []
-        ports = {f"rabbit{number}": port for number, port in enumerate(blueprint.ports, 1)}
+        prefix = "second" if self.shape.second else "rabbit"
+        ports = {f"{prefix}{number}": port for number, port in enumerate(blueprint.ports, 1)}
         for name, port in ports.items():
             url = Url(f"amqp://{config.USER}:{password}@{LOOPBACK}:{port}/%2F")
             self.admin.addresses.append(NodeAddress(url, f"http://{LOOPBACK}:{port + config.MANAGEMENT_GAP}", name))
@@ -173,3 +207,9 @@ class RabbitCluster(Cluster):
     def warm_up(self) -> None:
         self.version = self.admin.ask(lambda api: api.get("overview"))["rabbitmq_version"]
         self.topology.create("queuelag-readiness")
+
+
+def _admin_of(argument: str, queue: object) -> RabbitAdmin:
+    if not isinstance(queue, Queue) or not isinstance(queue.cluster, RabbitCluster):
+        raise check.refuse(argument, queue, "a RabbitMQ queue, from queue() or attach()")
+    return queue.cluster.admin

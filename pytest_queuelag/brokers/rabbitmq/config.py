@@ -10,6 +10,7 @@ AMQP_PORT = 5672
 MANAGEMENT_PORT = 15672
 PROMETHEUS_PORT = 15692
 PEER_PORT = 25672
+PLUGINS_FILE = "/var/lib/rabbitmq/enabled_plugins"  # in a folder where the node's user can enable more
 USER = "queuelag"
 STALENESS = 0.25
 USUAL_STALENESS = 5.0  # of a broker with default settings
@@ -47,14 +48,16 @@ def files(peers: Sequence[str], password: str, overrides: Mapping[str, str]) -> 
 def container_specs(ports: Mapping[str, int], password: str, cookie: str, shape: Shape) -> list[NodeSpec]:
     texts = files([f"rabbit@{name}" for name in ports], password, dict(shape.config))
     texts["conf.d/90-queuelag.conf"] = texts.pop("queuelag.conf")
+    plugins = texts.pop("enabled_plugins")
+    environment = {**ENVIRONMENT, "RABBITMQ_ENABLED_PLUGINS_FILE": PLUGINS_FILE, "RABBITMQ_ERLANG_COOKIE": cookie}
     return [
         NodeSpec(
             name=name,
             image=shape.image,
             ports={AMQP_PORT + gap: port + gap for gap in (0, MANAGEMENT_GAP, PROMETHEUS_GAP)},
             user="rabbitmq",
-            env={**ENVIRONMENT, "RABBITMQ_ERLANG_COOKIE": cookie, "RABBITMQ_NODENAME": f"rabbit@{name}"},
-            files={f"/etc/rabbitmq/{file}": text for file, text in texts.items()},
+            env={**environment, "RABBITMQ_NODENAME": f"rabbit@{name}"},
+            files={PLUGINS_FILE: plugins, **{f"/etc/rabbitmq/{file}": text for file, text in texts.items()}},
         )
         for name, port in ports.items()
     ]

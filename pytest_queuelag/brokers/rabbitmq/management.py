@@ -65,6 +65,11 @@ class Management:
         rows = self.get("queues", self.address.vhost, **_OWN_COUNTS, **wanted)["items"]
         return next((row for row in rows if row["name"] == name), {})
 
+    def full_queue(self, name: str) -> Any:
+        """A queue's row with its policy, which 3.10 shows only in listings."""
+        row = self.queue(name)
+        return row if "messages" in row else {**row, **self.listed_queue(name)}
+
     def alarms(self) -> tuple[Alarm, ...]:
         """The alarms of all nodes, from a health check. The list of nodes would show statistics, which are older."""
         answer = self.get("health", "checks", "alarms")
