@@ -73,7 +73,9 @@ def test_a_suite_without_runs_stays_light_and_gets_plain_errors(pytester, own_se
     result = pytester.runpytest_subprocess(*ONLY_US, "--queuelag-output=flag", "--queuelag-runtime=docker", timeout=120)
 
     result.assert_outcomes(passed=2, errors=2, failed=1)
-    result.stdout.fnmatch_lines(["No Docker engine answers*Install Docker*", "*takes nodes=, config= and second=, not*size*"])
+    result.stdout.fnmatch_lines(
+        ["No Docker engine answers*Install Docker*", "*takes nodes=, config= and second=, not*size*"]
+    )
     result.stdout.fnmatch_lines([">*steady(200, '10 parsecs')", "E*duration must be*"])
     result.stdout.no_fnmatch_line("*arguments.py*")
     result.stdout.no_fnmatch_line("*= queuelag =*")

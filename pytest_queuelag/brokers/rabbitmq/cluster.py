@@ -45,7 +45,7 @@ class RabbitCluster(Cluster):
             "confirmed and not yet finished", (DEAD_LETTERS, OVERFLOW), counts_consumers=False, shows_backlog=False
         ),
     }
-    fault_kinds = ("memory_alarm", "disk_alarm", *NODE_FAULTS, "rolling_restart")
+    fault_kinds = ("memory_alarm", "disk_alarm", *NODE_FAULTS, "rolling_restart", "link_cut", "link_delayed")
     peer_port = config.PEER_PORT
     port_gaps = (config.MANAGEMENT_GAP, config.PROMETHEUS_GAP, local.PEER_GAP, local.EPMD_GAP)
     has_alarms = True
