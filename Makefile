@@ -2,7 +2,7 @@
 RUN = set -a && . ./.env && PATH="$(CURDIR)/.venv/bin:$(CURDIR)/.cache/bin:$$PATH" &&
 LINT = ruff check . && ruff format --check . && mypy && lint-imports
 
-.PHONY: setup demo lint test systems scenarios bench reference
+.PHONY: setup demo lint test systems links scenarios bench reference
 
 setup:
 	@scripts/setup.sh
@@ -21,6 +21,9 @@ test:
 
 systems: setup
 	@$(RUN) pytest tests/systems/record.py $(ARGS)
+
+links: setup
+	@$(RUN) pytest tests/links/record.py $(ARGS)
 
 scenarios: setup
 	@npm install --prefix tests/scenarios/programs --silent --no-package-lock --no-audit --no-fund --ignore-scripts

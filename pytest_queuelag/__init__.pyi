@@ -11,6 +11,7 @@ from .brokers.clients import Backlog as Backlog
 from .brokers.clients import Delivery as Delivery
 from .brokers.cluster import Cluster as Cluster
 from .brokers.faults import Fault as Fault
+from .brokers.link import Link as Link
 from .brokers.message import Message as Message
 from .brokers.node import Node as Node
 from .brokers.queue import Queue as Queue

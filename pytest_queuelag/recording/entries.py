@@ -54,6 +54,21 @@ class Limits(_Record, frozen=True, kw_only=True):
     unshared: str = ""  # why more consumers cannot share the work, if they cannot
 
 
+SHOVEL, FEDERATION = "shovel", "federation link"
+ON_CONFIRM, ON_PUBLISH, NO_ACK = "on-confirm", "on-publish", "no-ack"
+
+
+class LinkSetup(_Record, frozen=True, kw_only=True):
+    """The link that takes a queue's messages to another queue."""
+
+    name: str  # its faults have this as their node
+    kind: str
+    ack_mode: str
+    prefetch: int
+    reconnect_delay: float
+    destination: str = ""  # as the run names that queue
+
+
 class Setup(_Entry, frozen=True, kw_only=True):
     """What was run, and where. The first entry of each queue."""
 
@@ -76,6 +91,7 @@ class Setup(_Entry, frozen=True, kw_only=True):
     loses_taken: bool = False  # whether a message can go down with the consumer that has it
     hides_failures: bool = False  # only in recordings of 0.2.0: a failed job would have looked finished
     limits: Limits = Limits()
+    link: LinkSetup | None = None
     has_alarms: bool = False  # whether the broker has such a thing
     lacks: tuple[str, ...] = ()  # other features that checks need
     started: str = ""

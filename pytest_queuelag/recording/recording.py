@@ -83,7 +83,7 @@ class Recording:
     def __getitem__(self, queue: object) -> "Recording":
         """The part for one queue, given as itself or by its name in `queues`."""
         name = getattr(queue, "name", queue)
-        label = f"{name}/{getattr(queue, 'group', None) or getattr(getattr(queue, 'cluster', None), 'broker', '')}"
+        label = f"{name}/{getattr(queue, 'group', None) or getattr(getattr(queue, 'cluster', None), 'label', '')}"
         return self.queues[label if label in self.queues else arguments.choice("the queue", name, self.queues)]
 
     def includes(self, other: "Recording") -> bool:

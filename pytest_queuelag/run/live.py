@@ -29,6 +29,7 @@ from ..relay.handle import Relay
 from .drain import LONGEST, DrainDeadline, WitnessDeadline, outstanding
 from .early_stop import EarlyStop
 from .journal import Journal
+from .links import across_links, longest_transit
 from .plan import RunPlan
 from .proxy import checked_delay
 from .queue_consumers import QueueConsumers
@@ -304,6 +305,7 @@ class LiveRun:
         in_transit = IN_TRANSIT if len(plan.queues) > 1 or out_of_sight else 0
         if plan.producer != "harness":
             in_transit = PRODUCER_DELAY
+        in_transit += longest_transit([queue.queue for queue in plan.queues])
         drains = {r: DrainDeadline(end, drain, plan.checks, r.queue.staleness + in_transit) for r in self._recorders}
 
         def drained() -> bool:
@@ -330,8 +332,9 @@ class LiveRun:
             self._generator.stop()
             for monitor in self._monitors:
                 monitor.stop()
+            logs = [*dict.fromkeys(recorder.queue.cluster.faults for recorder in recorders), self._faults]
             for recorder in recorders:
-                for fault in (*recorder.queue.cluster.faults.faults, *self._faults.faults):
+                for fault in (fault for log in logs for fault in log.faults):
                     recorder.journal.fault(fault, end)
                 if complete:
                     recorder.count_acknowledgements()
@@ -343,7 +346,7 @@ class LiveRun:
         for consumers in self._handles.values():
             for path, reason in consumers.unsaved_logs().items():
                 self._observer.not_saved(path, reason)
-        self._record(histories, complete)
+        self._record(across_links([recorder.queue for recorder in recorders], histories), complete)
 
     def _record(self, histories: Sequence[History], complete: bool) -> None:
         self.untracked = Recording(*histories, on_judged=self._observer.judged)

@@ -16,6 +16,7 @@ from .. import arguments
 from ..analysis.verdict import Check, as_checks
 from ..arguments import Duration
 from ..brokers.clients import Delivery, Route, every_message
+from ..brokers.link import Link
 from ..brokers.queue import Queue, Target
 from ..consumers.base import Consumers
 from ..consumers.workers import Workers
@@ -30,6 +31,7 @@ from ..load.refusals import RefusalPolicy, give_up
 from ..load.schedule import Schedule
 from ..recording.entries import ConsumerSetup, Setup
 from ..runtime.processes.child import send_by_value
+from .links import link_setup, with_destinations
 from .readings import described
 from .witness import Output, Witness, checked_witness
 
@@ -38,7 +40,7 @@ MAX_SAMPLES = 18_000  # a load of over an hour is sampled less often
 MAX_QUEUES = 32
 
 Load = Phase | Sequence[Phase] | Locustfile
-ConsumersByQueue = Consumers | Mapping[Queue, Consumers | None] | None
+ConsumersByQueue = Consumers | Link | Mapping[Queue, Consumers | Link | None] | None
 
 
 class SharedOptions(TypedDict, total=False):
@@ -153,6 +155,7 @@ class RunPlan:
             initial_backlog=initial_backlog,
             sample_interval=self.interval,
             limits=queue.limits(),
+            link=link_setup(queue, {each.queue: each.label for each in self.queues}),
             started=datetime.now(UTC).isoformat(timespec="seconds"),
             settings={
                 "seed": self.schedule.seed,
@@ -194,7 +197,7 @@ class RunPlan:
                 raise UsageError("a witness needs the harness's ids, which a locustfile does not send: use publish=")
             if isinstance(checked, Output) and any(checked.queue is watched for watched in consumers):
                 raise UsageError(f"the witness reads {checked.queue.name!r} itself, so it cannot be in consumers= too")
-            label = queue.name if names[queue.name] == 1 else f"{queue.name}/{queue.group or queue.cluster.broker}"
+            label = queue.name if names[queue.name] == 1 else f"{queue.name}/{queue.group or queue.cluster.label}"
             plans.append(QueuePlan(queue, label, given, route, checked))
         if len({plan.label for plan in plans}) < len(plans):
             raise UsageError("consumers= names the same queue twice")
@@ -209,9 +212,9 @@ def _checks(expect: Check | Sequence[Check] | None) -> tuple[Check, ...]:
     return checks
 
 
-def _consumers_by_queue(target: Target, consumers: ConsumersByQueue) -> dict[Queue, Consumers | None]:
+def _consumers_by_queue(target: Target, listed: ConsumersByQueue) -> dict[Queue, Consumers | None]:
     """The consumers of each queue to record. That is every queue that the load reaches, whether named or not."""
-    reached = target.queues()
+    reached, consumers = target.queues(), with_destinations(target, listed)
     if not isinstance(consumers, Mapping):
         if consumers is not None and len(reached) != 1:
             raise UsageError(f"{target} leads to {len(reached)} queues: give consumers= a dict with one entry for each")

@@ -42,7 +42,7 @@ def test_links_lead_somewhere_and_examples_use_real_checks(page):
     ("page", "names"),
     [
         ("checks.md", [f"`{name}(" for name in checks.__all__]),
-        ("faults.md", [f".{kind.removeprefix('dependency_')}(" for kind in FAULT_KINDS]),
+        ("faults.md", [f".{kind.removeprefix('dependency_').removeprefix('link_')}(" for kind in FAULT_KINDS]),
         (
             "diagnosis.md",
             [f"`{rule.__name__}`" for rule in (*diagnosis.CAUSES, *diagnosis.OTHERS)],

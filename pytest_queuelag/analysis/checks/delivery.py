@@ -5,6 +5,7 @@ from collections.abc import Callable
 from ... import arguments
 from ...recording.entries import DEAD_LETTERS
 from .. import wording as say
+from ..diagnosis.links import link_loses_messages
 from ..evidence.needs import Need
 from ..measures.counts import counts_of
 from ..measures.curves import Curves
@@ -102,10 +103,17 @@ def dead_lettered(count: int | None = None, *, reason: str | None = None) -> Che
 
 def _by_message(name: str, question: str, judge: Callable[[Curves], Verdict], needs: Need) -> Check:
     """Makes a check that one lost, repeated or late message fails, whatever else went wrong with the run."""
-    return Check(name, judge, needs=needs, needs_to_fail=Need.NOTHING, question=question)
+
+    def covers(curves: Curves) -> bool:
+        """What a link repeats or reorders shows at its destination."""
+        return needs is Need.ACCOUNTS or not curves.setup.link or curves.evidence.witness
+
+    return Check(name, judge, needs=needs, needs_to_fail=Need.NOTHING, question=question, covers=covers)
 
 
 def _how_lost(curves: Curves) -> str:
+    if curves.setup.link and (finding := link_loses_messages(curves)):
+        return f"The cause is {finding.code}."
     if curves.ledger.discarded:
         return f"Consumers acknowledged or gave up {curves.ledger.discarded:,} without processing them."
     if removed := curves.ledger.removed:

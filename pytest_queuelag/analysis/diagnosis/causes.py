@@ -14,12 +14,15 @@ from ..measures.pace import BUSY, pace_in
 from ..measures.rates import finish_rate, offered
 from ..windows import Window
 from .faults import disturbance
+from .links import why_it_came_late, why_it_waits
 from .prefetch import done_and_unacknowledged
 from .rules import cause_of
 
 
 def why(curves: Curves, window: Window) -> str:
     """The cause of the lag in a window, from what arrived and what was finished there."""
+    if in_a_link := why_it_waits(curves, window, cause_of(curves)):
+        return in_a_link
     _, attached = curves.known(curves.sampled("consumers"), window)
     cause = cause_of(curves)
     if (
@@ -72,6 +75,8 @@ def to_clear_in_time(curves: Curves, window: Window, level: float, budget: float
     pace = pace_in(curves, window)
     if (
         pace is None
+        or curves.setup.link
+        or why_it_came_late(curves, window)
         or pace.finish <= pace.arrival
         or pace.idle
         or cause_of(curves)
@@ -114,6 +119,8 @@ def _observations(curves: Curves, window: Window) -> str:
 
 def why_it_rose(curves: Curves, window: Window) -> str:
     """The cause of the climb to the highest backlog in a window."""
+    if not curves.setup.link and (upstream := why_it_came_late(curves, window)):
+        return upstream
     times, waiting = curves.known(curves.waiting, window)
     if len(times) < 2:
         return ""

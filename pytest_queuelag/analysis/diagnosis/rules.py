@@ -5,8 +5,9 @@ from weakref import WeakKeyDictionary
 
 from ..evidence.load import broken_load
 from ..measures.curves import Curves
+from ..measures.links import sources_of
 from ..windows import whole_run
-from . import broker, connections, consumer, groups, load, partitions, prefetch, slowing
+from . import broker, connections, consumer, groups, links, load, partitions, prefetch, slowing
 from .finding import Finding
 
 Rule = Callable[[Curves], Finding | None]
@@ -51,7 +52,8 @@ _causes: WeakKeyDictionary[Curves, Finding | None] = WeakKeyDictionary()  # each
 
 def cause_of(curves: Curves) -> Finding | None:
     if curves not in _causes:
-        _causes[curves] = next(filter(None, (rule(curves) for rule in CAUSES)), None) if curves.samples else None
+        causes = links.CAUSES if curves.setup.link else CAUSES
+        _causes[curves] = next(filter(None, (rule(curves) for rule in causes)), None) if curves.samples else None
     return _causes[curves]
 
 
@@ -62,4 +64,9 @@ def diagnose(curves: Curves) -> list[Finding]:
         return list(filter(None, [connections.exited_at_a_fault(curves)]))
     cause = cause_of(curves)
     rules = [rule for rule in OTHERS if not (cause and rule is load.under_capacity)]
+    if curves.setup.link:  # advice about consumers does not apply
+        dropped = () if links.link_loses_messages(curves) else (broker.messages_dropped,)
+        rules = [*links.OTHERS, load.producer_slowdown, broker.broker_blocked, *dropped, broker.resource_runway]
+    if sources_of(curves):  # the link sets the pace here, and not the producer
+        rules = [rule for rule in rules if rule is not load.producer_slowdown]
     return list(filter(None, [cause, *(rule(curves) for rule in rules)]))

@@ -37,6 +37,11 @@ def untimed_drops(curves: Curves, _: Window | None = None) -> Flaw | None:
 def acknowledged_on_sending(curves: Curves, _: Window) -> Flaw | None:
     if not curves.evidence.auto_ack or curves.evidence.tracks_progress:
         return None
+    if link := curves.setup.link:
+        return weak(
+            f"the {link.kind} has ack_mode='no-ack', so its backlog waits in its own memory and the queue reads as "
+            "empty; use another mode, or judge run[destination]"
+        )
     return weak(
         "the consumer uses automatic acknowledgement, so its backlog waits in its own memory and the queue reads as "
         "empty; acknowledge after the work, or give the run witness="

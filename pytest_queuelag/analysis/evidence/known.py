@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from enum import IntEnum
 
-from ...recording.entries import Jobs, Ledger, Sample, Setup, Traffic, Witnessed
+from ...recording.entries import NO_ACK, Jobs, Ledger, Sample, Setup, Traffic, Witnessed
 from ...recording.history import History
 
 
@@ -48,7 +48,8 @@ class Evidence:
             framework=bool(jobs) and jobs[-1].at >= history.end,
             counters=bool(setup.partitions or ledger.tally or any(s.takes_counted or s.finished for s in samples)),
             deliveries=ledger.acknowledged is not None,
-            auto_ack=any(counts and counts.auto_acked for counts in (ledger.tally, *history.all(Traffic))),
+            auto_ack=bool(setup.link and setup.link.ack_mode == NO_ACK)
+            or any(counts and counts.auto_acked for counts in (ledger.tally, *history.all(Traffic))),
             ids=not ledger.anonymous,
             first_in_first_out=not has_priorities and not any(sample.unordered for sample in samples),
         )

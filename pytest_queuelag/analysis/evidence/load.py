@@ -11,6 +11,7 @@ from ..measures.rates import finish_rate
 from ..measures.timeline import Series, gaps
 from ..windows import Window
 from .flaw import Flaw, FlawKind
+from .links import unused_link_fault
 
 LONGEST_STALL = 1.5  # seconds for which the generator may get no CPU
 MOST_LATE = 0.02  # the share of a window's messages that it may send late,
@@ -26,7 +27,7 @@ MOST_SLIP = 0.02  # the share of their time that simulated workers may lose
 
 def broken_load(curves: Curves, window: Window) -> Flaw | None:
     """The load, up to the end of the window, was not what the test asked for, through no fault of the broker."""
-    if text := _broken_run(curves, window):
+    if text := _broken_run(curves, window) or unused_link_fault(curves, window):
         return Flaw(FlawKind.BROKEN_RUN, text)
     text = _slow_generator(curves, window)
     return Flaw(FlawKind.SLOW_GENERATOR, text) if text else None

@@ -63,6 +63,8 @@ def source(curves: Curves, level: Level) -> str:
         return "the consumer's acknowledgements"
     if never_committed(curves):
         return "the witness, as the consumer commits nothing and the broker's own lag never falls"
+    if curves.setup.link and not known.witness:
+        return f"what reached {curves.setup.link.destination}"
     if known.witness or known.witness_complete:
         return "the witness"
     return "the workers' own reports" if known.workers else "the job framework's reports"

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..windows import Window
 from .curves import Curves
+from .links import waiting_upstream
 
 LOOK_BACK = 10.0  # the earlier level comes from this many seconds before the phase
 IN_FLIGHT = 0.25  # seconds of arrivals that are on their way through any healthy queue
@@ -32,7 +33,8 @@ def drain_of(curves: Curves, after: Window | None) -> Drain:
     level = 0.0 if after is None else _earlier_level(curves, after)
     # Once the load has stopped, the queue is not empty while some of that is still to appear in it.
     to_come = np.where(curves.times >= load_end, curves.sampled("delayed"), 0)
-    times, waiting = curves.known(curves.waiting + to_come, Window(since, np.inf))
+    upstream = waiting_upstream(curves)  # what has yet to cross a link has not drained here
+    times, waiting = curves.known(curves.waiting + upstream + to_come, Window(since, np.inf))
     # Nothing counts until the phase's own messages are in: a sudden one is not in the first readings after it.
     phases = curves.setup.phases
     own = sum(phase.messages for phase in phases[: after.phase + 1]) if after and after.phase is not None else 0
@@ -54,7 +56,7 @@ def drain_of(curves: Curves, after: Window | None) -> Drain:
     return Drain(
         since=since,
         level=level,
-        peak=float(curves.known(curves.waiting, Window(start, until))[1].max(initial=0)),
+        peak=float(curves.known(np.maximum(curves.waiting, upstream), Window(start, until))[1].max(initial=0)),
         above=float(times[first - 1] - since) if first else 0.0,
         back=float(until - since) if len(low) else None,
         left=float(waiting[first - 1]) if first else 0.0,
@@ -94,7 +96,8 @@ def _idle_before_last_commit(curves: Curves, seen: float) -> float:
 def _earlier_level(curves: Curves, after: Window) -> float:
     """The backlog before a phase, by its low points: commits and batches lift the readings between those."""
     look_back = max(LOOK_BACK, 3 * curves.commit_interval)
-    _, before = curves.known(curves.waiting, Window(after.start - look_back, after.start - 1e-6))
+    waiting = curves.waiting + waiting_upstream(curves)
+    _, before = curves.known(waiting, Window(after.start - look_back, after.start - 1e-6))
     if not after.start or not len(before):
         return float(curves.setup.initial_backlog or 0)
     return float(np.quantile(before, 0.25))

@@ -8,6 +8,7 @@ from ...recording.causes import ALARM_FAULTS, EventKind
 from ...recording.entries import OUTCOMES, Alarm, Health, Sent
 from ..windows import Window, fault_window, faults
 from .curves import Curves
+from .links import destination_of
 from .timeline import runs
 
 STALL = 1.5  # seconds without an answer, or at the in-flight cap, after which publishers count as blocked
@@ -34,6 +35,7 @@ def window_of(curves: Curves, span: AlarmSpan | Blockage) -> Window:
 
 
 def alarm_spans(curves: Curves) -> list[AlarmSpan]:
+    """The alarms of a queue's cluster, and those that block its link at the destination."""
     spans = []
     since: dict[Alarm, float] = {}
     for health in curves.history.all(Health):
@@ -43,6 +45,9 @@ def alarm_spans(curves: Curves) -> list[AlarmSpan]:
             for alarm in set(since) - set(health.alarms):
                 spans.append(AlarmSpan(alarm.node, alarm.resource, since.pop(alarm), health.at))
     spans += [AlarmSpan(alarm.node, alarm.resource, start, None) for alarm, start in since.items()]
+    if destination := destination_of(curves):
+        own = {span.node for span in spans}
+        spans += [span for span in alarm_spans(destination) if span.node not in own]
     return sorted(spans, key=lambda span: span.start)
 
 

@@ -87,7 +87,8 @@ def _dropped_by_the_brokers_count(timeline: Timeline, dead: int) -> tuple[int | 
 
 def _acknowledgements_may_be_missing(timeline: Timeline) -> bool:
     """A node or a connection that goes down takes its counts along, and then a shortfall proves nothing."""
-    faults = (fault.kind in (*OUTAGES, FaultKind.CONSUMERS_KILLED) for fault in timeline.history.all(FaultSpan))
+    kinds = (*OUTAGES, FaultKind.CONSUMERS_KILLED, FaultKind.LINK_CUT)
+    faults = (fault.kind in kinds for fault in timeline.history.all(FaultSpan))
     reconnected = any(program.departures for program in timeline.programs)
     return any(faults) or reconnected or bool(timeline.events(EventKind.SCALED))
 

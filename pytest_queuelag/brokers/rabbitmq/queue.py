@@ -96,7 +96,7 @@ class RabbitQueue(Queue):
 
     def describe(self) -> Any:
         """The queue as the management API shows it."""
-        return self._admin.ask(lambda api: api.queue(self.name))
+        return self._admin.ask(lambda api: api.full_queue(self.name))
 
     def _with_statistics(self) -> Any:
         return self._admin.ask(lambda api: api.get("queues", self._admin.vhost, self.name))
