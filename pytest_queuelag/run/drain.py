@@ -10,6 +10,7 @@ from ..analysis.verdict import Check
 from ..generator.handle import Generator
 from ..recording.entries import Sample, Sent
 from .deaths import Deaths
+from .links import longest_transit
 from .plan import RunPlan
 from .queue_recorder import QueueRecorder
 from .readings import NO_BACKLOG
@@ -39,6 +40,7 @@ def await_drain(
     in_transit = IN_TRANSIT if len(plan.queues) > 1 or out_of_sight else 0
     if plan.producer != "harness":
         in_transit = PRODUCER_DELAY
+    in_transit += longest_transit([queue.queue for queue in plan.queues])
     drains = {r: DrainDeadline(end, drain, plan.checks, r.queue.staleness + in_transit) for r in recorders}
 
     def drained() -> bool:

@@ -31,6 +31,7 @@ from .deaths import Deaths
 from .drain import await_drain
 from .early_stop import EarlyStop
 from .journal import Journal
+from .links import across_links
 from .plan import RunPlan
 from .proxy import Proxies, checked_delay
 from .queue_consumers import QueueConsumers
@@ -323,8 +324,9 @@ class LiveRun:
             self._generator.stop()
             for monitor in self._monitors:
                 monitor.stop()
+            logs = [*dict.fromkeys(recorder.queue.cluster.faults for recorder in recorders), self._faults]
             for recorder in recorders:
-                for fault in (*recorder.queue.cluster.faults.faults, *self._faults.faults):
+                for fault in (fault for log in logs for fault in log.faults):
                     recorder.journal.fault(fault, end)
                 if complete:
                     recorder.count_acknowledgements()
@@ -336,7 +338,7 @@ class LiveRun:
         for control in self._controls:
             for path, reason in control.handle.unsaved_logs().items():
                 self._observer.not_saved(path, reason)
-        self._record(histories, complete)
+        self._record(across_links([recorder.queue for recorder in recorders], histories), complete)
 
     def _record(self, histories: Sequence[History], complete: bool) -> None:
         self.untracked = Recording(*histories, on_judged=self._observer.judged)

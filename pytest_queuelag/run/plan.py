@@ -16,6 +16,7 @@ from .. import arguments
 from ..analysis.verdict import Check, as_checks
 from ..arguments import Duration
 from ..brokers.clients import Delivery, PublishTarget, Route, every_message
+from ..brokers.link import Link
 from ..brokers.queue import Queue, Target
 from ..consumers.base import Consumers
 from ..consumers.workers import Workers
@@ -32,6 +33,7 @@ from ..load.schedule import Schedule
 from ..recording.entries import ConsumerSetup, Setup
 from ..runtime.processes.child import send_by_value
 from .ids import MessageIds
+from .links import link_setup, with_destinations
 from .readings import described
 from .ways import Ways
 from .witness import Witness, WitnessPlan
@@ -41,7 +43,7 @@ MAX_SAMPLES = 18_000  # a load of over an hour is sampled less often
 MAX_QUEUES = 32
 
 Load = Phase | Sequence[Phase] | Locustfile
-ConsumersByQueue = Consumers | Mapping[Queue, Consumers | None] | None
+ConsumersByQueue = Consumers | Link | Mapping[Queue, Consumers | Link | None] | None
 
 
 class SharedOptions(TypedDict, total=False):
@@ -165,6 +167,7 @@ class RunPlan:
             initial_backlog=initial_backlog,
             sample_interval=self.interval,
             limits=queue.limits(),
+            link=link_setup(queue, {each.queue: each.label for each in self.queues}),
             started=datetime.now(UTC).isoformat(timespec="seconds"),
             settings={
                 "seed": self.schedule.seed,
@@ -195,7 +198,7 @@ class RunPlan:
         named = list(listed) if isinstance(listed, Mapping) else []
         ways = Ways(self.target, consumers, named, witness, MessageIds(self.schedule.total, self.first_id, ids))
         names, plans = Counter(queue.name for queue in consumers), []
-        labels = {q: q.name if names[q.name] == 1 else f"{q.name}/{q.group or q.cluster.broker}" for q in consumers}
+        labels = {q: q.name if names[q.name] == 1 else f"{q.name}/{q.group or q.cluster.label}" for q in consumers}
         for queue, given in consumers.items():
             given = given.suited_to(queue) if given else None
             if isinstance(given, Workers) and queue.cluster.shape.url and not (queue.ours or queue.borrowed):
@@ -221,9 +224,9 @@ def _checks(expect: Check | Sequence[Check] | None) -> tuple[Check, ...]:
     return checks
 
 
-def _consumers_by_queue(target: Target, consumers: ConsumersByQueue) -> dict[Queue, Consumers | None]:
+def _consumers_by_queue(target: Target, listed: ConsumersByQueue) -> dict[Queue, Consumers | None]:
     """The consumers of each queue to record. That is every queue that the load reaches, whether named or not."""
-    reached = target.queues()
+    reached, consumers = target.queues(), with_destinations(target, listed)
     if not isinstance(consumers, Mapping):
         if consumers is not None and len(reached) != 1:
             raise UsageError(f"{target} leads to {len(reached)} queues: give consumers= a dict with one entry for each")

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from ... import arguments
 from ...recording.entries import DEAD_LETTERS
 from .. import wording as say
+from ..diagnosis.links import link_loses_messages
 from ..evidence.needs import Need
 from ..measures.counts import counts_of
 from ..measures.curves import Curves
@@ -117,7 +118,12 @@ def _by_message(
     along: Callable[[Pipeline], Verdict] | None = None,
 ) -> Check:
     """Makes a check that one lost, repeated or late message fails, whatever else went wrong with the run."""
-    return Check(name, judge, needs=needs, needs_to_fail=Need.NOTHING, question=question, along=along)
+
+    def covers(curves: Curves) -> bool:
+        """What a link repeats or reorders shows at its destination."""
+        return needs is Need.ACCOUNTS or not curves.setup.link or curves.evidence.witness
+
+    return Check(name, judge, needs=needs, needs_to_fail=Need.NOTHING, question=question, covers=covers, along=along)
 
 
 def _failed_along(pipeline: Pipeline, change: int, what: str, figures: str, advice: str) -> Verdict:
@@ -138,6 +144,8 @@ def _if_by_design(pipeline: Pipeline) -> str:
 
 
 def _how_lost(curves: Curves) -> str:
+    if curves.setup.link and (finding := link_loses_messages(curves)):
+        return f"The cause is {finding.code}."
     if curves.ledger.discarded:
         return f"Consumers acknowledged or gave up {curves.ledger.discarded:,} without processing them."
     if removed := curves.ledger.removed:

@@ -87,7 +87,7 @@ def _dropped_by_the_brokers_count(timeline: Timeline, dead: int) -> tuple[int | 
 
 def acknowledgements_may_be_missing(timeline: Timeline) -> bool:
     """A node or a connection that goes down takes its counts along, and then a shortfall proves nothing."""
-    kinds = (*OUTAGES, FaultKind.CONSUMERS_KILLED, FaultKind.DEPLOY)
+    kinds = (*OUTAGES, FaultKind.CONSUMERS_KILLED, FaultKind.DEPLOY, FaultKind.LINK_CUT)
     faults = (fault.kind in kinds for fault in timeline.history.all(FaultSpan))
     reconnected = any(program.departures for program in timeline.programs)
     return any(faults) or reconnected or bool(timeline.events(EventKind.SCALED))
