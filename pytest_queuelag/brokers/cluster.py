@@ -12,9 +12,18 @@ from .clients import PublishTarget
 from .faults import ClusterFaults, Fault
 from .link import Link
 from .node import BaseCluster, Node
-from .queue import Queue
+from .queue import Queue, Roles
 from .shape import Blueprint, Shape
 from .topology import Topology
+
+Queues = Queue | Sequence[Queue]
+
+
+def _queues(option: str, given: object) -> tuple[Queue, ...]:
+    queues = tuple(given) if isinstance(given, list | tuple) else (given,)
+    if not all(isinstance(queue, Queue) for queue in queues):
+        raise arguments.refuse(option, given, "a queue from a cluster fixture, or a list of them")
+    return queues
 
 
 class Cluster(BaseCluster):
@@ -25,6 +34,7 @@ class Cluster(BaseCluster):
     local_needs: ClassVar[Callable[[], Sequence[Need]]] = list  # what the process runtime takes from this machine
 
     blueprint: Blueprint  # only if the fixtures started the nodes
+    _expects_declarations = False
     tidy = True  # whether all that earlier tests made has been removed
 
     def __init__(self, broker: str, shape: Shape) -> None:
@@ -42,19 +52,41 @@ class Cluster(BaseCluster):
     def client_ports(self) -> Sequence[int]:
         return () if self.shape.url else self.blueprint.ports
 
-    def queue(self, name: str, **options: Any) -> Queue:
-        """Make a queue under exactly this name. It is removed after the test."""
-        self._check_options("queue", self.topology.create, options)
-        return self.topology.create(arguments.text("the queue's name", name), **options)
+    def queue(self, name: str, *, declare: bool = True, retry: Queues = (), **options: Any) -> Queue:
+        """Make a queue under exactly this name. It is removed after the test.
 
-    def attach(self, name: str, **options: Any) -> Queue:
+        With `declare=False` the service makes it, and a run waits for that. `retry` and `dead_letter` name the queues
+        to which failed messages go.
+        """
+        if not isinstance(declare, bool):
+            raise arguments.refuse("declare", declare, "True or False")
+        if not declare:
+            self.expect_declarations()
+        method, hook = ("queue()", self.topology.create) if declare else ("queue(declare=False)", self.topology.expect)
+        return self._with_roles(method, hook, name, retry, options)
+
+    def attach(self, name: str, *, retry: Queues = (), **options: Any) -> Queue:
         """Use a queue that exists already. It is never changed or removed."""
-        self._check_options("attach", self.topology.attach, options)
-        return self.topology.attach(arguments.text("the queue's name", name), **options)
+        return self._with_roles("attach()", self.topology.attach, name, retry, options)
+
+    def inventory(self) -> frozenset[tuple[str, str]]:
+        return self.topology.inventory()
+
+    def expect_declarations(self) -> None:
+        if self.shape.url or self._expects_declarations:
+            return
+        before, self._expects_declarations = self.inventory(), True
+
+        def remove_the_new() -> None:
+            self._expects_declarations = False
+            for kind, name in sorted(self.inventory() - before):
+                self.topology.remove(kind, name)
+
+        self.cleanup.callback(remove_the_new)
 
     def borrow(self, name: str, **options: Any) -> Queue:
         """A queue for simulated consumers: a new one, or one that exists and that nobody else consumes."""
-        self._check_options("attach", self.topology.attach, options)
+        self._check_options("attach()", self.topology.attach, options)
         if not self.topology.exists(arguments.text("the queue's name", name)):
             return self.topology.create(name, **options)
         return self.topology.borrow(name, **options)
@@ -123,11 +155,27 @@ class Cluster(BaseCluster):
         except BrokerError:
             return False
 
+    def _with_roles(
+        self, method: str, hook: Callable[..., Queue], name: str, retry: Queues, options: dict[str, Any]
+    ) -> Queue:
+        """A broker that can route dead letters itself takes a single `dead_letter`. Otherwise that is only a role."""
+        routed = "dead_letter" in self.topology.options_of(hook) and not isinstance(
+            options.get("dead_letter"), list | tuple
+        )
+        roles = Roles(_queues("retry", retry), () if routed else _queues("dead_letter", options.pop("dead_letter", ())))
+        self._check_options(method, hook, options)
+        queue = hook(arguments.text("the queue's name", name), **options)
+        if queue.dead_letter_copies and isinstance(target := options.get("dead_letter"), Queue):
+            roles = roles._replace(dead_letters=(target,))  # consumers may also publish there themselves
+        queue.given_roles = roles
+        queue.dead_letter = queue.dead_letter or next(iter(roles.dead_letters), None)
+        return queue
+
     def _check_options(self, method: str, hook: Callable[..., Queue], options: Mapping[str, Any]) -> None:
         allowed = self.topology.options_of(hook)
         if unknown := [option for option in options if option not in allowed]:
             known = ", ".join(f"{name}=" for name in allowed) or "none"
-            raise UsageError(f"{method}() has no option {unknown[0]}= on {self.title}. Its options: {known}")
+            raise UsageError(f"{method} has no option {unknown[0]}= on {self.title}. Its options: {known}")
 
     @staticmethod
     @abstractmethod

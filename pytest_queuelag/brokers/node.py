@@ -73,6 +73,14 @@ class BaseCluster(ABC):
         """Whether a node takes clients."""
         return self.healthy()
 
+    def inventory(self) -> frozenset[tuple[str, str]]:
+        """The kind and the name of all that a service may have declared."""
+        return frozenset()
+
+    def expect_declarations(self) -> None:
+        """Has all that is declared from now on removed after the test, unless this is an existing broker."""
+        return
+
     def monitor(self) -> HealthProbe:
         return HealthProbe()
 

@@ -1,7 +1,9 @@
 """Queues, and the other places that load can be sent to, as a test sees them."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Collection
 from contextlib import ExitStack, closing
+from typing import NamedTuple
 
 from ..errors import UsageError
 from ..recording.entries import Limits, Tally
@@ -17,7 +19,8 @@ class Target(ABC):
     def __init__(self, cluster: BaseCluster, name: str, *, ours: bool) -> None:
         self.cluster = cluster
         self.name = name
-        self.ours = ours  # whether this test made it
+        self.ours = ours  # whether this test made it, or its service did on a cluster of ours
+        self.by_service = False  # whether the service declares it, so that it may not exist yet
 
     @property
     def url(self) -> str:
@@ -35,8 +38,23 @@ class Target(ABC):
     def queues(self) -> "list[Queue]":
         """The queues that a run on this target watches by default."""
 
+    def find(self) -> bool:
+        """Whether it exists. For one that the service declares, this also reads what the service has made of it."""
+        return True
+
+    def only_queue(self) -> "Queue":
+        """Stands for the queue that it will lead to, until the service has declared that and `find` has seen it."""
+        raise NotImplementedError
+
     def require_publishable(self) -> None:  # noqa: B027
         """Called when a run is planned in which the harness publishes here."""
+
+
+class Roles(NamedTuple):
+    """The queues to which a queue's messages go when they fail."""
+
+    retries: "tuple[Queue, ...]" = ()
+    dead_letters: "tuple[Queue, ...]" = ()
 
 
 class Queue(Target):
@@ -52,6 +70,7 @@ class Queue(Target):
     borrowed = False  # not ours, but Workers may take from it what the harness sends
     dead_letter: "Queue | None" = None
     dead_letter_copies: "Queue | None" = None  # ours alone, so that reading them leaves `dead_letter` as it is
+    given_roles = Roles()
     _job_reader: JobReader | None = None  # the latest that `job_reader` has made
 
     def __repr__(self) -> str:
@@ -71,6 +90,16 @@ class Queue(Target):
 
     def queues(self) -> "list[Queue]":
         return [self]
+
+    def roles(self, consumed: "Collection[Queue]") -> Roles:
+        """Its retry and dead-letter queues. `consumed` are those of the run that have consumers or get the load."""
+        if self.dead_letter_copies and self.dead_letter in consumed:  # then only the copies can be counted
+            return self.given_roles._replace(dead_letters=())
+        return self.given_roles
+
+    def advice_on(self, log: str) -> str:
+        """What to change in the test, if a program's log shows that it clashed with what the test made."""
+        return ""
 
     def limits(self) -> Limits:
         return Limits()

@@ -26,6 +26,18 @@ class Topology(ABC):
     def attach(self, name: str) -> Queue:
         """Finds a queue, and changes nothing. The keyword arguments of an override are those of `Cluster.attach`."""
 
+    def expect(self, name: str) -> Queue:
+        """A queue that the service will declare. The keyword arguments of an override go with `declare=False`."""
+        raise UsageError("declare=False works on RabbitMQ and Kafka: make this queue with queue()")
+
+    def inventory(self) -> frozenset[tuple[str, str]]:
+        """The kind and the name of all that a service may have declared on the cluster."""
+        return frozenset()
+
+    def remove(self, kind: str, name: str) -> None:
+        """Removes one entry of the inventory."""
+        raise NotImplementedError
+
     def borrow(self, name: str) -> Queue:
         """An existing queue for simulated consumers, if they can harm no other consumer. Takes `attach`'s options."""
         raise UsageError(
@@ -40,3 +52,10 @@ def name_taken(name: str, kind: str = "queue") -> UsageError:
 
 def nothing_to_attach(name: str, kind: str = "queue", hint: str = "") -> UsageError:
     return UsageError(f"there is no {kind} {name!r} to attach to: queue() or --simulate makes one{hint}")
+
+
+def clash_advice(name: str) -> str:
+    return f"The service declares {name!r} itself. Let it, with queue({name!r}, declare=False)."
+
+
+DECLARED_LATER = ". If your service declares it, use queue(name, declare=False)"

@@ -69,7 +69,7 @@ def command(
     _require(peak is None or counts is None, "--peak does not go with --counts: use --target")
     _require(counts is None or consumers is not None, "--counts needs --simulate or --command")
     _require(url not in brokers.registered() or consumers is not None, "a new cluster needs --simulate or --command")
-    for_queue = queue_options_from(queue_options, group)
+    for_queue: dict[str, Any] = queue_options_from(queue_options, group)
     sweep = None if counts is None else _counts(counts)
     needed = None if peak is None else needed_rate(peak, 1 if headroom is None else headroom)
     options: Any = {"on_trial": _show}

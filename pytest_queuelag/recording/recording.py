@@ -22,7 +22,7 @@ from ..analysis.measures.pipeline import lost_at
 from ..analysis.measures.programs import ConsumerSummary, summaries_of
 from ..analysis.measures.rates import finish_rate
 from ..analysis.measures.stages import StageSummary, stage_of
-from ..analysis.measures.time_lag import time_lag, time_lag_by_partition
+from ..analysis.measures.time_lag import results_owed, time_lag, time_lag_by_partition
 from ..analysis.measures.witnessed import reading_interval
 from ..analysis.verdict import Check, Verdict, as_checks, worst_first
 from ..analysis.verdict_list import Verdicts
@@ -237,7 +237,7 @@ class Recording:
         self._note_read()
         later = [c for c in self._all_curves if c.evidence.witness and not c.evidence.arrivals_known]
         ends = later[-1:] or self._all_curves
-        parts = [part for curves in ends for part in durations(curves.history, "end_to_end").parts]
+        parts = [part for curves in ends for part in results_owed(curves)]
         return Durations(parts, max(reading_interval(curves, share=1.0) for curves in ends))
 
     def drain_time(self, after: Stretch | None = None) -> float | None:

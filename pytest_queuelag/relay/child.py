@@ -20,7 +20,7 @@ from ..runtime.processes.child import Parent
 from .job import RelayJob, RelayReport
 from .link import Link, Network
 from .port import Address, Ports
-from .reading import Activity, WireReader
+from .reading import Activity, WireProtocol, WireReader
 
 READ_INTERVAL = 0.05
 READ_SLICE = 0.0002  # seconds of reading, after which forwarding has its turn again
@@ -43,6 +43,7 @@ class _Server:
 
     def __init__(self, parent: Parent) -> None:
         self._job: RelayJob = parent.job
+        self._protocol = self._job.protocol
         self._network = Network(IPv4Network(self._job.interface.subnet))
         self._activities: list[Activity] = []
         self._reported: dict[int, Traffic] = {}
@@ -74,12 +75,18 @@ class _Server:
         addresses: dict[Address, Address] = {}
 
         def client_end(ports: Ports) -> asyncio.BaseProtocol:
-            reader = job.protocol.reader(activity, addresses) if job.protocol else WireReader(activity)
+            reader = self._protocol.reader(activity, addresses) if self._protocol else WireReader(activity)
             return Link(self._network, ports, reader).client
 
         for ports in self._ports:
             addresses[ports.server] = (job.interface.host, await ports.add(partial(client_end, ports)))
         return [port for _, port in addresses.values()]
+
+    async def read_as(self, protocol: WireProtocol) -> None:
+        await self._read_all()
+        self._protocol = protocol
+        for link in self._network.links:
+            link.reader.read_as(protocol)
 
     async def delay(self, round_trip: float) -> None:
         self._network.delay = round_trip / 2

@@ -9,6 +9,7 @@ from ..errors import BrokerError
 from ..runtime.processes.child import Child
 from ..waiting import wait_for
 from .job import RelayJob, RelayReport
+from .reading import WireProtocol
 
 START_TIMEOUT = 60.0
 ANSWER_TIMEOUT = 10.0
@@ -32,6 +33,10 @@ class Relay:
     def listen(self, consumer: int) -> list[int]:
         """Opens a port for each server, whose traffic counts as this consumer's."""
         return list(self._call("listen", consumer))
+
+    def read_as(self, protocol: WireProtocol) -> None:
+        """Replaces the job's protocol, once the service has declared the queue whose traffic counts."""
+        self._call("read_as", protocol)
 
     def delay(self, round_trip: float) -> None:
         self._call("delay", round_trip)

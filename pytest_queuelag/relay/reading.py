@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Mapping
 from enum import Enum, IntEnum, auto
-from typing import Protocol
+from typing import Any, Protocol
 
 from ..recording.causes import ConsumerEventKind
 from ..recording.entries import ConsumerEvent, Traffic
@@ -114,6 +114,9 @@ class WireReader:
 
     def closed(self, by: Closer, at: float) -> None:
         self.activity.readers.discard(self)
+
+    def read_as(self, protocol: Any) -> None:
+        """Takes a new WireProtocol of its own kind, for a queue that did not exist when this connection was made."""
 
     def prefetch_limits(self) -> list[int]:
         """The prefetch limit of each subscription to the queue, where 0 is none."""

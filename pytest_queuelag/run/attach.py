@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
 
 from ..brokers.clients import Backlog
 from ..brokers.queue import Queue
@@ -45,18 +46,20 @@ def await_attached(
             else consumers.attached(lambda: True)
         )
 
-    def alive() -> None:
-        if problem := consumers.failure() or next(iter(consumers.exits()), None):
-            raise HarnessError(queue.cluster.redact(problem))
-
     what = f"{consumers.count} consumer(s) to attach to {queue.name}"
     timeout = ATTACH_TIMEOUT + (SESSION_WAIT if membership and membership.may_have_dead else 0)
     try:
-        wait_for(what, attached, timeout=timeout, guard=guard or alive)
+        wait_for(what, attached, timeout=timeout, guard=guard or partial(require_alive, queue, consumers))
     except BrokerError as error:
         if membership and membership.unsettled and not workers:  # the run will show that, and judge it
             return
-        raise HarnessError(f"{error}\n{consumers.log_tail()}".strip()) from None
+        log = consumers.log_tail()
+        raise HarnessError(f"{error}\n{log}\n{queue.advice_on(log)}".strip()) from None
+
+
+def require_alive(queue: Queue, consumers: ConsumerHandle) -> None:
+    if problem := consumers.failure() or next(iter(consumers.exits()), None):
+        raise HarnessError(f"{queue.cluster.redact(problem)}\n{queue.advice_on(problem)}".strip())
 
 
 def _hold_partitions(consumers: ConsumerHandle, membership: Membership, workers: bool) -> bool:

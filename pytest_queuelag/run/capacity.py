@@ -70,10 +70,20 @@ class Searcher:
         for_a_run: dict[str, Any] = {
             k: v for k, v in options.items() if k in (*SharedOptions.__annotations__, "messages")
         }
+        plan = RunPlan(target, idle(0.1), consumers, drain=0, **for_a_run)
+        if plan.undeclared():  # a run without load lets the service declare its queues
+            with LiveRun(plan, observer, metrics, faults=proxies):
+                pass
         plans = RunPlan(target, steady(1, 1), consumers, expect=self._checks, **for_a_run).queues
-        listed = consumers if isinstance(consumers, Mapping) else {plans[0].queue: consumers}
+        listed = (
+            consumers
+            if isinstance(consumers, Mapping)
+            else {next((p for p in plans if p.consumers), plans[0]).queue: consumers}
+        )
         # The test's own queues come first, as the run has them: a single witness belongs to the first of those.
-        self._stages: Stages = {**listed, **{plan.queue: None for plan in plans if plan.queue not in listed}}
+        given = {queue: each if isinstance(each, Consumers) else None for queue, each in listed.items()}
+        planned = {plan.queue: given.get(plan.queue) for plan in plans}
+        self._stages: Stages = {**{queue: each for queue, each in given.items() if queue in planned}, **planned}
         self._labels = {plan.queue: plan.label for plan in plans}
         self._ours = all(queue.ours for queue in self._stages)
         self._search = checked_search(self._run_options, gentle=not self._ours)

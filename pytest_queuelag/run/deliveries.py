@@ -16,6 +16,7 @@ ANSWERED, ACKNOWLEDGED, REFUSED = 1, 2, 4
 class DeliveryLedger:
     def __init__(self, timings: TimingBook, total: int) -> None:
         self.order = OrderCheck()
+        self.every_attempt, self.retried = False, 0  # whether later attempts are timed too, and how many were
         self.answered = self.acknowledged = self.refused = 0  # different messages
         self.highest: dict[int, int] = {}  # by consumer, the highest id that it has acknowledged
         self._timings = timings
@@ -28,6 +29,9 @@ class DeliveryLedger:
         ids, answers, lanes, consumers = (table[:, column].astype(np.int64) for column in (0, 4, 5, 6))
         earliest, latest, acknowledged = table[:, 1] - origin, table[:, 2] - origin, answers == Answer.ACKNOWLEDGED
         self.answered += len(new := mark(self._state, ids, np.ones(len(ids), dtype=bool), ANSWERED))
+        if self.every_attempt:
+            self.retried += len(ids) - len(new)
+            new = np.arange(len(ids))
         self._timings.since_due("began", ids[new], earliest[new])
         self._timings.since_due("answered", ids[new], latest[new])
         self._timings.durations("handling", ids[acknowledged], table[acknowledged, 3])

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from typing import Any
 
 from ..brokers import broker_at, client_logs, cluster_class, provisioning
 from ..brokers.cluster import Cluster
@@ -26,6 +27,6 @@ def cluster_at(url: str, management_url: str = "", *, allow_faults: bool = False
         cluster.reset()
 
 
-def queue_on(cluster: Cluster, name: str, options: Mapping[str, object], *, simulated: bool = False) -> Queue:
+def queue_on(cluster: Cluster, name: str, options: Mapping[str, Any], *, simulated: bool = False) -> Queue:
     """The named queue. A missing one is made for simulated consumers, and is an error otherwise."""
     return cluster.borrow(name, **options) if simulated else cluster.attach(name, **options)

@@ -41,7 +41,7 @@ MAX_PROBLEMS = 10  # different reasons for a failed attempt that are kept
 
 
 class Journal:
-    def __init__(self, schedule: AnySchedule, index: int, interval: float, redact: Callable[[str], str]) -> None:
+    def __init__(self, schedule: AnySchedule, interval: float, redact: Callable[[str], str]) -> None:
         self.interval = interval  # seconds between readings
         self.origin: float | None = None  # when the load began, on the monotonic clock
         self.sample: Sample | None = None  # the latest of each
@@ -49,7 +49,7 @@ class Journal:
         self.workers = PoolReport()
         self.first_id = 0  # that the load's first message carries; the ledger counts from 0
         self._ledger = MessageLedger(schedule)
-        self.share = Share(index, schedule)
+        self.share = Share(0, schedule)
         self._redact = redact
         self._entries: list[Entry] = []
         self._lock = threading.Lock()
@@ -111,6 +111,14 @@ class Journal:
                     slip=round(report.slip, 3),
                 )
             )
+
+    def set_aside(self, id: int) -> None:
+        with self._lock:
+            self._ledger.died(id - self.first_id, "rejected", by_consumer=True)
+
+    def time_every_attempt(self) -> None:
+        """For a queue with retry queues: each attempt on a message has its time lag, and not only the first."""
+        self._ledger.every_attempt = self._ledger.deliveries.every_attempt = True
 
     def died(self, id: int | None, reason: str) -> None:
         with self._lock:
@@ -213,6 +221,7 @@ class Journal:
                 dead_letters_seen=dead_letters_seen,
                 witnessed=witnessed,
                 counted_dead=counted_dead,
+                in_retry=balance.get("deferred", 0) if setup.retry_queues else 0,
                 still_queued=still_queued
                 if answering and setup.arrivals_known and setup.producer != "locustfile"
                 else None,

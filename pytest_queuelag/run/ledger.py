@@ -11,6 +11,7 @@ from ..consumers.work import Outcome
 from ..consumers.worker import FOREIGN, Attempt, Row
 from ..generator.job import Progress
 from ..load.schedule import AnySchedule, Ids
+from ..recording.causes import DropCause
 from ..recording.entries import Ledger, Setup
 from .deliveries import DeliveryLedger
 from .marks import OrderCheck, mark
@@ -27,6 +28,7 @@ class MessageLedger:
     def __init__(self, schedule: AnySchedule) -> None:
         self.timings = TimingBook(schedule)
         self.deliveries = DeliveryLedger(self.timings, schedule.total)
+        self.every_attempt, self._retried = False, 0  # as in a DeliveryLedger
         self.confirmed = 0
         self.finished = 0  # attempts that succeeded, duplicates and foreign messages included
         self.failed = self.duplicated = 0
@@ -77,6 +79,9 @@ class MessageLedger:
         self._state[ids[ours & failed]] |= FAILED
 
         new = mark(self._state, ids, ours, TAKEN)
+        if self.every_attempt:
+            self._retried += int(ours.sum()) - len(new)
+            new = np.flatnonzero(ours)
         self.timings.since_due("time_lag", ids[new], taken[new])
         done = ours & processed
         self.timings.durations("handling", ids[done], (ended - taken)[done])
@@ -84,10 +89,11 @@ class MessageLedger:
         self.duplicated += int(done.sum()) - len(new)
         self._order.add(ids[new], lanes[new])
 
-    def died(self, id: int | None, reason: str) -> None:
+    def died(self, id: int | None, reason: str, *, by_consumer: bool = False) -> None:
+        """`by_consumer` is for a message that a handler may have dead-lettered itself, and then returned."""
         if id is None:
             self._nameless_deaths[reason] += 1
-        elif 0 <= id < len(self._state) and not self._state[id] & (DEAD | PROCESSED):
+        elif 0 <= id < len(self._state) and not self._state[id] & (DEAD | (WITNESSED if by_consumer else PROCESSED)):
             self._deaths[reason] += 1
             self._state[id] |= DEAD
 
@@ -128,11 +134,13 @@ class MessageLedger:
         dead_letters_seen: bool = False,
         witnessed: bool = False,
         counted_dead: int = 0,
+        in_retry: int = 0,
         still_queued: int | None = None,
     ) -> Ledger:
         """Give the messages that are still on their way their age so far, and draw up the ledger.
 
         `counted_dead` is from a broker that only counts its dead letters. They are taken to be this run's.
+        `in_retry` wait in a retry queue, where workers may have sent them by giving them up.
         `still_queued` is given if the relay read deliveries. Those count if they explain every other message.
         """
         relayed = still_queued is not None and self.deliveries.answered > 0
@@ -155,10 +163,16 @@ class MessageLedger:
         by_count = max(0, self._foreign - (setup.initial_backlog or 0)) if anonymous else 0
         nameless = self._nameless_deaths if passed_on else Counter()
         thrown_away = max(0, self._nameless_discards - nameless["rejected"]) if anonymous else 0
-        self._time_the_rest(at, time_lag=known.workers and known.arrivals_known and not anonymous, relayed=relayed)
+        time_lag = known.workers and known.arrivals_known and not anonymous
+        self._time_the_rest(at, time_lag=time_lag, relayed=relayed)
         ended = done | PROCESSED | DISCARDED | DEAD | SUPERSEDED
-        given_up = min(counted_dead, count(CONFIRMED | DISCARDED | FAILED, lacking=done))
-        nameless = nameless + Counter(delivery_limit=counted_dead - given_up)
+        discarded = count(CONFIRMED, lacking=done | DEAD | SUPERSEDED) - count(CONFIRMED, lacking=ended)
+        failed = discarded if setup.dead_letter_queues else count(CONFIRMED | DISCARDED | FAILED, lacking=done)
+        given_up = min(counted_dead, failed)
+        expires = {DropCause.TTL, DropCause.DROP_HEAD} & set(setup.limits.drop_rules)
+        reason = "delivery_limit" if not setup.dead_letter_queues else "unknown" if expires else "rejected"
+        nameless = nameless + Counter({reason: counted_dead - given_up})
+        in_retry = min(in_retry, discarded - given_up)
         return Ledger(
             confirmed=count(CONFIRMED),
             rejected=count(REJECTED),
@@ -171,11 +185,9 @@ class MessageLedger:
             failing=count(FAILED) + self.deliveries.refused,
             acknowledged=self.deliveries.acknowledged if relayed else None,
             dead_lettered=dict(self._deaths + nameless + Counter(rejected=given_up)) if dead_letters_seen else None,
-            discarded=count(CONFIRMED, lacking=done | DEAD | SUPERSEDED)
-            - count(CONFIRMED, lacking=ended)
-            + thrown_away
-            - given_up,
-            unfinished=max(0, count(CONFIRMED, lacking=ended) - by_count - nameless.total() - thrown_away),
+            discarded=discarded + thrown_away - given_up - in_retry,
+            unfinished=max(0, count(CONFIRMED, lacking=ended) - by_count - nameless.total() - thrown_away) + in_retry,
+            retried=self._retried + self.deliveries.retried,
             superseded=count(SUPERSEDED),
             superseded_at_most=0 if len(self._kept) else self._compacted,
             doubtful=count(UNKNOWN, lacking=ended),

@@ -28,6 +28,7 @@ from ..relay.handle import Relay
 from .autoscaler import SYNC_PERIOD, Autoscaler, Policy
 from .control import ConsumerControl
 from .deaths import Deaths
+from .declared import await_declared
 from .drain import await_drain
 from .early_stop import EarlyStop
 from .journal import Journal
@@ -197,10 +198,6 @@ class LiveRun:
         except BaseException:
             self._parts.close()
             raise
-        self._deaths = Deaths(self._generator, self._recorders)
-        self._controls += [
-            ConsumerControl(r, self._faults, self._poll, self._deaths) for r in self._recorders if r.consumers.handle
-        ]
         self._running = True
         return self
 
@@ -225,12 +222,10 @@ class LiveRun:
     def _start(self) -> None:
         plan, run, parts, recorders = self._plan, secrets.token_hex(4), self._parts, self._recorders
         self._stem = self._observer.next_stem()
-        journals = [Journal(plan.schedule, n, plan.interval, q.queue.cluster.redact) for n, q in enumerate(plan.queues)]
-        # Workers and the generator take a while to start, and do so while the queues are first read.
-        consumers = [QueueConsumers(plan, n, run, self._stem, journal, parts) for n, journal in enumerate(journals)]
+        consumers = self._prepare_consumers(run)
         self._generator = Generator(plan.job(run), self._on_progress, plan.target.cluster.redact, self._launch)
         parts.callback(self._generator.stop)
-        recorders += [QueueRecorder(plan, n, run, journal, consumers[n], parts) for n, journal in enumerate(journals)]
+        recorders += [QueueRecorder(plan, n, run, each.journal, each, parts) for n, each in enumerate(consumers)]
         recorders[0].sampler.on_sample = self._on_sample
         health_readers = [self._read_health(cluster) for cluster in dict.fromkeys(r.queue.cluster for r in recorders)]
         self._start_witnesses(run)
@@ -260,6 +255,31 @@ class LiveRun:
         parts.callback(self._monitors[-1].stop)
         for monitor in self._monitors:
             monitor.start()
+        self._deaths = Deaths(self._generator, recorders)
+        self._controls += [
+            ConsumerControl(r, self._faults, self._poll, self._deaths) for r in recorders if r.consumers.handle
+        ]
+
+    def _prepare_consumers(self, run: str) -> list[QueueConsumers]:
+        """Starts any workers, which get ready while the queues are first read, and programs that declare a queue."""
+        plan = self._plan
+        made: dict[Queue, QueueConsumers] = {}
+
+        def consumers_of(index: int) -> QueueConsumers:
+            if (queue := plan.queues[index].queue) not in made:
+                journal = Journal(plan.schedule, plan.interval, queue.cluster.redact)
+                made[queue] = QueueConsumers(plan, index, run, self._stem, journal, self._parts)
+            return made[queue]
+
+        if awaited := plan.undeclared():
+            programs = [
+                consumers_of(n) for n, each in enumerate(plan.queues) if each.consumers and not each.has_workers
+            ]
+            for program in programs:
+                program.launch()
+            await_declared(awaited, programs, run)
+        plan.read_topology()
+        return [consumers_of(index) for index in range(len(plan.queues))]
 
     def _start_witnesses(self, run: str) -> None:
         """Queues that were given the same witness share it, since an output queue can be consumed only once."""

@@ -17,7 +17,7 @@ from ..analysis.verdict import Check, as_checks
 from ..arguments import Duration
 from ..brokers.clients import Delivery, PublishTarget, Route, every_message
 from ..brokers.link import Link
-from ..brokers.queue import Queue, Target
+from ..brokers.queue import Queue, Roles, Target
 from ..consumers.base import Consumers
 from ..consumers.workers import Workers
 from ..errors import UsageError
@@ -35,8 +35,8 @@ from ..runtime.processes.child import send_by_value
 from .ids import MessageIds
 from .links import link_setup, with_destinations
 from .readings import described
-from .ways import Ways
-from .witness import Witness, WitnessPlan
+from .ways import Ways, among
+from .witness import Output, Witness, WitnessPlan
 
 SAMPLE_INTERVAL = 0.2
 MAX_SAMPLES = 18_000  # a load of over an hour is sampled less often
@@ -71,6 +71,7 @@ class QueuePlan:
     route: Route | None  # None if the harness cannot tell what arrives there
     witness: WitnessPlan | None
     way: tuple[str, ...]  # as in a Setup
+    roles: Roles
 
     @property
     def has_workers(self) -> bool:
@@ -122,13 +123,30 @@ class RunPlan:
             raise UsageError("stop_early= needs the checks as expect=")
         for check in self.checks:
             check.validate(self.schedule.spans)
-        self.queues = self._queues(consumers, options.get("witness"), options.get("ids"))
+        self._listed, self._witness = consumers, options.get("witness")
+        if self._witness and self.locustfile:
+            raise UsageError("a witness needs the harness's ids, which a locustfile does not send: use publish=")
+        if options.get("ids") is not None and not self._witness:
+            raise UsageError("ids= says what a witness calls each message: give the run witness= too")
+        self._ids = MessageIds(self.schedule.total, first_id, options.get("ids"))
+        self.queues = self._queues()
+        self._complete = not self.undeclared()
         if self.producer == "harness" and self.schedule.total:
             target.require_publishable()
-        for check in self.checks:
-            for plan in self.queues:
-                if plan.route:
-                    check.require_support(replace(described(plan.queue), producer=self.producer))
+
+    def undeclared(self) -> list[Target]:
+        """What the run needs and the service has yet to declare."""
+        needed: list[Target] = [self.target]
+        for plan in self.queues:
+            source = plan.witness.source if plan.witness else None
+            needed += [plan.queue, *plan.queue.given_roles.retries, *plan.queue.given_roles.dead_letters]
+            needed += [source.queue] if isinstance(source, Output) else []
+        return [target for target in dict.fromkeys(needed) if not target.find()]
+
+    def read_topology(self) -> None:
+        """Plans the queues again, once the service has declared them."""
+        if not self._complete:
+            self.queues, self._complete = self._queues(), True
 
     def job(self, run: str) -> Job:
         if self.locustfile:
@@ -157,7 +175,7 @@ class RunPlan:
     def setup(self, plan: QueuePlan, initial_backlog: int | None) -> Setup:
         queue, cluster = plan.queue, plan.queue.cluster
         return replace(
-            described(queue),
+            described(queue, plan.roles),
             queue=plan.label,
             phases=self.schedule.spans,
             consumers=plan.consumers.setup if plan.consumers else ConsumerSetup(),
@@ -187,16 +205,18 @@ class RunPlan:
             machine={"system": platform.system(), "architecture": platform.machine(), "cpus": os.cpu_count()},
         )
 
-    def _queues(
-        self, listed: ConsumersByQueue, witness: object, ids: Callable[[int], Hashable] | None
-    ) -> list[QueuePlan]:
-        consumers = _consumers_by_queue(self.target, listed)
-        if witness and self.locustfile:
-            raise UsageError("a witness needs the harness's ids, which a locustfile does not send: use publish=")
-        if ids is not None and not witness:
-            raise UsageError("ids= says what a witness calls each message: give the run witness= too")
-        named = list(listed) if isinstance(listed, Mapping) else []
-        ways = Ways(self.target, consumers, named, witness, MessageIds(self.schedule.total, self.first_id, ids))
+    def _queues(self) -> list[QueuePlan]:
+        consumers = _consumers_by_queue(self.target, self._listed)
+        consumed = [queue for queue, given in consumers.items() if given or queue is self.target]
+        named = list(self._listed) if isinstance(self._listed, Mapping) else []
+        roles: dict[Queue, Roles] = {}
+        for queue in sorted(consumers, key=lambda queue: queue not in consumed):
+            retries = [other for each in roles.values() for other in each.retries]
+            dead_letters = [] if queue in named else [other for each in roles.values() for other in each.dead_letters]
+            if queue in consumed or not among(queue, [*retries, *dead_letters]):  # otherwise it is no stage of its own
+                roles[queue] = queue.roles([*consumed, *roles])
+        consumers = {queue: given for queue, given in consumers.items() if queue in roles}
+        ways = Ways(self.target, consumers, named, self._witness, self._ids)
         names, plans = Counter(queue.name for queue in consumers), []
         labels = {q: q.name if names[q.name] == 1 else f"{q.name}/{q.group or q.cluster.label}" for q in consumers}
         for queue, given in consumers.items():
@@ -210,7 +230,9 @@ class RunPlan:
             if self.locustfile and (route is not every_message or not self.locustfile.enqueues):
                 route = None
             way = tuple(labels[stage] for stage in ways.way_to(queue))
-            plans.append(QueuePlan(queue, labels[queue], given, route, ways.witnesses.get(queue), way))
+            plans.append(QueuePlan(queue, labels[queue], given, route, ways.witnesses.get(queue), way, roles[queue]))
+            for check in self.checks if route and queue.find() else ():
+                check.require_support(replace(described(queue, roles[queue]), producer=self.producer))
         if len({plan.label for plan in plans}) < len(plans):
             raise UsageError("consumers= names the same queue twice")
         return plans
@@ -227,6 +249,8 @@ def _checks(expect: Check | Sequence[Check] | None) -> tuple[Check, ...]:
 def _consumers_by_queue(target: Target, listed: ConsumersByQueue) -> dict[Queue, Consumers | None]:
     """The consumers of each queue to record. That is every queue that the load reaches, whether named or not."""
     reached, consumers = target.queues(), with_destinations(target, listed)
+    if not isinstance(consumers, Mapping) and target.by_service and not isinstance(target, Queue):
+        consumers = {target.only_queue(): consumers} if consumers or not reached else {}
     if not isinstance(consumers, Mapping):
         if consumers is not None and len(reached) != 1:
             raise UsageError(f"{target} leads to {len(reached)} queues: give consumers= a dict with one entry for each")

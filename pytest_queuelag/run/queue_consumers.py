@@ -16,7 +16,7 @@ class QueueConsumers:
     def __init__(self, plan: RunPlan, index: int, run: str, stem: Path, journal: Journal, parts: ExitStack) -> None:
         self.handle: ConsumerHandle | None = None
         self._plan, self._parts = plan.queues[index], parts
-        queue = self._plan.queue
+        self.queue, self.journal = (queue := self._plan.queue), journal
         log_stem = stem.with_name(f"{stem.name}-{index + 1}-{re.sub(r'[^A-Za-z0-9_.-]', '-', queue.name)[:60]}")
         self._assignment = Assignment(
             queue,
@@ -36,6 +36,8 @@ class QueueConsumers:
     def launch(self) -> None:
         """Starts them unless they run already. Call it after any preload, which programs would otherwise start on."""
         if self._plan.consumers and not self.handle:
+            if not self._plan.has_workers:
+                self.queue.cluster.expect_declarations()
             self.handle = self._plan.consumers.start(self._assignment)
             self._parts.callback(self.handle.stop)
 

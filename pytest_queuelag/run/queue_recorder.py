@@ -15,6 +15,8 @@ from .journal import Journal
 from .plan import RunPlan
 from .queue_consumers import QueueConsumers
 from .queue_sampler import QueueSampler
+from .roles import RoleReadings
+from .share import Share
 from .tap import Tap
 from .witness import FunctionWitness, OutputWitness
 
@@ -34,11 +36,22 @@ class QueueRecorder:
             self.sampler.readings.unfinished = journal.unwitnessed
         elif self.plan.route and self.plan.consumers and (self.plan.has_workers or self.plan.consumers.setup.relayed):
             self.sampler.readings.unfinished = journal.unprocessed if self.plan.has_workers else journal.unacknowledged
+        journal.share = Share(index, plan.schedule)
+        roles = self.plan.roles
+        if roles.retries:
+            journal.time_every_attempt()
+        if queue.dead_letter_copies and roles.dead_letters and roles.dead_letters[0].backlog().consumers:
+            roles = roles._replace(dead_letters=())
+        if roles.retries or roles.dead_letters:
+            self.sampler.readings.roles = RoleReadings(roles, run, journal.set_aside, parts)
         self.setup = plan.setup(self.plan, self.sampler.readings.take(exact=True).total)
         unlimited = (self.setup.limits.max_length, self.setup.limits.max_bytes) == (None, None)
         journal.share.never_refuses = not isinstance(plan.target, Queue) and len(plan.queues) > 1 and unlimited
         self._acknowledgements = None if self.plan.has_workers else Acknowledgements(queue)
-        self._dead_letters = Tap(queue.dead_letter_copies, self._on_dead_letter) if queue.dead_letter_copies else None
+        self._copied = 0  # the dead letters of which the broker has sent us a copy
+        come_back = queue.dead_letter and queue.dead_letter.name in self.setup.retry_queues
+        copies = None if come_back else queue.dead_letter_copies
+        self._dead_letters = Tap(copies, self._on_dead_letter) if copies else None
         if self._dead_letters:
             parts.callback(self._dead_letters.stop)
 
@@ -55,7 +68,8 @@ class QueueRecorder:
         if at_work:
             handle.pause(handle.count)
             backlog = self.sampler.readings.take(exact=True).total
-        if (left := self._left(backlog)) is not None:
+        waiting_elsewhere = self.journal.sample.retries if self.journal.sample and self.setup.retry_queues else 0
+        if (left := self._left(None if backlog is None else backlog + waiting_elsewhere)) is not None:
             acknowledgements.count_while_attached(left)
         if at_work:
             handle.pause(0)
@@ -74,8 +88,12 @@ class QueueRecorder:
         # On a stream, a message that the consumer has passed over looks like one that it has yet to reach.
         final = last.unfinished if self.queue.traits.shows_backlog or not last.unfinished else None
         dead_letters_seen = self._dead_letters.caught_up() if self._dead_letters else readings.dead is not None
+        if readings.roles and setup.dead_letter_queues:
+            dead_letters_seen = readings.roles.caught_up() and (dead_letters_seen or not self._dead_letters)
         witnessed = self.witness is not None and self.witness.complete()
-        if (self._dead_letters and not dead_letters_seen) or (self.witness and not witnessed):
+        if ((self._dead_letters or setup.dead_letter_queues) and not dead_letters_seen) or (
+            self.witness and not witnessed
+        ):
             final = None
         behind, left = witnessed and later_stages_busy and self.journal.unwitnessed() > 0, self._left(final)
         tally = self._acknowledgements.closing(left) if self._acknowledgements and left is not None else None
@@ -91,7 +109,8 @@ class QueueRecorder:
             end,
             dead_letters_seen=dead_letters_seen,
             witnessed=witnessed and not behind,
-            counted_dead=readings.dead or 0,
+            counted_dead=(readings.dead or 0)
+            + max(0, (readings.roles.without_id if readings.roles else 0) - self._copied),
             still_queued=last.unfinished,
             final_backlog=final,
             deferred=last.retries + last.delayed,
@@ -115,5 +134,6 @@ class QueueRecorder:
         return initial + sent.confirmed - backlog
 
     def _on_dead_letter(self, delivery: Delivery) -> None:
+        self._copied += 1
         if delivery.run in (self._run, None):
             self.journal.died(delivery.id, delivery.death or "unknown")

@@ -4,8 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from ..brokers.clients import Backlog, LogProbe, requests_of
-from ..brokers.queue import Queue
-from ..recording.entries import Sample, Setup
+from ..brokers.queue import Queue, Roles
+from ..recording.entries import DEAD_LETTERS, Sample, Setup
+from .roles import RoleReadings
 
 # The fields that a sample takes from a reading as they are.
 _COPIED = (
@@ -13,13 +14,14 @@ _COPIED = (
     *("written", "arrived", "takes_counted", "unordered"),
     *("superseded", "skipped", "uncommitted", "stable", "departures", "unassigned"),
 )
+NO_ROLES = Roles()
 NO_BACKLOG = (
     "a stream keeps its messages after they are read, so the broker shows no backlog; "
     "start the consumer with consumers=, or give the run witness="
 )
 
 
-def described(queue: Queue) -> Setup:
+def described(queue: Queue, roles: Roles = NO_ROLES) -> Setup:
     """The part of a set-up that a queue knows without asking its broker."""
     return Setup(
         broker=queue.cluster.broker,
@@ -33,7 +35,9 @@ def described(queue: Queue) -> Setup:
         prefetches=queue.traits.prefetches,
         loses_taken=queue.traits.loses_taken,
         has_alarms=queue.cluster.has_alarms,
-        lacks=queue.traits.lacks,
+        lacks=tuple(lack for lack in queue.traits.lacks if lack != DEAD_LETTERS or not roles.dead_letters),
+        retry_queues=tuple(retry.name for retry in roles.retries),
+        dead_letter_queues=tuple(dead.name for dead in roles.dead_letters),
     )
 
 
@@ -48,6 +52,7 @@ class Readings:
         self._endpoint = queue.endpoint
         self._probe = self._endpoint.probe()
         self._lowest: dict[str, int] = {}
+        self.roles: RoleReadings | None = None
         self.unfinished: Callable[[], int | None] = lambda: None  # the run's own count, if anything shows it
 
     @property
@@ -56,7 +61,13 @@ class Readings:
 
     def take(self, *, exact: bool = False) -> Backlog:
         """Takes a reading. An exact one has only the broker's figures, since the ledger is compared with it."""
+        retries = (
+            self.roles.read(exact=exact) if self.roles else Backlog(total=0)
+        )  # first, as they come back from there
         backlog = self._probe.read_exact() if exact else self._with_jobs_in_progress(self._probe.read())
+        if retries.total is None:
+            return Backlog(error=retries.error)
+        backlog = replace(backlog, new_retries=backlog.new_retries + retries.total) if retries.total else backlog
         if not self._queue.traits.shows_backlog and backlog.error is None:
             total = self.unfinished()
             backlog = replace(backlog, total=total, error=NO_BACKLOG if total is None else None)
@@ -77,6 +88,7 @@ class Readings:
             dropped=backlog.lost,
             retries=backlog.new_retries,
             delayed=self._rise(backlog, "delayed") if self._queue.traits.delays_load else 0,
+            set_aside=self.roles.set_aside if self.roles else 0,
             removed=(self.dead or 0) + self.vanished,
             error=self._queue.cluster.redact(backlog.error) if backlog.error else None,
         )

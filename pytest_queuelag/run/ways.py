@@ -23,7 +23,7 @@ class Ways:
         """`named` are the queues that the test itself listed."""
         reached = target.queues()
         self._consumers = consumers
-        self._fed = [queue for queue in consumers if _among(queue, reached)]
+        self._fed = [queue for queue in consumers if among(queue, reached)]
         self._later = [queue for queue in consumers if queue not in self._fed]
         # A lone witness is the first queue's. Only with business ids does it stand for the end of the pipeline.
         self._at_the_end = not isinstance(witness, Mapping) and ids.own
@@ -39,8 +39,8 @@ class Ways:
             return []
         sharing = [other for other, its in self.witnesses.items() if its == witness]
         later = self._later
-        if isinstance(output := witness.source, Output) and _among(output.queue, later):
-            later = later[: next(n for n, stage in enumerate(later) if _among(stage, [output.queue]))]
+        if isinstance(output := witness.source, Output) and among(output.queue, later):
+            later = later[: next(n for n, stage in enumerate(later) if among(stage, [output.queue]))]
         if not self._at_the_end:
             later = self._later[: max((n + 1 for n, stage in enumerate(self._later) if stage in sharing), default=0)]
         entries = [stage for stage in self._fed if stage in sharing] or list(filter(self._does_work, self._fed))
@@ -55,13 +55,13 @@ class Ways:
 
     def _planned(self, queue: Queue, witness: object, ids: MessageIds) -> WitnessPlan:
         source = checked_witness(witness)
-        if isinstance(source, Output) and _among(source.queue, [queue, *self._fed]):
+        if isinstance(source, Output) and among(source.queue, [queue, *self._fed]):
             raise UsageError(
                 f"{source.queue.name!r} cannot be the witness of {queue.name!r}: "
                 "messages arrive there before they are processed"
             )
-        return WitnessPlan(source, ids, isinstance(source, Output) and _among(source.queue, list(self._consumers)))
+        return WitnessPlan(source, ids, isinstance(source, Output) and among(source.queue, list(self._consumers)))
 
 
-def _among(queue: Queue, others: Sequence[Queue]) -> bool:
+def among(queue: Queue, others: Sequence[Queue]) -> bool:
     return any((queue.cluster, queue.name) == (other.cluster, other.name) for other in others)

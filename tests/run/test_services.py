@@ -74,12 +74,12 @@ def test_the_stages_that_may_lead_to_a_witness(memory_broker):
     a, b, c = (memory_broker.queue(name) for name in "abc")
     program = Command("service")
 
-    def ways(witness, second=None):
-        plan = RunPlan(a, preload(1), {a: program, b: second, c: None}, witness=witness)
+    def ways(witness, second=None, ids=str):
+        plan = RunPlan(a, preload(1), {a: program, b: second, c: None}, witness=witness, ids=ids)
         return ["".join(queue.way) for queue in plan.queues]
 
     assert ways(list) == ["abc", "", ""]
-    assert ways({a: list}) == ["", "", ""]
+    assert ways(list, ids=None) == ways({a: list}) == ["", "", ""]
     assert ways({b: list}) == ["", "ab", ""]
     assert ways({a: list, c: list}) == ["abc", "", "abc"]
     assert ways({a: set, c: list}) == ["", "", "bc"]

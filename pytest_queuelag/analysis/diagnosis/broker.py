@@ -37,6 +37,7 @@ def messages_dropped(curves: Curves) -> Finding | None:
     """The backlog fell because messages left the queue unprocessed."""
     dead_letters = curves.ledger.dead_lettered or {}
     count = (curves.losses.dropped or 0) - curves.ledger.discarded - dead_letters.get("rejected", 0)
+    count += curves.losses.set_aside  # which `dropped` leaves out
     count -= curves.ledger.removed.get(DropCause.FAILED_JOBS, 0)
     if count <= 0:
         return None

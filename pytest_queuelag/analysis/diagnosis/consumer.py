@@ -115,7 +115,10 @@ def redelivery_storm(curves: Curves) -> Finding | None:
 def jobs_failing(curves: Curves) -> Finding | None:
     """The queue looks short because jobs fail, and are set aside for a retry or for good."""
     ledger, retries = curves.ledger, round(curves.sampled("retries").max(initial=0))
+    if curves.setup.retry_queues and not ledger.deferred and retries < FAILING_SHARE * ledger.confirmed:
+        retries = 0  # a retry queue that takes a few messages and gives them back is doing its job
     dead = sum((ledger.dead_lettered or {}).values()) if curves.sampled("removed").any() else 0
+    dead = dead or (curves.losses.dead - curves.losses.set_aside if curves.setup.dead_letter_queues else 0)
     discarded = sum(ledger.removed.get(cause, 0) for cause in (DropCause.FAILED_JOBS, DropCause.LOGGED_FAILURES))
     ended = 0 if curves.evidence.workers else dead + discarded
     if not retries + ended or retries + ended < FAILING_SHARE * np.nan_to_num(curves.unserved).max():
@@ -124,7 +127,8 @@ def jobs_failing(curves: Curves) -> Finding | None:
     return Finding(
         "jobs_failing",
         f"Jobs failed, and count as waiting: {' and '.join(filter(None, parts))}.",
-        "See the consumer's log for why. A job whose name no worker knows fails too.",
+        "See the consumer's log for why."
+        + (" A job whose name no worker knows fails too." if curves.setup.kind else ""),
         {"retries": retries, "given_up": ended},
     )
 

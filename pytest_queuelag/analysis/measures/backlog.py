@@ -76,14 +76,16 @@ def highest_unseen(curves: Curves, waiting: Series, window: Window) -> float:
 
 
 def backlog_of(curves: Curves) -> BacklogSummary:
-    _, readings = curves.known(curves.backlog, whole_run(curves.history))
+    in_retry_queues = curves.sampled("retries") if curves.setup.retry_queues else 0
+    _, readings = curves.known(curves.backlog + in_retry_queues, whole_run(curves.history))
+    apart = 0 if curves.setup.retry_queues else curves.ledger.deferred
     _, ends, positions = curves.partition_offsets
     window = under_load(curves.history)
     trend = trend_of(curves, window)
     sound = not first_flaw(curves, window, Need.LOAD if trend.kind == "growing" else LAG)
     return BacklogSummary(
         peak=int(np.max(readings)) if len(readings) else None,
-        final=None if (final := curves.losses.queued) is None else final - curves.ledger.deferred,
+        final=None if (final := curves.losses.queued) is None else final - apart,
         trend=trend.kind if sound else "inconclusive",
         growth=trend.growth if sound else None,
         peak_by_partition=tuple(int(peak) for peak in (ends - positions).max(axis=0, initial=0)),

@@ -1,6 +1,7 @@
 """What arrived, what was finished and what waited over time, by the strongest evidence that a recording has."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import zip_longest
 
@@ -12,7 +13,7 @@ from ...recording.history import History
 from ..evidence.known import Evidence
 from ..windows import Window
 from .commits import batch_interval, partition_commit_interval, skipped_in_time
-from .loss import Losses, arrived_at_a_later_stage, losses_of
+from .loss import Losses, arrived_at_a_later_stage, losses_of, set_aside
 from .timeline import Series, Timeline, lowest_from_then_on
 from .way import held_by, why_not_on_the_way
 from .witnessed import reading_interval, witnessed_backlog, witnessed_count
@@ -32,7 +33,25 @@ class Curves(Timeline):
 
     @cached_property
     def losses(self) -> Losses:
-        return losses_of(self)
+        own, later = losses_of(self), sum(stage.losses.set_aside for stage in self._later_with_dead_letters)
+        return replace(own, dropped=own.dropped and max(0, own.dropped - later)) if later else own
+
+    @cached_property
+    def set_aside(self) -> Series:
+        """The dead letters that count as finished, with those of the later stages before this queue's witness."""
+        seen = self.sampled("set_aside")
+        so_far = set_aside(self, int(seen.max(initial=0)), self.column(Sent, "confirmed").max(initial=0))
+        own = np.minimum(seen, self.losses.set_aside if self.history.all(Ledger) else so_far)
+        later = [
+            np.interp(self.times, s.times, s.set_aside).round() for s in self._later_with_dead_letters if s.samples
+        ]
+        return np.asarray(np.sum([own, *later], axis=0))
+
+    @cached_property
+    def _later_with_dead_letters(self) -> "list[Curves]":
+        way = self.setup.way
+        later = way[way.index(self.setup.queue) + 1 :] if self.setup.queue in way else ()
+        return [Curves(h) for h in self.run if h.setup.queue in later and h.setup.dead_letter_queues]
 
     @cached_property
     def by_witness(self) -> bool:
@@ -102,7 +121,7 @@ class Curves(Timeline):
         if not self.by_witness:
             return self.taken
         taken = self.accepted - self.depth if self._counted_takes is None else self.taken
-        witnessed = witnessed_count(self, taken)
+        witnessed = witnessed_count(self, taken - self.set_aside) + self.set_aside
         if self not in self.way[:-1]:
             return witnessed
         passed_on = witnessed + held_by(self.way[self.way.index(self) + 1 :], self.times, witnessed)
@@ -129,7 +148,7 @@ class Curves(Timeline):
             return in_all * self._share_sent_on
         gone = self.accepted - self.depth - self.deferred - self.superseded
         if timed_by_outcomes:
-            gone -= self.total(Witnessed if known.witness else Worked, "processed", self.times)
+            gone -= self.total(Witnessed if known.witness else Worked, "processed", self.times) + self.set_aside
         gone = np.maximum.accumulate(np.fmax(lowest_from_then_on(gone), 0))
         if timed_by_outcomes:
             return np.minimum(gone, in_all)
@@ -201,7 +220,7 @@ class Curves(Timeline):
             return self.total(Worked, "processed", self.times)
         if self.setup.partitions:
             reached = np.array([sum(s.positions) - sum(s.skipped) if s.positions else np.nan for s in self.samples])
-            trimmed = self.trimmed if len(self.trimmed) else 0
+            trimmed = self.deferred + (self.trimmed if len(self.trimmed) else 0)
             return reached - reached[np.argmax(~np.isnan(reached))] - trimmed if len(reached) else reached
         counted = self.sampled("finished")
         return None if np.isnan(counted).all() else counted

@@ -51,6 +51,7 @@ def handling_errors(curves: Curves, window: Window) -> Errors:
     """Failed attempts, and messages that left the queue unprocessed. Without outcomes, the fewest there can be."""
     known, ledger = curves.evidence, curves.ledger
     dropped = _rise(curves, curves.dropped, window) if window.name else curves.losses.dropped or 0
+    dropped += _rise(curves, curves.set_aside, window) if window.name else curves.losses.set_aside
     if known.workers:
         failed = curves.gain(Worked, "failed", window)
         dropped = max(0, dropped - ledger.failing)  # those have been counted for their attempts
@@ -69,7 +70,7 @@ def handling_errors(curves: Curves, window: Window) -> Errors:
         return Errors(max(bad, failed), max(bad, failed) + succeeded, "jobs failed or were dropped", unplaced)
     what = "messages failed or left the queue unprocessed"
     if known.witness_complete:
-        processed = _rise(curves, curves.finished, window) if window.name else ledger.processed
+        processed = _rise(curves, curves.finished - curves.set_aside, window) if window.name else ledger.processed
         return Errors(bad, bad + processed, what, unplaced)
     return Errors(bad, max(bad, curves.gain(Sent, "confirmed", window) + (0 if window.name else again)), what)
 

@@ -6,6 +6,7 @@ from ...recording.causes import OUTAGES, EventKind, FaultKind
 from ...recording.entries import FaultSpan, Jobs
 from .timeline import Timeline
 
+MOST_SET_ASIDE = 0.1  # of the load
 GIVE_A_WITNESS = "give the run witness=, an output queue or a function"
 
 
@@ -19,6 +20,7 @@ class Losses:
     by_the_broker: int | None  # those of `dropped` that the broker's own counts show
     lost: int | None  # confirmed, and proven to be gone without a dead letter
     superseded: int  # removed by compaction before a consumer had them, which is no loss
+    set_aside: int  # the dead letters that count as finished work, and are not in `dropped`
     queued: int | None  # still to be processed at the end
     doubt: str | None  # why more may be lost than `lost`
 
@@ -50,7 +52,15 @@ def losses_of(timeline: Timeline) -> Losses:
         left = min(left, ledger.unfinished - unidentified + others)
     lost = ledger.discarded + gone if gone is not None else ledger.discarded or None
     doubt = _doubt(timeline, dead, others, unidentified)
-    return Losses(dead, dropped, all_counted, by_the_broker, lost, ledger.superseded + unidentified, left, doubt)
+    aside = set_aside(timeline, (ledger.dead_lettered or {}).get("rejected", 0), ledger.confirmed)
+    dropped, by_the_broker = (count and max(0, count - aside) for count in (dropped, by_the_broker))
+    superseded = ledger.superseded + unidentified
+    return Losses(dead, dropped, all_counted, by_the_broker, lost, superseded, aside, left, doubt)
+
+
+def set_aside(timeline: Timeline, rejected: int, confirmed: float) -> int:
+    """A consumer that sends a few bad messages to its dead-letter queue has done its work. With many, it has not."""
+    return rejected if timeline.setup.dead_letter_queues and rejected <= MOST_SET_ASIDE * confirmed else 0
 
 
 def arrived_at_a_later_stage(timeline: Timeline) -> int | None:

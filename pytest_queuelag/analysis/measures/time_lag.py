@@ -1,6 +1,7 @@
 """Time lag and end-to-end lag: exact where the harness saw the messages, and otherwise a range."""
 
 import numpy as np
+from msgspec.structs import replace
 
 from ...recording.entries import TimingKind, Timings
 from .. import wording as say
@@ -24,7 +25,13 @@ def timed_by(curves: Curves) -> TimingKind | None:
 
 
 def by_deliveries(curves: Curves) -> bool:
-    return curves.evidence.deliveries and not acknowledged_early(curves).any()
+    return curves.evidence.deliveries and not acknowledged_early(curves).any() and not untimed_retries(curves)
+
+
+def untimed_retries(curves: Curves) -> int:
+    """The most messages in the retry queues at once, unless their later attempts were timed by id."""
+    peak = round(curves.sampled("retries").max(initial=0)) if curves.setup.retry_queues else 0
+    return 0 if curves.ledger.retried >= peak and not curves.ledger.deferred else peak
 
 
 def time_lag(curves: Curves, window: Window | None = None) -> Durations:
@@ -46,11 +53,14 @@ def time_lag_range(curves: Curves, window: Window | None = None) -> Range:
         return results
     kind = timed_by(curves)
     least = durations(curves.history, kind, window) if kind else _inferred(curves, window, Bound.LEAST)
-    if acknowledged_early(curves).any() and results.most and results.most.count:
+    if (untimed := untimed_retries(curves)) and not (results.most and results.most.count):
+        why = f"up to {untimed:,} messages waited in {curves.setup.retry_queues[0]}, and nothing shows which"
+        return Range(least, None, f"{why}; a witness= would tell")
+    if (untimed or acknowledged_early(curves).any()) and results.most and results.most.count:
         # The quickest result stands for the handling time, which is no part of time lag.
         quickest = durations(curves.history, "end_to_end").percentile(0) or 0
         waits = results.most.less(quickest, reading_interval(curves))
-        piles_up = trend_of(curves, under_load(curves.history)).kind == "growing"
+        piles_up = untimed or trend_of(curves, under_load(curves.history)).kind == "growing"
         highest = max(waits, least, key=lambda values: values.percentile(99) or 0)
         return Range(
             highest if piles_up else least, highest, "the consumers acknowledge before the witness sees a result"
@@ -71,15 +81,28 @@ def time_lag_range(curves: Curves, window: Window | None = None) -> Range:
 
 def end_to_end_range(curves: Curves, window: Window | None = None) -> Range:
     """The range of end-to-end lag. A function witness shows a result only at its next call, and so too late."""
-    seen = durations(curves.history, "end_to_end", window)
+    seen = Durations(part for part in results_owed(curves) if due_in(part, window))
     late = reading_interval(curves, window.start if window else 0.0, share=1.0)
     if not late:
         return Range.exactly(seen)
     return Range(seen.less(late, 0.0), seen, f"the witness was called up to {say.span(late)} apart")
 
 
+def results_owed(curves: Curves) -> list[Timings]:
+    """The end-to-end timings, without the messages that a stage has set aside. Those are taken to be the oldest."""
+    excused, parts = sum(stage.losses.set_aside for stage in curves.way or [curves]), []
+    for part in sorted(durations(curves.history, "end_to_end").parts, key=lambda part: part.due):
+        if part.open and excused:
+            counts = np.diff(np.maximum(0, np.cumsum(part.counts) - excused), prepend=0)
+            excused, part = max(0, excused - sum(part.counts)), replace(part, counts=tuple(counts.tolist()))
+        parts += [part] if any(part.counts) else []
+    return parts
+
+
 def method(curves: Curves) -> str:
     """A sentence on how time lag was inferred; empty if it is exact."""
+    if untimed_retries(curves):
+        return "Taken from the witness's results, to include the waits for a retry." if curves.evidence.witness else ""
     if never_committed(curves) or acknowledged_early(curves).any():
         return "Taken from when the witness saw each result, since the broker's progress does not match it."
     if is_exact(curves):

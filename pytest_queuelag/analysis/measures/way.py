@@ -56,7 +56,7 @@ def messages_had(stage: Timeline) -> int | None:
 
 def held_by(later: Sequence[Timeline], at: Series, witnessed: Series) -> Series:
     """The messages that wait in these consecutive stages at each time. `witnessed` have come out by then."""
-    held = np.sum([_interpolated(at, stage.times, stage.sampled("total")) for stage in later], axis=0)
+    held = np.sum([_interpolated(at, stage.times, stage.sampled("total") + stage.deferred) for stage in later], axis=0)
     times, ends, _ = later[0].partition_offsets
     if len(times):  # a record that is not yet committed may be done
         held = np.clip(_interpolated(at, times, (ends - ends[0]).sum(axis=1)) - witnessed, 0, held)

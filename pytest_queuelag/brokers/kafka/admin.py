@@ -12,7 +12,7 @@ from ..node import BaseCluster, Node
 from ..topology import name_taken
 from . import groups
 from .client import KafkaClient, metadata_request
-from .library import DeleteGroupsRequest
+from .library import DeleteGroupsRequest, LeaveGroupRequest
 from .servers import Servers
 
 
@@ -34,7 +34,7 @@ class KafkaAdmin:
                 (coordinator,) = wait_for("the group's coordinator", lambda: [client.coordinator(name)], timeout=30)
                 if groups.members(client, coordinator, name) != 0 or groups.has_commits(client, coordinator, name):
                     raise name_taken(name, "group")
-        self.cluster.cleanup.callback(self._remove_group, name)
+        self.cluster.cleanup.callback(self.remove_group, name)
         return name
 
     def client(self, timeout: float = 2.0) -> KafkaClient:
@@ -52,7 +52,11 @@ class KafkaAdmin:
         with closing(self.client(timeout=30)) as client:
             return client.ask(node, request)
 
-    def _remove_group(self, group: str) -> None:
-        """Deletes a group. One that still has members stays until the broker expires it."""
+    def remove_group(self, group: str) -> None:
+        """Deletes a group. On a cluster of ours, members that ended without leaving it are removed first."""
         with closing(self.client()) as client, suppress(BrokerError):
-            client.ask(client.coordinator(group), DeleteGroupsRequest(groups_names=[group]))
+            coordinator = client.coordinator(group)
+            if not self.cluster.shape.url and (members := groups.describe(client, coordinator, group).members):
+                leaving = [LeaveGroupRequest.MemberIdentity(member_id=member.member_id) for member in members]
+                client.ask(coordinator, LeaveGroupRequest(group_id=group, members=leaving, min_version=3))
+            client.ask(coordinator, DeleteGroupsRequest(groups_names=[group]))

@@ -60,6 +60,7 @@ DescribeClientQuotasRequest = admin.DescribeClientQuotasRequest
 DescribeConfigsRequest = admin.DescribeConfigsRequest
 DescribeGroupsRequest = admin.DescribeGroupsRequest
 DescribeLogDirsRequest = admin.DescribeLogDirsRequest
+ListGroupsRequest = admin.ListGroupsRequest
 ConsumerProtocolAssignment = consumer.ConsumerProtocolAssignment
 ConsumerProtocolSubscription = consumer.ConsumerProtocolSubscription
 FetchRequest = consumer.FetchRequest

@@ -1,9 +1,11 @@
 """A Kafka topic, together with the consumer group whose lag counts."""
 
+import copy
 import json
+import re
 import time
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
 
@@ -12,7 +14,8 @@ from ...errors import BrokerError
 from ...waiting import wait_for
 from ..clients import Backlog, Outcomes
 from ..node import Node
-from ..queue import Queue
+from ..queue import Queue, Roles
+from ..topology import clash_advice
 from . import groups
 from .admin import KafkaAdmin
 from .client import partitions_of
@@ -52,6 +55,7 @@ class KafkaEndpoint:
 class KafkaQueue(Queue):
     group: str
     partitions: int
+    default_group = False  # whether the test left the group's name to the harness
 
     def __init__(
         self, admin: KafkaAdmin, name: str, group: str, partitions: int, compression: str, *, ours: bool
@@ -65,6 +69,30 @@ class KafkaQueue(Queue):
     @property
     def endpoint(self) -> KafkaEndpoint:
         return KafkaEndpoint(self._admin.servers, self.name, self.group, self._compression, self.ours)
+
+    def find(self) -> bool:
+        if not self.by_service:
+            return True
+        with closing(self._admin.client()) as client:
+            metadata = client.metadata([self.name])
+        if metadata.topics[0].error_code:
+            return False
+        self.partitions = len(layout := partitions_of(metadata))
+        return all(partition.leader_id >= 0 for partition in layout)
+
+    def advice_on(self, log: str) -> str:
+        clashed = re.search(r"(?i)topic_?(already_?)?exists|Topic .* already exists", log)
+        return clash_advice(self.name) if clashed and not self.by_service else ""
+
+    def roles(self, consumed: Collection[Queue]) -> Roles:
+        """A retry topic without consumers or a group of its own is read by this topic's, and so in its group."""
+        retries = []
+        for retry in self.given_roles.retries:
+            if isinstance(retry, KafkaQueue) and retry.default_group and retry not in consumed:
+                retry = copy.copy(retry)
+                retry.group = self.group
+            retries.append(retry)
+        return self.given_roles._replace(retries=tuple(retries))
 
     def backlog(self) -> Backlog:
         reading = super().backlog()
@@ -93,6 +121,8 @@ class KafkaQueue(Queue):
 
     def begin_run(self, *, workers: bool) -> None:
         """Commits the start for a new group. Most clients would begin at the end, and so skip a preload."""
+        if not self.find():
+            return
         if not self.ours or workers:
             self._try_reading()
         elif (reading := self._reading()).consumers == 0:
@@ -108,7 +138,7 @@ class KafkaQueue(Queue):
 
     def commit_start(self) -> bool:
         """Commits the start once the group is empty. Static members may stay if the topic has nothing to skip."""
-        if not self.ours:
+        if not self.ours or not self.find():
             return True
         with closing(self._admin.client()) as client:
             coordinator = client.coordinator(self.group)

@@ -9,11 +9,11 @@ from ... import arguments as check
 from ...errors import UsageError
 from ...waiting import wait_for
 from ..shape import config_texts
-from ..topology import Topology, name_taken, nothing_to_attach
+from ..topology import DECLARED_LATER, Topology, name_taken, nothing_to_attach
 from .admin import KafkaAdmin
 from .client import error_name, expect_ok, in_sync, partitions_of
 from .compaction import TOPIC
-from .library import AlterConfigsRequest, CreateTopicsRequest, DeleteTopicsRequest, errors
+from .library import AlterConfigsRequest, CreateTopicsRequest, DeleteTopicsRequest, ListGroupsRequest, errors
 from .queue import KafkaQueue, checked_compression
 
 MAX_PARTITIONS = 1000
@@ -38,7 +38,7 @@ class KafkaTopology(Topology):
         partitions = check.whole("partitions", partitions, low=1, high=MAX_PARTITIONS)
         settings = config_texts("config", config)
         compression = checked_compression(compression)
-        group = self._admin.new_group(name, group)
+        default_group, group = group is None, self._admin.new_group(name, group)
         topic = CreateTopicsRequest.CreatableTopic
         configs = [topic.CreatableTopicConfig(name=key, value=value) for key, value in settings.items()]
         wanted = topic(name=name, num_partitions=partitions, replication_factor=-1, configs=configs)
@@ -55,6 +55,7 @@ class KafkaTopology(Topology):
             raise UsageError(f"Kafka refuses config={settings}: {made.error_message}")
         expect_ok(made.error_code, f"making {name} ({made.error_message})")
         queue = KafkaQueue(self._admin, name, group, partitions, compression, ours=True)
+        queue.default_group = default_group
         wait_for(f"{name} to have all its replicas", lambda: self._replicated(name), timeout=60)
         with closing(queue.endpoint.probe()) as probe:
             wait_for(f"{name} to be readable", lambda: probe.read().total is not None, timeout=60)
@@ -65,9 +66,29 @@ class KafkaTopology(Topology):
             raise UsageError("on Kafka, attach() needs group= (or --group): the consumer group whose lag counts")
         metadata = self._metadata(name)
         if code := metadata.topics[0].error_code:
-            raise nothing_to_attach(name, "topic", f" ({error_name(code)})")
+            raise nothing_to_attach(name, "topic", f" ({error_name(code)}){DECLARED_LATER}")
         group, partitions = check.text("group", group), len(partitions_of(metadata))
         return KafkaQueue(self._admin, name, group, partitions, checked_compression(compression), ours=False)
+
+    def expect(self, name: str, *, group: str | None = None, compression: str | None = None) -> KafkaQueue:
+        existing = bool(self._admin.cluster.shape.url)
+        own_group = check.text("group", group) if existing and group else self._admin.new_group(name, group)
+        queue = KafkaQueue(self._admin, name, own_group, 0, checked_compression(compression), ours=not existing)
+        queue.by_service, queue.default_group = True, group is None
+        return queue
+
+    def inventory(self) -> frozenset[tuple[str, str]]:
+        def listed() -> list[frozenset[tuple[str, str]]]:
+            with closing(self._admin.client()) as client:
+                metadata = client.metadata(None)
+                answers = client.ask_all({b.node_id: ListGroupsRequest(max_version=3) for b in metadata.brokers})
+            topics = [("topic", topic.name) for topic in metadata.topics if not topic.is_internal]
+            return [frozenset([*topics, *(("group", group.group_id) for a in answers for group in a.groups)])]
+
+        return wait_for("the brokers to list their topics and groups", listed, timeout=30)[0]
+
+    def remove(self, kind: str, name: str) -> None:
+        (self._remove if kind == "topic" else self._admin.remove_group)(name)
 
     def exists(self, name: str) -> bool:
         return bool(self._metadata(name).topics[0].error_code == 0)

@@ -95,6 +95,9 @@ class KafkaReader(WireReader):
             whole = whole.replace(node, relay)
         return whole
 
+    def read_as(self, protocol: KafkaProtocol) -> None:
+        self._protocol = protocol
+
     def from_client(self, data: bytes, at: float) -> None:
         for frame in self._requests.feed(data):
             key, version, correlation = _REQUEST_HEADER(frame, 4)

@@ -30,9 +30,9 @@ from .definitions import read_definitions
 from .exchange import Exchange, ExchangeTarget
 from .health import RabbitHealthProbe
 from .links import LinkMaker, link_setup
-from .management import Management, short_name
+from .management import Management, complete, short_name
 from .options import celery_task
-from .topology import Defined, RabbitTopology, complete
+from .topology import Defined, RabbitTopology
 
 
 class RabbitCluster(Cluster):
@@ -81,8 +81,18 @@ class RabbitCluster(Cluster):
             return self.url
         return Url(re.sub(r"@[^/]*", f"@{self.nodes[0].name}:{config.AMQP_PORT}", self.url))
 
-    def exchange(self, name: str, type: str = "topic", *, routing_key: str = "") -> Exchange:
-        """Make an exchange, which is removed after the test. `routing_key` is for messages without their own."""
+    def exchange(self, name: str, type: str = "topic", *, routing_key: str = "", declare: bool = True) -> Exchange:
+        """Make an exchange, which is removed after the test. `routing_key` is for messages without their own.
+
+        With `declare=False` the service makes it, with its queues, and a run waits for that.
+        """
+        if not declare:
+            self.expect_declarations()
+            awaited = Exchange(
+                self.admin, check.text("the exchange's name", name), routing_key, ours=not self.shape.url
+            )
+            awaited.by_service = True
+            return awaited
         self.topology.require_free(check.text("the exchange's name", name), "exchange")
         self.topology.exchange(name, check.choice("type", type, ("direct", "fanout", "topic", "headers")))
         return Exchange(self.admin, name, routing_key, ours=True)

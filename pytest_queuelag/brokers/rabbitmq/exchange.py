@@ -1,6 +1,5 @@
 """An exchange as the target of a load, and which queues its messages reach."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
@@ -14,10 +13,11 @@ from ..clients import Outcomes, Route
 from ..message import Message
 from ..queue import Queue, Target
 from .admin import RabbitAdmin
+from .management import NotFound
 from .publisher import RabbitPublisher
-from .queue import existing_queue
+from .queue import awaited_queue, existing_queue
+from .routing import Hop, passes, paths_from
 
-Hop = tuple[str, str]  # an exchange's type, and the key of a binding from it
 PREDICTABLE = ("direct", "fanout", "topic")
 
 
@@ -38,15 +38,7 @@ def _routes(paths: Sequence[Sequence[Hop]], default_key: str, message: Message) 
 
 @lru_cache(maxsize=4096)
 def _reaches(paths: Sequence[Sequence[Hop]], key: str) -> bool:
-    return any(all(matches(type, binding, key) for type, binding in path) for path in paths)
-
-
-def matches(type: str, binding: str, key: str) -> bool:
-    if type != "topic":
-        return type == "fanout" or binding == key
-    words = {"*": r"\.[^.]*", "#": r"(\.[^.]*)*"}
-    pattern = "".join(words.get(word, re.escape(f".{word}")) for word in binding.split(".") if binding)
-    return re.fullmatch(pattern, f".{key}" if key else "") is not None
+    return any(passes(path, key) for path in paths)
 
 
 class Exchange(Target):
@@ -54,6 +46,7 @@ class Exchange(Target):
         super().__init__(admin.cluster, name, ours=ours)
         self._admin = admin
         self.routing_key = routing_key
+        self._only_queue: Queue | None = None
 
     def __repr__(self) -> str:
         return f"<rabbitmq exchange {self.name!r}>"
@@ -70,24 +63,33 @@ class Exchange(Target):
         return ExchangeTarget(tuple(address.amqp for address in self._admin.addresses), self.name, self.routing_key)
 
     def route_to(self, queue: Queue) -> Route | None:
-        paths = tuple(path for name, path in self._paths(self.name) if name == queue.name)
+        paths = tuple(path for name, path in self._paths() if name == queue.name)
         predictable = all(type in PREDICTABLE for path in paths for type, _ in path)
         known = queue.cluster is self.cluster and paths and predictable
         return partial(_routes, paths, self.routing_key) if known else None
 
     def queues(self) -> list[Queue]:
-        names = {name for name, _ in self._paths(self.name)}
+        names = {name for name, _ in self._paths()}
         return [existing_queue(self._admin, name) for name in sorted(names)]
 
-    def _paths(self, exchange: str, visited: tuple[str, ...] = ()) -> list[tuple[str, tuple[Hop, ...]]]:
-        """Every way from an exchange to a queue, through other exchanges too."""
-        path = ("exchanges", self._admin.vhost, exchange)
-        type = self._admin.ask(lambda api: api.get(*path, disable_stats="true"))["type"]
-        found: list[tuple[str, tuple[Hop, ...]]] = []
-        for binding in self._admin.ask(lambda api: api.get(*path, "bindings", "source")):
-            hop, destination = (type, binding["routing_key"]), binding["destination"]
-            if binding["destination_type"] == "queue":
-                found.append((destination, (hop,)))
-            elif destination not in (*visited, exchange):
-                found += [(name, (hop, *rest)) for name, rest in self._paths(destination, (*visited, exchange))]
-        return found
+    def find(self) -> bool:
+        """One that the service declares is there once it leads to a queue. `only_queue` is the first in use."""
+        if not self.by_service:
+            return True
+        names, only = sorted({name for name, _ in self._paths()}), self._only_queue
+        if only and not only.name:
+            replies = (self._admin.call(spec.Queue.Declare(queue=name, passive=True)) for name in names)
+            only.name = next((reply.queue for reply in replies if reply.consumer_count), "")
+        return bool(only.name if only else names)
+
+    def only_queue(self) -> Queue:
+        self._only_queue = self._only_queue or awaited_queue(self._admin, "")
+        return self._only_queue
+
+    def _paths(self) -> list[tuple[str, tuple[Hop, ...]]]:
+        try:
+            return paths_from(self._admin, self.name)
+        except NotFound:
+            if self.by_service:
+                return []
+            raise

@@ -2,6 +2,7 @@
 
 import re
 import ssl
+from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote
 
@@ -21,6 +22,12 @@ class NotFound(BrokerError):
 
 def short_name(node: str) -> str:
     return re.sub(r"^rabbit@|@localhost$", "", node)
+
+
+def complete(row: Mapping[str, Any]) -> bool:
+    """Whether a queue runs, with all its replicas."""
+    runs = row.get("state") in ("running", "flow", "idle", "live")  # the last is 3.10's word
+    return runs and len(row.get("online") or ()) >= len(row.get("members") or ())  # a stream's row has no members
 
 
 class Management:

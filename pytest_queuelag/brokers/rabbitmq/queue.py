@@ -1,6 +1,8 @@
 """A RabbitMQ queue."""
 
 import json
+import re
+from collections.abc import Collection, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -17,12 +19,14 @@ from ..celery.task import TASK_NAME, Task
 from ..clients import Backlog, JobReader, Outcomes
 from ..job_data import task_missing
 from ..node import Node
-from ..queue import Queue
+from ..queue import Queue, Roles
+from ..topology import clash_advice
 from .address import NodeAddress
 from .admin import RabbitAdmin
 from .celery_transport import RabbitTransport
+from .dead_lettering import follow
 from .firehose import TraceReceiver, start_tracing, still_tracing
-from .management import short_name
+from .management import NotFound, complete, short_name
 from .options import limits_of, quorum_priority_levels
 from .probe import Leadership, RabbitProbe
 from .publisher import RabbitPublisher
@@ -68,9 +72,8 @@ class RabbitQueue(Queue):
         super().__init__(admin.cluster, name, ours=ours)
         self._admin = admin
         self._task = task
-        self._stream_since = datetime.now(UTC) if type == "stream" else None
-        self.kind = "stream" if type == "stream" else "celery" if task else ""
-        self.staleness = 0.0 if type == "stream" else admin.staleness
+        self._stream_since: datetime | None = None
+        self._take_type(type)
         self.leadership = Leadership()
         self.counting_delay = 5 + 2 * self.staleness
 
@@ -78,6 +81,38 @@ class RabbitQueue(Queue):
     def endpoint(self) -> RabbitEndpoint:
         addresses = tuple(self._admin.addresses)
         return RabbitEndpoint(addresses, self.name, self.staleness, self.leadership, self._task, self._stream_since)
+
+    def find(self) -> bool:
+        if not self.by_service:
+            return True
+        try:
+            row = self.describe() if self.name else {}
+        except NotFound:
+            return False
+        self.leadership.note(row)
+        self._take_type(row.get("type", ""))
+        return bool(row) and complete(row)
+
+    def advice_on(self, log: str) -> str:
+        found = re.search(r"inequivalent arg .* for (queue|exchange) \\?'(.*?)\\?' in vhost", log)
+        if not found or found[1] == "queue":
+            return clash_advice(found[2]) if found else ""
+        return f"The service declares {found[2]!r} itself. Let it, with exchange({found[2]!r}, declare=False)."
+
+    def roles(self, consumed: Collection[Queue]) -> Roles:
+        """Adds the queues that its dead-letter arguments lead to, and those whose own lead back to it."""
+        given, busy = super().roles(consumed), {queue.name for queue in consumed if queue.cluster is self.cluster}
+        try:
+            retries, dead = follow(self._admin, self.name, busy) if self.find() else ([], [])
+        except BrokerError:  # a user of an existing broker may not be allowed to list its queues
+            return given
+
+        def joined(named: Sequence[Queue], found: list[str]) -> tuple[Queue, ...]:
+            others = [name for name in found if all(name != queue.name for queue in named)]
+            return (*named, *(existing_queue(self._admin, name) for name in others))
+
+        final = [queue for queue in given.dead_letters if queue.name not in retries]
+        return Roles(joined(given.retries, retries), joined(final, [] if self.dead_letter_copies else dead))
 
     def begin_run(self, *, workers: bool) -> None:
         if self._stream_since:
@@ -110,6 +145,11 @@ class RabbitQueue(Queue):
     def describe(self) -> Any:
         """The queue as the management API shows it."""
         return self._admin.ask(lambda api: api.full_queue(self.name))
+
+    def _take_type(self, type: str) -> None:
+        self._stream_since = datetime.now(UTC) if type == "stream" else None
+        self.kind = "stream" if type == "stream" else "celery" if self._task else ""
+        self.staleness = 0.0 if type == "stream" else self._admin.staleness
 
     def _with_statistics(self) -> Any:
         return self._admin.ask(lambda api: api.get("queues", self._admin.vhost, self.name))
@@ -201,3 +241,9 @@ class _Traces(RabbitQueue):
 
 def existing_queue(admin: RabbitAdmin, name: str, task: Task | None = None) -> RabbitQueue:
     return RabbitQueue(admin, name, admin.ask(lambda api: api.queue(name))["type"], ours=False, task=task)
+
+
+def awaited_queue(admin: RabbitAdmin, name: str, task: Task | None = None) -> RabbitQueue:
+    queue = RabbitQueue(admin, name, "", ours=not admin.cluster.shape.url, task=task)
+    queue.by_service = True
+    return queue

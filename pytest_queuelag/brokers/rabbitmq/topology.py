@@ -14,21 +14,15 @@ from ... import arguments as check
 from ...errors import BrokerError, UsageError
 from ...waiting import wait_for
 from ..queue import Queue
-from ..topology import Topology, name_taken, nothing_to_attach
+from ..topology import DECLARED_LATER, Topology, name_taken, nothing_to_attach
 from . import options
 from .admin import RabbitAdmin
 from .definitions import Definitions
 from .exchange import Exchange
-from .management import NotFound
-from .queue import RabbitQueue, existing_queue
+from .management import NotFound, complete
+from .queue import RabbitQueue, awaited_queue, existing_queue
 
 _METHODS = {"queue": spec.Queue, "exchange": spec.Exchange}
-
-
-def complete(row: Mapping[str, Any]) -> bool:
-    """Whether a queue runs, with all its replicas."""
-    runs = row.get("state") in ("running", "flow", "idle", "live")  # the last is 3.10's word
-    return runs and len(row.get("online") or ()) >= len(row.get("members") or ())  # a stream's row has no members
 
 
 @dataclass(frozen=True)
@@ -93,8 +87,29 @@ class RabbitTopology(Topology):
     ) -> RabbitQueue:
         calls = options.celery_task(name, kind, task, job_options)
         if not self.exists(name):
-            raise nothing_to_attach(name)
+            raise nothing_to_attach(name, hint=DECLARED_LATER)
         return existing_queue(self._admin, name, calls)
+
+    def expect(
+        self,
+        name: str,
+        *,
+        kind: str | None = None,
+        task: str | None = None,
+        job_options: Mapping[str, Any] | None = None,
+    ) -> RabbitQueue:
+        return awaited_queue(self._admin, name, options.celery_task(name, kind, task, job_options))
+
+    def inventory(self) -> frozenset[tuple[str, str]]:
+        def names(kind: str) -> list[str]:
+            rows = self._admin.ask(lambda api: api.get(f"{kind}s", self._admin.vhost, disable_stats="true"))
+            return [row["name"] for row in rows if row["name"] and not row.get("exclusive")]
+
+        return frozenset((kind, name) for kind in _METHODS for name in names(kind))
+
+    def remove(self, kind: str, name: str) -> None:
+        with suppress(NotFound):
+            self._admin.call(_METHODS[kind].Delete(**{kind: name}))
 
     def borrow(self, name: str, **options: Any) -> RabbitQueue:
         if attached := self._admin.call(spec.Queue.Declare(queue=name, passive=True)).consumer_count:

@@ -27,7 +27,7 @@ _REASONS = {"delivery acknowledgement on channel": Kind.ACK_TIMEOUT, "unknown de
 
 @dataclass(frozen=True)
 class AmqpProtocol:
-    queue: str
+    queue: str  # empty while the service has yet to declare it
     run: str
 
     def reader(self, activity: Activity, addresses: Mapping[tuple[str, int], tuple[str, int]]) -> "AmqpReader":
@@ -36,6 +36,7 @@ class AmqpProtocol:
 
 @dataclass(frozen=True)
 class _Subscription:
+    queue: str
     auto_ack: bool
     prefetch: int
 
@@ -46,8 +47,9 @@ class _Channel:
     prefetch: int = 0  # of each later subscription
     shared_prefetch: int = 0
     declared: str = ""  # the latest queue, for which an empty name stands
-    requests: deque[_Subscription | None] = field(default_factory=deque)  # awaiting their reply; None: another queue
+    requests: deque[_Subscription] = field(default_factory=deque)  # awaiting their reply
     subscriptions: dict[bytes, _Subscription] = field(default_factory=dict)  # to the queue, by consumer tag
+    early: dict[bytes, _Subscription] = field(default_factory=dict)  # from before the queue's name was known
     arriving: int | None = None  # the delivery tag of the message whose header comes next
 
     @property
@@ -124,6 +126,11 @@ class AmqpReader(WireReader):
             self._close(0, Kind.CLOSED_BY_BROKER, "the broker gave no reason", at)
         super().closed(by, at)
 
+    def read_as(self, protocol: AmqpProtocol) -> None:
+        self._queue = queue = protocol.queue
+        for channel in self._channels.values():
+            channel.subscriptions |= {tag: each for tag, each in channel.early.items() if each.queue == queue}
+
     def prefetch_limits(self) -> list[int]:
         return [
             math.ceil(channel.limit / len(channel.subscriptions))
@@ -155,8 +162,9 @@ class AmqpReader(WireReader):
             case spec.Basic.Cancel(nowait=True):
                 self._on_reply(number, spec.Basic.CancelOk(method.consumer_tag), at)
             case spec.Basic.Consume() | spec.Basic.Get():
-                ours = (method.queue or channel.declared) == self._queue
-                channel.requests.append(_Subscription(method.no_ack, channel.prefetch) if ours else None)
+                channel.requests.append(
+                    _Subscription(method.queue or channel.declared, method.no_ack, channel.prefetch)
+                )
                 if getattr(method, "nowait", False):
                     self._on_reply(number, spec.Basic.ConsumeOk(method.consumer_tag), at)
             case spec.Basic.Recover() | spec.Basic.RecoverAsync():
@@ -169,8 +177,11 @@ class AmqpReader(WireReader):
         channel = self._channels[number]
         match method:
             case spec.Basic.ConsumeOk() | spec.Basic.GetOk() | spec.Basic.GetEmpty() if channel.requests:
-                subscription = channel.requests.popleft()
-                if isinstance(method, spec.Basic.GetOk):
+                request = channel.requests.popleft()
+                subscription = request if request.queue == self._queue else None
+                if not self._queue and isinstance(method, spec.Basic.ConsumeOk):
+                    channel.early[_bytes(method.consumer_tag)] = request
+                elif isinstance(method, spec.Basic.GetOk):
                     self._on_delivery(channel, subscription, method.delivery_tag, method.redelivered)
                 elif subscription and isinstance(method, spec.Basic.ConsumeOk):
                     channel.subscriptions[_bytes(method.consumer_tag)] = subscription
