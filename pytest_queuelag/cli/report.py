@@ -38,7 +38,8 @@ def command(
     except OSError as error:
         raise UsageError(f"cannot read {recording}: {error.strerror}") from None
     run = Run(loaded, loaded.judge(*checks) if checks else loaded.verdicts)
-    report = Report(f"{', '.join(loaded.queues)} ({recording.name})", run)
+    test = run.queues[0].recording.setup.origin.test
+    report = Report(f"{test or ', '.join(loaded.queues)} ({recording.name})", run)
     rows = run.rows()
     if not run.verdicts:
         rows.insert(0, (NOT_JUDGED, "no verdict was saved with this run: give checks with --expect"))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import os
 import time
 from collections.abc import Generator, Iterator
@@ -127,6 +128,7 @@ def _settings(item: pytest.Item) -> Settings:
 
 
 def _open(item: pytest.Item, settings: Settings) -> RunOutput:
+    from ..reporting.origin import origin_of
     from ..reporting.output import RunOutput, folder_name
     from ..reporting.overview import withdraw_overview
     from ..reporting.progress import StatusLine
@@ -134,7 +136,10 @@ def _open(item: pytest.Item, settings: Settings) -> RunOutput:
     terminal = item.config.stash.get(_TERMINAL, None)
     folder = item.config.rootpath / settings.output / folder_name(item.nodeid)
     withdraw_overview(folder.parent, written_before=item.config.stash[_STARTED])
-    item.stash[OUTPUT] = output = RunOutput(folder, StatusLine(terminal) if terminal else None, title=item.nodeid)
+    docstring = item.function.__doc__ if isinstance(item, pytest.Function) else None
+    origin = origin_of(item.path, item.nodeid, inspect.cleandoc(docstring or ""))
+    status = StatusLine(terminal) if terminal else None
+    item.stash[OUTPUT] = output = RunOutput(folder, status, title=item.nodeid, origin=origin)
     return output
 
 

@@ -98,12 +98,15 @@ class Chart:
         note: str = "",
         columns: int = 500,
         tall: bool = False,
+        backdrop: Trace | None = None,
     ) -> None:
+        """`backdrop` is an area from another chart, which is drawn behind the lines to its own scale."""
+        self.backdrop = backdrop
         self.title, self.note, self.tall, self.x, self.deadlines = title, note, tall, x, deadlines
         self.aside = aside or ("msg/s" if unit == "msg/s" else "")
         arrays = [(line, np.asarray(line.x, dtype=float), np.asarray(line.y, dtype=float)) for line in lines]
         known = [(line, *decimated(xs, ys, columns)) for line, xs, ys in arrays if not np.isnan(ys).all()]
-        peak = max((float(np.nanmax(ys)) for _, _, ys in known), default=0.0)
+        self.peak = peak = max((float(np.nanmax(ys)) for _, _, ys in known), default=0.0)
         near = [limit.value for limit in limits if not peak or limit.value <= FURTHEST_LIMIT * peak]
         self.y = Axis(1.02 * max([0.0, peak, *near]), unit, ticks=5 if tall else 3, round_up=True)
         self.limits = [limit for limit in limits if limit.value <= self.y.end]

@@ -67,6 +67,7 @@ class QueueFigures:
             "blocked": [asdict(blockage) for blockage in run.blocked],
             "events": [{"at": event.at, "kind": event.kind, "detail": event.detail} for event in run.events],
             "consumers": {"kind": run.setup.consumers.kind, **setup.get("consumers", {})},
+            "consumer_seconds": run.consumer_seconds,
             "programs": [asdict(program) for program in run.consumers],
             "settings": {
                 **{name: getattr(run.setup, name) for name in ("producer", "group", "partitions", "sample_interval")},

@@ -8,12 +8,14 @@ from datetime import datetime
 from itertools import takewhile
 from pathlib import Path
 
+from ..analysis.capacity.result import Capacity
 from ..analysis.conclusion import Conclusion
 from ..analysis.verdict import Status, Verdict
-from ..recording.entries import Sample, Sent
+from ..recording.entries import Origin, Sample, Sent
 from ..recording.recording import Recording, Row
 from .conclusion_charts import trials_of
 from .folder import Folder, prune
+from .origin import origin_of
 from .progress import StatusLine
 from .report import NOT_JUDGED, SIGNATURES, UNJUDGED, Link, PytestOutcome, Report, Run, worst
 from .text import plain, shortened
@@ -32,7 +34,7 @@ def timestamped(name: str) -> str:
 @contextmanager
 def command_output(folder: Path, title: str, status: StatusLine | None = None) -> Iterator["RunOutput"]:
     """The output of a locust run or a command. At the end it is closed, and old folders beside it are pruned."""
-    output = RunOutput(folder, status, title=title)
+    output = RunOutput(folder, status, title=title, origin=origin_of())
     try:
         yield output
     finally:
@@ -47,7 +49,10 @@ def shown_path(path: Path) -> str:
 class RunOutput:
     """The Observer that writes runs to a folder. A failed write becomes a row: an error would hide the verdicts."""
 
-    def __init__(self, folder: Path, status: StatusLine | None, *, title: str = "") -> None:
+    def __init__(
+        self, folder: Path, status: StatusLine | None, *, title: str = "", origin: Origin | None = None
+    ) -> None:
+        self.origin = origin or Origin()
         self._status = status
         self._title = title
         self._started = 0
@@ -185,9 +190,12 @@ class RunOutput:
         name, is_trial = self._name(run), run is not None and run not in self.runs
         first = run is None or run in self.runs[:1]
         title = self._title or (", ".join(run.recording.queues) if run else "queuelag")
-        report = Report(title if first else f"{title} ({name})", run, outcome=None if is_trial else self.outcome)
+        outcome = None if is_trial else self.outcome
+        report = Report(title if first else f"{title} ({name})", run, outcome=outcome, origin=self.origin)
         if first:
             report.conclusions = [(c, [f"{self._name(t)}.html" for t in trials]) for c, trials in self._conclusions]
+        if run is None:
+            report.trial = self._fastest_passing_trial()
         for other in self.runs:
             if other is not run:
                 report.other_runs.append(Link(f"{self._name(other)}.html", worst(v.status for v in other.verdicts)))
@@ -202,6 +210,15 @@ class RunOutput:
             self.report = path if first else self.report
             return None if is_trial else path
         return None
+
+    def _fastest_passing_trial(self) -> Run | None:
+        """None unless the test made one capacity search, and no other search."""
+        searches = [(result, runs) for result, runs in self._conclusions if trials_of(result)]
+        if len(searches) != 1 or not isinstance(searches[0][0], Capacity):
+            return None
+        trials = zip(trials_of(searches[0][0]), searches[0][1], strict=False)
+        passed = {trial.rate: run for trial, run in trials if trial.status == "pass"}
+        return passed[max(passed)] if passed else None
 
     def _linked_files(self, run: Run | None) -> list[str]:
         """The files that a page links to. The logs of a run without a page go with every one."""

@@ -8,12 +8,15 @@ import msgspec
 
 from ..analysis.conclusion import Conclusion
 from ..analysis.verdict import WORST_FIRST, Status, Verdict, worst_first
+from ..recording.entries import Origin
 from ..recording.recording import Recording, Row
+from . import opening
 from .chart import Axis
 from .conclusion_charts import section_of
 from .figures import CSV_HEADING, QueueFigures
 from .pages import SIGNATURE, render
 from .run_charts import QueueCharts
+from .stage_diagram import columns_of
 from .text import plain_throughout
 
 UNJUDGED = "unjudged"  # the status of a test that passed without a verdict
@@ -70,6 +73,12 @@ class Report:
     outcome: PytestOutcome | None = None
     files: list[Link] = field(default_factory=list)
     other_runs: list[Link] = field(default_factory=list)
+    origin: Origin = field(default_factory=Origin)  # a run's own takes its place
+    trial: Run | None = None  # without a run: the fastest that passed in a capacity search
+
+    def __post_init__(self) -> None:
+        if self.run:
+            self.origin = self.run.queues[0].recording.setup.origin
 
     @property
     def verdicts(self) -> list[Verdict]:
@@ -82,18 +91,37 @@ class Report:
         results: list[Verdict | Conclusion] = [*self.verdicts, *(result for result, _ in self.conclusions)]
         return worst([failure, *(result.status for result in results)])
 
+    def sentences(self) -> dict[str, str]:
+        """The report in a few sentences, by their heading."""
+        recording, conclusions = self.run.recording if self.run else None, [result for result, _ in self.conclusions]
+        judged: list[Verdict | Conclusion] = [*self.verdicts, *conclusions]
+        result = opening.result(judged)
+        if self.outcome and self.outcome.error:
+            result = f"The test did not pass, for the reason given below. {result}"
+        sentences = {
+            "Result": result,
+            "Tried": opening.tried(recording, conclusions, self.trial.recording if self.trial else None),
+            "Commit": opening.tested_commit(self.origin),
+            "Headroom": opening.headroom(recording, conclusions, passed=self.status == "pass"),
+        }
+        return {heading: text for heading, text in sentences.items() if text}
+
     def html(self) -> str:
         run = self.run
         x, drawn = run.charts() if run else (None, [])
         groups = [(v.status, [(v.status.upper(), v.message, v.check)]) for v in self.verdicts]
         groups += [(c.status, [(*row, "") for row in _without_trials(c.rows())]) for c, _ in self.conclusions]
         rows = [row for status in WORST_FIRST for its, group in groups if its == status for row in group]
+        findings = run.recording.findings if run else []
+        suspects = {finding.queue for finding in findings}.intersection(run.recording.queues if run else ())
         return render(
             "report.html",
             report=self,
             title=self.title,
             rows=rows,
-            findings=run.recording.findings if run else [],
+            findings=findings,
+            troubled=[] if self.status == "pass" or not run else suspects or list(run.recording.queues),
+            columns=columns_of(staged.recording) if (staged := run or self.trial) else [],
             sections=list(filter(None, (section_of(*conclusion) for conclusion in self.conclusions))),
             x=x,
             queues=list(zip([queue.data for queue in run.queues], drawn, strict=True)) if run else [],
@@ -106,6 +134,7 @@ class Report:
             "title": self.title,
             "status": self.status,
             "test": self.outcome._asdict() if self.outcome else None,
+            "origin": msgspec.structs.asdict(self.origin),
             "verdicts": [
                 {"check": v.check, "status": v.status, "message": v.message, "budgets": _budgets(v)}
                 for v in self.verdicts

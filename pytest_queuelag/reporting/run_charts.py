@@ -8,9 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ..analysis import wording as say
+from ..analysis.measures.consumer_count import running_consumers
 from ..analysis.measures.durations import Durations
 from ..analysis.measures.time_lag import may_be_too_low, method
 from ..analysis.measures.timeline import Series
+from ..analysis.windows import under_load
+from ..recording.causes import FaultKind
 from ..recording.entries import Budget, Health, Sent, Worked
 from . import series
 from .chart import Axis, Chart, Limit, Line, Span, Style, merged, shading, shown
@@ -18,11 +21,14 @@ from .consumer_lanes import ConsumerLane, lanes_of
 from .figures import QueueFigures
 
 RATE_WINDOW = 0.8  # seconds; over less, a rate shows mostly when reports happened to come
+FLAT_RATES = 0.25  # the share of the highest rate within which all rates stay, if they are flat
+FLAT_BACKLOG = (10, 0.25)  # a backlog is flat up to this many messages, or this many seconds of work
+FLAT_TIME_LAG = 1.0  # seconds
 COLOURS = ("c1", "c2", "c3", "c4", "c5", "c6", "c7", "c8")
 
 
 class TimelineRow(NamedTuple):
-    """The phases, faults, alarms or blockages of a run, as a row above its charts."""
+    """The phases, deploys, faults, alarms or blockages of a run, as a row above its charts."""
 
     kind: str
     spans: list[Span]
@@ -55,14 +61,16 @@ class QueueCharts:
             return Span(f"{label} on {node}" if node else label, start, end if stop is None else stop)
 
         phases = [Span(phase.name, phase.start, phase.end) for phase in run.phases if phase.end > phase.start]
-        disruptions = {
-            "fault": [
-                span(f"{name} (no effect seen)" if fault.effect is None else name, fault.node, fault.start, fault.end)
-                for name, fault in run.faults.items()
-            ],
+        disruptions: dict[str, list[Span]] = {
+            "deploy": [],
+            "fault": [],
             "alarm": [span(alarm.resource, alarm.node, alarm.start, alarm.end) for alarm in run.alarms],
             "blocked": [span(blockage.reason, None, blockage.start, blockage.end) for blockage in run.blocked],
         }
+        for name, fault in run.faults.items():
+            label = f"{name} (no effect seen)" if fault.effect is None else name
+            row = "deploy" if fault.kind == FaultKind.DEPLOY else "fault"
+            disruptions[row].append(span(label, fault.node, fault.start, fault.end))
         wide = [phase for phase in phases if phase.end - phase.start >= self._x.end / 500]
         rows = [TimelineRow("phase", wide, shading(self._x, phases[1::2]))] if phases else []
         for kind, spans in disruptions.items():
@@ -73,6 +81,31 @@ class QueueCharts:
     def consumer_lanes(self) -> list[ConsumerLane]:
         return lanes_of(self._curves, self._x)
 
+    def open_and_folded(self, troubled: bool) -> tuple[list[Chart], list[Chart]]:
+        """The charts that have something to show, and those that are flat or beside the point.
+
+        `troubled` says that this queue may be why the test did not pass.
+        """
+        alarms, calm = {alarm.resource for alarm in self._run.alarms}, self._backlog_is_flat()
+        longest_lag = self._figures.timings["time_lag"].max
+        matters = {
+            "Rates": troubled or not calm or not self._rates_are_flat(),
+            "Backlog": troubled or not calm,
+            "Backlog by partition": troubled or not calm,
+            "Consumers": self._scaled() or (troubled and self._attached_changed()),
+            "Time lag": troubled or longest_lag is None or longest_lag > FLAT_TIME_LAG,
+            "End-to-end lag": troubled or not calm,
+            "Handling time": troubled,
+            "Publish latency": bool(self._run.blocked),
+            "Broker memory": "memory" in alarms,
+            "Free disk": "disk" in alarms,
+        }
+        budgeted = {limit for budget in self._budgets for limit in self._limits(budget.kind)}
+        charts = self.main_charts() + self.other_charts()
+        tight = [c for c in charts if any(c.peak >= limit.value / 2 for limit in budgeted.intersection(c.limits))]
+        opened = [chart for chart in charts if matters.get(chart.title) or chart in tight]
+        return opened, [chart for chart in charts if chart not in opened]
+
     def main_charts(self) -> list[Chart]:
         """Rates, backlog and time lag. They are always there, so that missing readings show."""
         totals, timings = self._totals(), self._figures.timings
@@ -82,6 +115,7 @@ class QueueCharts:
         return [
             self._chart("Rates", "msg/s", lines=self._rates(totals), limits=self._limits("throughput"), tall=True),
             self.backlog(),
+            *([self._consumers()] if self._scaled() else []),
             *([partitions] if len(partitions.traces) > 1 else []),
             self._durations("Time lag", "time_lag", timings["time_lag"], lag_note, tall=True),
         ]
@@ -94,7 +128,7 @@ class QueueCharts:
             self._durations("Handling time", "handling", timings["handling"]),
             self._durations("Publish latency", "publish_latency", timings["publish_latency"]),
             self._bytes(totals),
-            self._chart("Consumers", "", lines=[self._sampled("attached", "c3", self._curves.sampled("consumers"))]),
+            *([] if self._scaled() else [self._consumers()]),
             self._nodes("Broker memory", "memory", "memory_limit"),
             self._nodes("Free disk", "disk_free", "disk_free_limit"),
         ]
@@ -127,6 +161,41 @@ class QueueCharts:
         if (longest := curves.setup.limits.max_length) is not None:
             limits.append(Limit(f"max length {longest:,}", longest))
         return self._chart("Backlog", "", lines=lines, limits=limits, deadlines=deadlines, unknown=unknown, tall=True)
+
+    def _consumers(self) -> Chart:
+        """The consumers that ran and those that the broker saw, in front of the backlog."""
+        curves = self._curves
+        lines = [self._sampled("attached", "c3", curves.sampled("consumers"))]
+        if (running := running_consumers(curves)) is None:
+            return self._chart("Consumers", "", lines=lines)
+        times, counts = running
+        edges = np.append(times, curves.history.end).repeat(2)[1:-1]
+        lines.insert(0, Line("running", "c2", edges, counts.repeat(2), "wide"))
+        backlog = self._chart("", "", lines=[self._sampled("backlog", "c1", curves.backlog, "area")]).traces
+        spent = f"{say.amount(self._run.consumer_seconds or 0)} consumer-seconds"
+        backdrop = backlog[0] if backlog and self._scaled() else None
+        return self._chart("Consumers", "", lines=lines, aside=spent, backdrop=backdrop, tall=self._scaled())
+
+    def _scaled(self) -> bool:
+        running = running_consumers(self._curves)
+        return running is not None and len(set(running[1])) > 1
+
+    def _attached_changed(self) -> bool:
+        _, attached = self._curves.known(self._curves.sampled("consumers"), under_load(self._curves.history))
+        return len(set(attached)) > 1
+
+    def _backlog_is_flat(self) -> bool:
+        """False if any reading is missing, so that the gap shows."""
+        waiting, (messages, seconds) = self._curves.waiting, FLAT_BACKLOG
+        return bool(len(waiting) and waiting.max() <= max(messages, seconds * (self._run.throughput() or 0)))
+
+    def _rates_are_flat(self) -> bool:
+        """Whether all rates were about the same throughout the load, apart from its start and its end."""
+        end, inside = under_load(self._curves.history).end, []
+        for line in self._rates(self._totals()):
+            times = np.asarray(line.x)
+            inside += np.asarray(line.y)[(times > RATE_WINDOW) & (times < end - RATE_WINDOW)].tolist()
+        return bool(inside and np.ptp(inside) <= FLAT_RATES * max(inside))
 
     def _sampled(self, label: str, colour: str, values: Series, style: Style = "line") -> Line:
         return Line(label, colour, *series.with_gaps(self._curves.times, values, self._longest_step), style)

@@ -5,7 +5,7 @@ import pytest
 from pytest_queuelag import Recording, checks
 from pytest_queuelag.analysis.baseline.comparison import Change, Comparison
 from pytest_queuelag.analysis.capacity.scaling import Scaling
-from pytest_queuelag.recording.entries import Alarm, FaultSpan, Health, Sample, Setup
+from pytest_queuelag.recording.entries import Alarm, FaultSpan, Health, Origin, Sample, Setup
 from pytest_queuelag.reporting.overview import Result, write_overview
 from pytest_queuelag.reporting.report import PytestOutcome, Report, Run
 from tests.support.browser import browser_page
@@ -93,6 +93,7 @@ def test_budgets_faults_and_gaps_are_drawn_where_they_belong(page, show):
 )
 def test_a_real_run_has_every_chart_on_one_axis_and_fits_a_phone(page, show, broker, scheme, own):
     show(judged(Recording.load(RECORDINGS / f"format-1-{broker}.jsonl.gz"), checks.lag_bounded()), 360, scheme)
+    page.get_by_text("More charts").click()
     charts = page.evaluate("""[...document.querySelectorAll(".chart:has(.trace) .plot")].map(plot =>
         [plot.parentNode.dataset.title, `${plot.parentNode.dataset.end} ${plot.offsetLeft} ${plot.offsetWidth}`])""")
 
@@ -108,8 +109,11 @@ def test_names_stay_text(page, show, tmp_path):
     queues = hostile(fluid(("steady", 450, 20)), name), changed(fluid(("steady", 300, 20)), Setup, queue="emails")
     report = judged(Recording(*(queue.history for queue in queues)), checks.lag_bounded())
     report.title, report.outcome = name, PytestOutcome("fail", name)
+    report.origin = Origin(description=name)
     show(report)
     for selector in ("h1", "#verdicts pre", "#verdicts p", ".queue h2", ".lane .phase", ".lane .fault", "td.text"):
+        assert name in page.locator(selector).first.text_content(), selector
+    for selector in ("#opening", "#description", ".stage h3"):
         assert name in page.locator(selector).first.text_content(), selector
     assert (page.locator("script, img").count(), page.locator(".queue").count()) == (1, 2)
     assert "hunter2" not in page.content()

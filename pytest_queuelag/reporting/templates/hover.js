@@ -26,7 +26,7 @@ function show(chart, plot, event) {
   const { top, unit, end, across } = chart.dataset;
   const box = plot.getBoundingClientRect();
   const share = Math.min(1, Math.max(0, (event.clientX - box.left) / box.width));
-  for (const cursor of chart.parentNode.querySelectorAll(".cursor")) {
+  for (const cursor of chart.closest("section").querySelectorAll(".cursor")) {
     cursor.hidden = false;
     cursor.style.left = `${share * 100}%`;
   }

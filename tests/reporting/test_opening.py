@@ -1,0 +1,180 @@
+"""A report's opening sentences, its commit, its diagram of the stages, and the charts that it folds away."""
+
+import subprocess
+from dataclasses import replace
+
+import pytest
+from typer.testing import CliRunner
+
+from pytest_queuelag import Recording, Workers, checks, cli, preload
+from pytest_queuelag.recording.entries import FaultSpan, Origin, Sample, Setup, Worked
+from pytest_queuelag.reporting.opening import NOT_MEASURED
+from pytest_queuelag.reporting.origin import COMMIT_VARIABLES, origin_of
+from pytest_queuelag.reporting.output import RunOutput
+from pytest_queuelag.reporting.report import PytestOutcome, Report, Run
+from pytest_queuelag.reporting.stage_diagram import columns_of
+from tests.analysis.test_pipelines import both_forms, later
+from tests.support.histories import BURST, changed, edited, fluid, plus, unobserved
+from tests.support.outputs import record, search
+
+CALM = fluid(("steady", 100, 20))  # 4 workers who could finish 400 a second
+SCALED = edited(fluid(*BURST), Worked, lambda worked: {"workers": 8 if 10 <= worked.at < 30 else 4})
+
+
+def sentences(recording, *wanted):
+    return Report("", Run(recording, recording.judge(*wanted or [checks.nothing_lost()]))).sentences()
+
+
+def together(*stages):
+    return Recording(*(stage.history for stage in stages))
+
+
+def git(folder, *arguments):
+    options = ["-c", "user.name=a", "-c", "user.email=a@example.com", "-c", "commit.gpgsign=false"]
+    return subprocess.check_output(["git", *options, *arguments], cwd=folder, text=True).strip()
+
+
+def test_it_says_what_was_tried_and_what_came_of_it():
+    run = plus(fluid(*BURST), FaultSpan(kind="deploy", start=2, effect=2, end=4))
+    (failure,) = run.judge(checks.lag_below(2000))
+    assert sentences(run, checks.nothing_lost(), checks.lag_below(2000)) == {
+        "Result": f"Of 2 checks, 1 failed and 1 passed. Failed: {failure.message.splitlines()[0]}.",
+        "Tried": "The test sent 13,000 messages to orders over 45 s, averaging 1,000 msg/s in the busiest phase, "
+        "“burst”. It ran 4 consumers. Disruptions during the run: deploy.",
+        "Commit": "The commit was not recorded.",
+        "Headroom": NOT_MEASURED,
+    }
+
+
+def test_a_test_that_fails_beside_its_checks_opens_with_that():
+    report = Report("", Run(CALM, CALM.judge(checks.nothing_lost())), outcome=PytestOutcome("fail", "KeyError"))
+    assert report.sentences()["Result"].startswith("The test did not pass")
+    assert "room" not in report.sentences()["Headroom"]
+
+
+@pytest.mark.parametrize(
+    ("run", "expected"),
+    [
+        (CALM, "25% of the time and finished 100 msg/s. They may have room for about 4 times that."),
+        (fluid(("calm", 100, 20), ("peak", 200, 4)), "finished 200 msg/s. They may have room for about 2 times that."),
+        (fluid(("steady", 10, 20)), "too little to estimate"),
+        (changed(CALM, Sample, total=500), "does not show"),  # idle, although messages wait
+        (fluid(*BURST), "no room beyond that"),
+        (
+            together(CALM, changed(fluid(("steady", 100, 20), capacity=200), Setup, queue="emails")),
+            "the consumers of emails had work 50% of the time",
+        ),
+        (unobserved(CALM), "does not show"),
+        (SCALED, "does not show"),
+        (changed(CALM, Setup, partitions=4), "does not show"),
+        (together(CALM, later("packed")), "does not show"),
+    ],
+)
+def test_headroom_is_estimated_only_from_a_busy_share_of_every_stage(run, expected):
+    assert expected in sentences(run, checks.lag_below(5000))["Headroom"]
+
+
+def test_a_search_gives_the_headroom_that_it_measured():
+    found = replace(search(400, 600, 300, 390), needed=300, stage="packed", stages=("orders", "packed"))
+    opening = Report("", conclusions=[(found, [])]).sentences()
+    assert opening["Tried"] == "A search measured the capacity of orders, in 3 trials at 300 to 600 msg/s."
+    assert opening["Headroom"] == (
+        "The checks held at 390 msg/s, which is 130% of the 300 msg/s asked for. "
+        "The capacity is at most 600 msg/s, and the limit is at packed."
+    )
+
+
+def test_a_search_shows_the_stages_of_its_fastest_passing_trial(tmp_path):
+    output = RunOutput(tmp_path, None)
+    for rate in (300, 380, 500):
+        record(output, fluid(("steady", rate, 2)))
+    output.concluded(search(400, 300, 380, 500))
+    output.rows()
+    assert "<dt>Finished</dt><dd>380 msg/s" in (tmp_path / "report.html").read_text()
+
+
+def test_the_commit_is_that_of_the_tests_repository_or_else_of_ci(tmp_path, monkeypatch):
+    for name in COMMIT_VARIABLES:
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("GIT_CEILING_DIRECTORIES", str(tmp_path.parent))
+    test, service = tmp_path / "test_a.py", tmp_path / "service.py"
+    assert origin_of(test) == Origin()
+    monkeypatch.setenv("CI_COMMIT_SHA", "abc")
+    assert origin_of(test) == Origin(commit="abc", uncommitted=None)
+
+    for file in (test, service):
+        file.touch()
+    for arguments in (["init", "-q"], ["add", "."], ["commit", "-qm", "first"]):
+        git(tmp_path, *arguments)
+    (new := tmp_path / "test_new.py").touch()
+    assert origin_of(test) == Origin(commit=git(tmp_path, "log", "--format=%H"), uncommitted=False)
+    assert origin_of(new).uncommitted
+    service.write_text("changed")
+    assert origin_of(test).uncommitted
+
+
+def test_a_run_keeps_its_test_and_docstring(memory_broker, queuelag, request, tmp_path):
+    """Orders <b>keep</b> up.
+
+    At amqp://user:hunter2@host/ too.
+    """
+    queuelag.run(memory_broker.queue("orders"), preload(1), Workers(1)).save(tmp_path / "run.gz")
+    origin = Recording.load(tmp_path / "run.gz").setup.origin
+    assert origin.test == request.node.nodeid
+    assert origin.description == "Orders <b>keep</b> up.\n\nAt amqp://user:***@host/ too."
+
+
+@pytest.mark.parametrize(
+    ("origin", "expected"),
+    [
+        (Origin(commit="0123456789abcdef", uncommitted=True), "on commit 0123456789ab, with uncommitted changes."),
+        (Origin(), "The commit was not recorded."),
+    ],
+)
+def test_a_saved_run_shows_its_own_commit_wherever_the_report_is_made(origin, expected, tmp_path, monkeypatch):
+    monkeypatch.setenv("GITHUB_SHA", "elsewhere")
+    changed(CALM, Setup, origin=origin).save(saved := tmp_path / "run.gz")
+    CliRunner().invoke(cli.app(), ["report", str(saved), "--output", str(tmp_path)], catch_exceptions=False)
+    assert expected in (tmp_path / "report.html").read_text()
+
+
+def test_later_stages_follow_each_other_only_where_their_order_is_known():
+    def names(run):
+        return [[stage.summary.name for stage in column] for column in columns_of(run)]
+
+    assert names(both_forms(2000, 2000, 2000)[0]) == [["orders"], ["packed"], ["shipped"]]
+    assert names(together(later("packed"), CALM, later("billed"))) == [["orders"], ["packed", "billed"]]
+
+
+def test_a_stage_shows_its_retry_and_dead_letter_queues():
+    run = changed(CALM, Setup, retry_queues=("orders.retry",), dead_letter_queues=("orders.dead",))
+    run = edited(run, Sample, lambda s: {"retries": 7 * (5 < s.at < 9), "set_aside": 3 * (s.at >= 9)})
+    page = Report("", Run(run)).html()
+    assert 'orders.retry<span class="more">7 waiting at the peak' in page
+    assert 'orders.dead<span class="more">3 in all' in page
+
+
+@pytest.mark.parametrize(
+    ("run", "wanted", "troubled", "expected"),
+    [
+        (CALM, [], False, set()),
+        (CALM, [checks.throughput_at_least(90)], False, {"Rates"}),
+        (CALM, [checks.lag_below(500)], False, set()),
+        (CALM, [], True, {"Rates", "Backlog"}),
+        (changed(CALM, Sample, lambda sample: sample.at == 5, total=None), [], False, {"Rates", "Backlog"}),
+        (fluid(("calm", 100, 10), ("peak", 300, 10)), [], False, {"Rates"}),
+        (SCALED, [], False, {"Rates", "Backlog", "Consumers"}),
+    ],
+)
+def test_flat_charts_are_folded_unless_they_bear_on_a_verdict(run, wanted, troubled, expected):
+    _, (queue,) = Run(run, run.judge(*wanted) if wanted else []).charts()
+    opened, folded = ({chart.title for chart in charts} - {"Time lag"} for charts in queue.open_and_folded(troubled))
+    assert (opened, folded) == (expected, {"Rates", "Backlog", "Consumers"} - expected)
+
+
+def test_consumers_are_drawn_against_the_backlog_and_a_deploy_has_its_own_row():
+    _, (queue,) = Run(plus(SCALED, FaultSpan(kind="deploy", start=2, effect=2, end=4))).charts()
+    (chart,) = (chart for chart in queue.main_charts() if chart.title == "Consumers")
+    assert chart.aside == f"{4 * 45 + 4 * 20} consumer-seconds"
+    assert (chart.traces[0].peak, chart.backdrop.peak) == ("8", "3,000")
+    assert {row.kind: row.spans for row in queue.timeline()}["deploy"] == [("deploy", 2, 4)]
