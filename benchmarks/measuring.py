@@ -5,12 +5,15 @@ from contextlib import suppress
 import psutil
 
 from pytest_queuelag import Queuelag
+from pytest_queuelag.recording.entries import Origin
 from pytest_queuelag.runtime.processes.state_dir import own_state_dir
 
 REPEATS = 5
 
 
 class NoOutput:
+    origin = Origin()
+
     def next_stem(self):
         return own_state_dir().resource_dir("output") / "run"  # it goes with this process
 

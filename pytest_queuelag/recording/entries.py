@@ -54,6 +54,15 @@ class Limits(_Record, frozen=True, kw_only=True):
     unshared: str = ""  # why more consumers cannot share the work, if they cannot
 
 
+class Origin(_Record, frozen=True, kw_only=True):
+    """The test that made a run, and the commit of the user's project. Empty or None is unknown."""
+
+    test: str = ""
+    description: str = ""  # the test's docstring
+    commit: str = ""
+    uncommitted: bool | None = None  # whether the files differed from that commit
+
+
 class Setup(_Entry, frozen=True, kw_only=True):
     """What was run, and where. The first entry of each queue."""
 
@@ -83,6 +92,7 @@ class Setup(_Entry, frozen=True, kw_only=True):
     has_alarms: bool = False  # whether the broker has such a thing
     lacks: tuple[str, ...] = ()  # other features that checks need
     started: str = ""
+    origin: Origin = Origin()
     settings: dict[str, str | int | float | None] = {}
     versions: dict[str, str] = {}
     machine: dict[str, str | int | None] = {}

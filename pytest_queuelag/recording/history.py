@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from ..errors import RecordingError
-from .entries import End, Entry, Judgement, Ledger, Setup
+from .entries import End, Entry, Judgement, Ledger, Origin, Setup
 from .feed import Feed
 from .spool import Spool, as_unfinished, salvage
 
@@ -56,6 +56,10 @@ class History:
 
     def all(self, kind: type[E]) -> tuple[E, ...]:
         return tuple(self._by_kind.get(kind, ()))
+
+    def with_origin(self, origin: Origin) -> "History":
+        setup = msgspec.structs.replace(self.setup, origin=origin)
+        return History(setup if isinstance(entry, Setup) else entry for entry in self._entries)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, History) and self._entries == other._entries

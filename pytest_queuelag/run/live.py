@@ -20,7 +20,7 @@ from ..generator.handle import Generator, Launch, in_a_child
 from ..generator.job import Progress
 from ..load.locustfile import LearnedSchedule
 from ..recording.causes import EventKind, FaultKind
-from ..recording.entries import Sample, Sent
+from ..recording.entries import Origin, Sample, Sent
 from ..recording.feed import Feed
 from ..recording.history import History, spool
 from ..recording.recording import Recording
@@ -43,6 +43,8 @@ SPOOL_INTERVAL = 2.0
 
 class Observer(Protocol):
     """The front that started a run. It shows the run's progress, and keeps its results."""
+
+    origin: Origin
 
     def next_stem(self) -> Path:
         """The path, without a suffix, after which the files of a new run are named."""
@@ -339,6 +341,7 @@ class LiveRun:
         self._record(histories, complete)
 
     def _record(self, histories: Sequence[History], complete: bool) -> None:
+        histories = [history.with_origin(self._observer.origin) for history in histories]
         self.untracked = Recording(*histories, on_judged=self._observer.judged)
         self._recording, self._complete = self.untracked.tracked(self._note_read), complete
         self._observer.recorded(self.untracked, self._stem)
