@@ -91,7 +91,7 @@ def support():
         **{
             f"`{fault}()`": lambda cluster, _, fault=fault: fault in cluster.fault_kinds
             for fault in FAULT_KINDS
-            if not hasattr(LiveRun, fault)
+            if not hasattr(LiveRun, fault) and not fault.startswith(("dependency_", "link_"))
         },
     }
     titles = [f"{cluster.title} `{kind}`" if kind else cluster.title for cluster, kind in columns]

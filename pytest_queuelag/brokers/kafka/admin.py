@@ -2,7 +2,7 @@
 
 import secrets
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from ... import arguments as check
@@ -21,6 +21,7 @@ class KafkaAdmin:
     cluster: BaseCluster
     servers: Servers
     ids: list[int]  # of the brokers, in the order of the cluster's nodes
+    named_groups: set[str] = field(default_factory=set)  # those whose names the harness chose
 
     def node_with_id(self, broker_id: int) -> Node:
         return self.cluster.nodes[self.ids.index(broker_id)]
@@ -34,6 +35,8 @@ class KafkaAdmin:
                 (coordinator,) = wait_for("the group's coordinator", lambda: [client.coordinator(name)], timeout=30)
                 if groups.members(client, coordinator, name) != 0 or groups.has_commits(client, coordinator, name):
                     raise name_taken(name, "group")
+        if group is None:
+            self.named_groups.add(name)
         self.cluster.cleanup.callback(self.remove_group, name)
         return name
 

@@ -55,7 +55,6 @@ class KafkaEndpoint:
 class KafkaQueue(Queue):
     group: str
     partitions: int
-    default_group = False  # whether the test left the group's name to the harness
 
     def __init__(
         self, admin: KafkaAdmin, name: str, group: str, partitions: int, compression: str, *, ours: bool
@@ -68,7 +67,8 @@ class KafkaQueue(Queue):
 
     @property
     def endpoint(self) -> KafkaEndpoint:
-        return KafkaEndpoint(self._admin.servers, self.name, self.group, self._compression, self.ours)
+        own_group = self.ours or self.group in self._admin.named_groups
+        return KafkaEndpoint(self._admin.servers, self.name, self.group, self._compression, own_group)
 
     def find(self) -> bool:
         if not self.by_service:
@@ -88,7 +88,7 @@ class KafkaQueue(Queue):
         """A retry topic without consumers or a group of its own is read by this topic's, and so in its group."""
         retries = []
         for retry in self.given_roles.retries:
-            if isinstance(retry, KafkaQueue) and retry.default_group and retry not in consumed:
+            if isinstance(retry, KafkaQueue) and retry.group in retry._admin.named_groups and retry not in consumed:
                 retry = copy.copy(retry)
                 retry.group = self.group
             retries.append(retry)

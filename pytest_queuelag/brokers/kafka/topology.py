@@ -38,7 +38,7 @@ class KafkaTopology(Topology):
         partitions = check.whole("partitions", partitions, low=1, high=MAX_PARTITIONS)
         settings = config_texts("config", config)
         compression = checked_compression(compression)
-        default_group, group = group is None, self._admin.new_group(name, group)
+        group = self._admin.new_group(name, group)
         topic = CreateTopicsRequest.CreatableTopic
         configs = [topic.CreatableTopicConfig(name=key, value=value) for key, value in settings.items()]
         wanted = topic(name=name, num_partitions=partitions, replication_factor=-1, configs=configs)
@@ -55,7 +55,6 @@ class KafkaTopology(Topology):
             raise UsageError(f"Kafka refuses config={settings}: {made.error_message}")
         expect_ok(made.error_code, f"making {name} ({made.error_message})")
         queue = KafkaQueue(self._admin, name, group, partitions, compression, ours=True)
-        queue.default_group = default_group
         wait_for(f"{name} to have all its replicas", lambda: self._replicated(name), timeout=60)
         with closing(queue.endpoint.probe()) as probe:
             wait_for(f"{name} to be readable", lambda: probe.read().total is not None, timeout=60)
@@ -74,7 +73,7 @@ class KafkaTopology(Topology):
         existing = bool(self._admin.cluster.shape.url)
         own_group = check.text("group", group) if existing and group else self._admin.new_group(name, group)
         queue = KafkaQueue(self._admin, name, own_group, 0, checked_compression(compression), ours=not existing)
-        queue.by_service, queue.default_group = True, group is None
+        queue.by_service = True
         return queue
 
     def inventory(self) -> frozenset[tuple[str, str]]:

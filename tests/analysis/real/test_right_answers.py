@@ -115,10 +115,11 @@ def test_with_no_consumers_the_drain_check_fails_at_its_deadline(broker_cluster,
 
 
 def test_a_sampler_without_readings_is_inconclusive(broker_cluster, queuelag, monkeypatch):
-    probe = broker_cluster.queue("removed").endpoint.probe()
+    removed = broker_cluster.queue("removed").endpoint
     broker_cluster.reset()
     orders = broker_cluster.queue("orders")
-    monkeypatch.setattr(type(orders.endpoint), "probe", lambda _: probe)
+    probe = removed.probe
+    monkeypatch.setattr(type(removed), "probe", lambda _: probe())
 
     run = queuelag.run(orders, steady(100, "1s"), FOUR, drain="1s")
 

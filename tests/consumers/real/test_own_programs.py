@@ -72,7 +72,8 @@ def test_a_celery_worker(rabbitmq_cluster, queuelag, tmp_path):
 
     run.expect(checks.nothing_lost(), checks.no_duplicates(), checks.drains_within("30s"), checks.time_lag_below("30s"))
     fails(run, checks.lag_bounded(), "150 msg/s arrive and 1 consumer finishes")
-    fails(run, checks.time_lag_below("1s"), "Inferred from the broker's progress")
+    fails(run, checks.time_lag_below("1s"), "A pass goes by the acknowledgements")
+    assert [finding.code for finding in run.findings] == ["under_capacity"]
 
 
 def test_an_aio_pika_consumer_with_an_output_queue_as_witness(rabbitmq_cluster, queuelag, tmp_path, pytestconfig):
@@ -85,7 +86,7 @@ def test_an_aio_pika_consumer_with_an_output_queue_as_witness(rabbitmq_cluster, 
     assert (run.counts.processed, run.counts.lost) == (588, 12)
     fails(run, checks.nothing_lost(), "the witness never saw them")
     fails(run, checks.end_to_end_below("1s", percentile=90))
-    assert statuses(run, checks.end_to_end_below("30s", percentile=90), checks.in_order()) == ["pass", "inconclusive"]
+    assert statuses(run, checks.end_to_end_below("30s", percentile=90), checks.in_order()) == ["pass", "pass"]
     kept = max(
         pytestconfig.rootpath.glob(".queuelag/test_an_aio_pika*/run-1-1-orders-1.log"), key=lambda p: p.stat().st_mtime
     )

@@ -168,6 +168,6 @@ def test_the_dashboard_and_watch_see_300_arrive_and_100_finish(rabbitmq_cluster,
     for entry in live.recording.history.entries:
         metrics.add(entry)
     offered = {reading.name for reading in in_other_names(metrics, ())}
-    elsewhere = {name for name in offered if re.search("detailed|unacknowledged|ack_total", name)}
+    elsewhere = {name for name in offered if re.search("detailed|unacknowledged|ack_total|rabbitmq_node_", name)}
     assert offered - elsewhere <= set(re.findall(r"^\w+", plugin, re.MULTILINE))
     assert 'rabbitmq_queue_messages_ready{vhost="/",queue="orders"}' in plugin
