@@ -35,7 +35,9 @@ def consumer_slowing(curves: Curves) -> Finding | None:
             continue
         quick, slow = _handling(curves, before), _handling(curves, after)
         noise = math.sqrt(early.finish / before.duration + late.finish / after.duration)
-        if quick and slow and slow > SLOWER * quick:
+        # A program's handling time is an estimate. If it had work waiting all along, its pace must bear that out.
+        borne_out = late.finish < 0.85 * early.finish or early.finish > 0.95 * early.arrival
+        if quick and slow and slow > SLOWER * quick and borne_out:
             change = f"The time for a message rose from {say.span(quick)} to {say.span(slow)}"
         elif early.finish - late.finish > max(3 * noise, 0.15 * early.finish):
             change = f"The consumers' pace fell from {say.rate(early.finish)} to {say.rate(late.finish)}"
