@@ -1,19 +1,37 @@
 #!/usr/bin/env bash
-# Runs every test. Most broker tests leave a core idle, so those go in lanes, each with its own clusters.
+# Runs every test. Most broker tests leave the cores idle, so they go in lanes, each with its own clusters.
 set -uo pipefail
 cd "$(dirname "$0")/.."
-failed=0
+. scripts/system.sh
 
-pytest -n 2 tests --ignore-glob='*/real' || failed=1
-
-# Runs the tests of two marker expressions side by side.
-lanes() {
-    timeout 1200 pytest --durations=20 tests/*/real examples -m "$2" >.cache/other-lane.log 2>&1 &
-    pytest --durations=20 tests/*/real examples -m "$1" || failed=1
-    wait $! || failed=1
-    cat .cache/other-lane.log
+# logged NAME ARGUMENTS...
+# Runs pytest, and prints its output when it has ended, so that the lanes' outputs do not mix.
+logged() {
+    local log=.cache/$1.log code=0
+    shift
+    timeout 1200 pytest --durations=20 "$@" >"$log" 2>&1 || code=$?
+    cat "$log"
+    return $code
 }
 
-lanes first_lane second_lane
-lanes "not first_lane and not second_lane and not light_lane" light_lane
+lane() { logged "$1" tests/*/real examples -m "$1"; }
+
+rabbitmq() { lane first_lane; }
+
+kafka() { lane second_lane; }
+
+others() {
+    local failed=0
+    logged without_brokers tests --ignore-glob='*/real' || failed=1
+    lane light_lane || failed=1
+    return $failed
+}
+
+heavy() { lane heavy_lane; }
+
+installing() { lane installing_lane; }
+
+failed=0
+side_by_side rabbitmq kafka others || failed=1
+side_by_side heavy installing || failed=1
 exit $failed

@@ -1,27 +1,32 @@
-"""Sorts the tests on real brokers for scripts/test.sh: two lanes side by side, then the rest beside a light lane."""
+"""Sorts the tests on real brokers into the lanes that scripts/test.sh runs side by side."""
 
 import pytest
 
 from pytest_queuelag.brokers import registered
 
-# These start many nodes at once, or install things.
-HEAVY = {"test_compose", "test_endings", "test_installed", "test_shapes"}
-# These hold figures to arithmetic. They come last in each lane, with the examples, when the other starts no nodes.
+# These start many nodes at once, or install things. They run after the other lanes, in two of their own.
+HEAVY = {"test_compose", "test_endings", "test_shapes"}
+INSTALLING = {"test_installed"}
+# These hold figures to arithmetic. They come last in each lane, with the examples, when the others start no nodes.
 EXACT = {"test_capacity", "test_right_answers"}
 # These need no shared cluster. They come first, since a cluster takes CPU even when it is idle.
 FIRST = {"test_compose", "test_endings", "test_process_runtime"}
 
 
 def lane_of(item):
-    if item.path.stem in HEAVY or item.path.parent.name not in ("real", "examples"):
+    if item.path.parent.name not in ("real", "examples"):
         return None
+    if item.path.stem in INSTALLING:
+        return "installing_lane"
+    if item.path.stem in HEAVY or item.path.parent.parent.name == "links":
+        return "heavy_lane"
     chosen = item.callspec.params.get("broker_cluster") if hasattr(item, "callspec") else None
     used = {name for name, broker in registered().items() if name == chosen or broker.fixture in item.fixturenames}
     if used & {"redis", "sqs"}:
         return "light_lane"
     if item.path.stem == "test_process_runtime":
         return "second_lane"
-    return None if len(used) > 1 else "first_lane" if used == {"rabbitmq"} else "second_lane"
+    return "heavy_lane" if len(used) > 1 else "first_lane" if used == {"rabbitmq"} else "second_lane"
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -169,7 +169,8 @@ class MessageLedger:
         discarded = count(CONFIRMED, lacking=done | DEAD | SUPERSEDED) - count(CONFIRMED, lacking=ended)
         failed = discarded if setup.dead_letter_queues else count(CONFIRMED | DISCARDED | FAILED, lacking=done)
         given_up = min(counted_dead, failed)
-        expires = {DropCause.TTL, DropCause.DROP_HEAD} & set(setup.limits.drop_rules)
+        all_reached_a_consumer = relayed or not count(CONFIRMED, lacking=TAKEN)
+        expires = not all_reached_a_consumer and {DropCause.TTL, DropCause.DROP_HEAD} & set(setup.limits.drop_rules)
         reason = "delivery_limit" if not setup.dead_letter_queues else "unknown" if expires else "rejected"
         nameless = nameless + Counter({reason: counted_dead - given_up})
         in_retry = min(in_retry, discarded - given_up)

@@ -123,7 +123,10 @@ def jobs_failing(curves: Curves) -> Finding | None:
     ended = 0 if curves.evidence.workers else dead + discarded
     if not retries + ended or retries + ended < FAILING_SHARE * np.nan_to_num(curves.unserved).max():
         return None
-    parts = [f"up to {retries:,} waited for a retry" if retries else "", f"{ended:,} were given up" if ended else ""]
+    parts = [
+        f"up to {retries:,} waited for a retry" if retries else "",
+        f"{ended:,} {'was' if ended == 1 else 'were'} given up" if ended else "",
+    ]
     return Finding(
         "jobs_failing",
         f"Jobs failed, and count as waiting: {' and '.join(filter(None, parts))}.",

@@ -20,7 +20,7 @@ def planted(folder, file, right, wrong):
 
 def test_an_order_that_is_never_rejected_is_an_ack_leak(rabbitmq_cluster, queuelag, stored, tmp_path):  # noqa: F811
     source = planted(tmp_path, "order_service.py", "await message.reject()", "pass")
-    with pytest.raises(ChecksFailed, match=r"why +ack_leak: 6 messages stayed unacknowledged"):
+    with pytest.raises(ChecksFailed, match=r"why +ack_leak: At least 6 messages stayed unacknowledged"):
         test_shop.test_the_order_service(rabbitmq_cluster, queuelag, source, stored, tmp_path)
 
 
