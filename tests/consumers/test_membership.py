@@ -14,7 +14,9 @@ from pytest_queuelag.recording.entries import Sample
 from pytest_queuelag.run import attach
 from pytest_queuelag.runtime.processes.program import ProcessProgram
 
-QUEUE = SimpleNamespace(name="orders", group="billing", partitions=4, commit_start=lambda: True, traits=Traits(""))
+QUEUE = SimpleNamespace(
+    name="orders", group="billing", partitions=4, commit_start=lambda: True, advice_on=lambda log: "", traits=Traits("")
+)
 
 
 class Reader:
