@@ -96,7 +96,7 @@ def test_partitions_that_are_added_get_load_and_readings(kafka_cluster, queuelag
 
 
 def test_a_group_with_no_commit_or_one_past_the_end_is_named(kafka_cluster, queuelag):
-    orders = kafka_cluster.queue("orders", partitions=1)
+    orders = kafka_cluster.queue("orders", partitions=1, group="without-commits")
     plain_clients.put(orders, 10)
     theirs = kafka_cluster.attach("orders", group=orders.group)
 
