@@ -1,4 +1,4 @@
-# Three Kafka brokers, set up as the fixtures' are. See docs/compose.md.
+# Three Kafka brokers, set up as the fixtures' are. See docs/runtimes.md.
 name: queuelag-kafka
 
 x-node: &node

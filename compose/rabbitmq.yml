@@ -1,4 +1,4 @@
-# Three RabbitMQ nodes, set up as the fixtures' are. See docs/compose.md.
+# Three RabbitMQ nodes, set up as the fixtures' are. See docs/runtimes.md.
 name: queuelag-rabbitmq
 
 x-node: &node

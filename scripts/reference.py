@@ -1,26 +1,37 @@
 """Prints docs/reference.md, from the code."""
 
+import ast
 import inspect
 import re
 from contextlib import suppress
 from dataclasses import fields
 from functools import partial
+from pathlib import Path
 
 import typer.main
 
 import pytest_queuelag
-from pytest_queuelag import Queuelag, UsageError, checks
+from pytest_queuelag import Queuelag, UsageError, checks, errors
 from pytest_queuelag import importers as series
 from pytest_queuelag.analysis.baseline import file as baseline_file
+from pytest_queuelag.analysis.measures.backlog import BacklogSummary
+from pytest_queuelag.analysis.measures.counts import Counts
+from pytest_queuelag.analysis.measures.programs import ConsumerSummary
+from pytest_queuelag.analysis.measures.stages import StageSummary
 from pytest_queuelag.analysis.windows import FAULT_KINDS
 from pytest_queuelag.brokers import BUILT_IN, cluster_class, message, registered, shape
 from pytest_queuelag.brokers.kafka import topology as kafka
+from pytest_queuelag.brokers.kafka.queue import KafkaQueue
 from pytest_queuelag.brokers.rabbitmq import definitions
+from pytest_queuelag.brokers.rabbitmq.cluster import RabbitCluster
+from pytest_queuelag.brokers.rabbitmq.exchange import Exchange
+from pytest_queuelag.brokers.rabbitmq.queue import RabbitQueue
 from pytest_queuelag.cli import app
 from pytest_queuelag.consumers import base as consumers
 from pytest_queuelag.load import locustfile, message_file, messages, phases, processes, schedule
 from pytest_queuelag.recording.entries import Setup
 from pytest_queuelag.run import plan
+from pytest_queuelag.run.capacity import SearchOptions
 from pytest_queuelag.run.live import LiveRun
 from pytest_queuelag.settings import Settings
 
@@ -55,14 +66,124 @@ def row(name, thing):
             default = ...
         return parameter.replace(annotation=parameter.empty, default=default)
 
+    summary = " ".join(inspect.getdoc(thing).split("\n\n")[0].split())
+    if not callable(thing):  # a property
+        return f"`{name}`", summary
     parameters = [bare(p) for p in inspect.signature(thing).parameters.values() if p.name != "self"]
     signature = str(inspect.Signature(parameters)).replace("Ellipsis", "...")
-    return f"`{name}{signature}`", " ".join(inspect.getdoc(thing).split("\n\n")[0].split())
+    return f"`{name}{signature}`", summary
+
+
+def members(variable, *classes_and_names):
+    """A table of some attributes of classes, as a test calls them on `variable`."""
+    pairs = zip(classes_and_names[::2], classes_and_names[1::2], strict=True)
+    rows = [row(f"{variable}.{name}", getattr(owner, name)) for owner, names in pairs for name in names.split()]
+    return table(("Name", "Does or gives"), rows)
+
+
+def code(names):
+    return ", ".join(f"`{name}`" for name in names)
+
+
+def fields_of(record):
+    return code(field.name for field in fields(record))
+
+
+def objects():
+    """The objects that a test gets, in the order in which it meets them."""
+    q = pytest_queuelag
+    records = [
+        ("`run.counts`", fields_of(Counts)),
+        ("`run.backlog`", fields_of(BacklogSummary)),
+        ("`run.time_lag` and the other times", code(["percentile(p)", "max", "count", "resolution"])),
+        ("Each of `run.consumers`", fields_of(ConsumerSummary)),
+        ("Each of `run.stages`", fields_of(StageSummary)),
+        ("`Verdict`, which a `Check` gives", code(["status", "message", "check", "evidence"])),
+        ("`Finding`", fields_of(q.Finding)),
+        ("`Backlog`", code(["total", "ready", "in_flight", "consumers"])),
+        ("`Sample`", code(["at", "total", "ready", "in_flight", "consumers"])),
+        ("`Delivery`", code(["body", "text", "json()", "headers", "key", "id", "type", "priority", "partition"])),
+        ("`Plan`", fields_of(q.Plan)),
+    ]
+    return [
+        "## `Cluster`",
+        "A cluster has `url`, `nodes` and `version`. RabbitMQ adds `management_url` and `prometheus_urls`, Kafka "
+        "`bootstrap_servers`, and SQS `endpoint_url`. [Brokers](brokers.md) has each broker's queue options.",
+        members(
+            "cluster",
+            *(q.Cluster, "queue attach memory_alarm disk_alarm quota rolling_restart shovel federate"),
+            *(RabbitCluster, "exchange attach_exchange define"),
+        ),
+        "## `Queue`, `Node`, `Link` and `Proxy`",
+        "A queue has `name`, `url`, `group` and `dead_letter`, and a node `name`, `url` and `logs()`. A method that "
+        "disturbs something returns a [`Fault`](faults.md).",
+        members("queue", q.Queue, "backlog leader", RabbitQueue, "purge priority_levels", KafkaQueue, "with_group"),
+        members("exchange", Exchange, "bind"),
+        members("node", q.Node, "killed stopped frozen isolated"),
+        members("link", q.Link, "cut delayed"),
+        members("proxy", q.Proxy, "delayed down"),
+        "## `LiveRun`",
+        members(
+            "live",
+            *(LiveRun, "wait end_load sample sent recording scale deploy autoscale"),
+            *(LiveRun, "consumers_killed consumers_paused network_delay connections_cut fault"),
+        ),
+        "## `Recording`",
+        "Times are in seconds, rates per second, and `None` is unknown.",
+        members(
+            "run",
+            *(q.Recording, "expect judge verdicts findings queues stages counts backlog drain_time throughput"),
+            *(q.Recording, "time_lag time_lag_by_partition end_to_end handling_time publish_latency consumers"),
+            *(q.Recording, "consumer_seconds requests phases faults alarms blocked events save"),
+        ),
+        members("Recording", q.Recording, "load"),
+        "## `Capacity` and `Scaling`",
+        f"{inspect.getdoc(q.Capacity)} [Capacity](capacity.md#reading-the-result) has its other fields.",
+        members("found", q.Capacity, "rate status require expect_headroom"),
+        members("curve", q.Scaling, "rates status plateau needed_for estimate_for require"),
+        "## Fields of the results",
+        table(("Result", "Fields"), records),
+        "## Errors",
+        table(
+            ("Name", "Means"),
+            [(f"`{name}`", inspect.getdoc(getattr(errors, name))) for name in q.__all__ if name in vars(errors)],
+        ),
+    ]
+
+
+def locust():
+    """The users and the options. Importing locust would have gevent patch this process, so their source is read."""
+    folder = Path(pytest_queuelag.__file__).with_name("locust_plugin")
+    users = [node for node in ast.parse((folder / "users.py").read_text()).body if isinstance(node, ast.ClassDef)]
+    rows = []
+    for user in users:
+        rows.append((f"`{user.name}`", ast.get_docstring(user).split("\n\n")[0]))
+        methods = [node for node in user.body if isinstance(node, ast.FunctionDef) and node.name[0] != "_"]
+        for method in methods:
+            names = ", ".join(argument.arg for argument in method.args.args[1:])
+            rows.append((f"`{user.name}.{method.name}{names and f'({names})'}`", ast.get_docstring(method)))
+    calls = [node for node in ast.walk(ast.parse((folder / "options.py").read_text())) if isinstance(node, ast.Call)]
+    options = [
+        (f"`{call.args[0].value}`", ast.literal_eval([*call.args[1:], *(word.value for word in call.keywords)][0]))
+        for call in calls
+        if call.args and str(getattr(call.args[0], "value", "")).startswith("--") and _adds_option(call)
+    ]
+    return ["## locust", table(("Name", "Is or does"), rows), table(("Option", "Meaning"), options)]
+
+
+def _adds_option(call):
+    return ast.unparse(call.func) in ("add", "add_field", "parser.add_argument")
+
+
+def spellings(option):
+    if option.param_type_name == "argument":
+        return [(option.metavar or option.name).strip("[]").upper()]
+    return option.opts
 
 
 def command(name, parsed):
     rows = [
-        (", ".join(f"`{spelling}`" for spelling in option.opts), getattr(option, "help", None) or "")
+        (", ".join(f"`{spelling}`" for spelling in spellings(option)), getattr(option, "help", None) or "")
         for option in parsed.params
     ]
     return "\n\n".join([f"### queuelag {name}", parsed.help, *([table(("Argument", "Meaning"), rows)] if rows else [])])
@@ -104,7 +225,8 @@ def page():
     public = {name: getattr(pytest_queuelag, name) for name in pytest_queuelag.__all__ if not name.endswith("User")}
     made_by_users = [name for name in public if inspect.isfunction(public[name])]
     made_by_users += ["Workers", "Command", "Container", "Message", "Output"]
-    methods = [name for name, method in vars(Queuelag).items() if inspect.isfunction(method) and name[0] != "_"]
+    methods = [name for name, method in vars(Queuelag).items() if inspect.isfunction(method)]
+    methods = [name for name in methods if name[0] != "_" and name != "close"]
     added = tuple(f"{name}_" for name in registered() if name not in BUILT_IN)
     settings = [
         (f"`--queuelag-{s.name.replace('_', '-')}`", s.default and f"`{s.default}`", s.metadata["help"])
@@ -118,13 +240,22 @@ def page():
         *support(),
         "What a broker lacks is refused by name. All other checks, and the consumers' faults, work on every broker.",
         "## Settings",
+        "Each is a flag (`--queuelag-kafka-image`), an environment variable (`QUEUELAG_KAFKA_IMAGE`) or an ini key "
+        "(`queuelag_kafka_image`). A flag beats the environment, which beats the ini. To compute them, override the "
+        "fixture `queuelag_settings`. Put a URL with a password in the environment: other users can see a flag.",
         table(("Flag", "Default", "Meaning"), settings),
         "## The `queuelag` fixture",
         table(("Method", "Does"), [row(name, getattr(Queuelag, name)) for name in methods]),
+        "It is a `Queuelag`. The options of [a run](load.md#options-of-a-run) are "
+        f"{code(plan.RunOptions.__annotations__)}. Those of [a search](capacity.md#options) are "
+        f"{code(SearchOptions.__annotations__)}.",
         "## Load, messages, consumers and brokers",
         table(("Name", "Is"), [row(name, public[name]) for name in sorted(made_by_users, key=str.lower)]),
         "## Checks",
+        "These are in `checks`. `ALERT_RULES` is the path of the [alert rules](monitoring.md#alert-rules) that ship.",
         table(("Check", "Passes if"), [row(name, getattr(checks, name)) for name in checks.__all__]),
+        *objects(),
+        *locust(),
         "## Commands",
         *(command(name, parsed) for name, parsed in typer.main.get_command(app()).commands.items()),
         "## Limits",

@@ -5,7 +5,7 @@ import pytest
 from pytest_queuelag.brokers import registered
 
 # These start many nodes at once, or install things. They run after the other lanes, in two of their own.
-HEAVY = {"test_compose", "test_endings", "test_shapes"}
+HEAVY = {"test_compose", "test_endings", "test_links", "test_shapes"}
 INSTALLING = {"test_installed"}
 # These hold figures to arithmetic. They come last in each lane, with the examples, when the others start no nodes.
 EXACT = {"test_capacity", "test_right_answers"}
@@ -18,7 +18,7 @@ def lane_of(item):
         return None
     if item.path.stem in INSTALLING:
         return "installing_lane"
-    if item.path.stem in HEAVY or item.path.parent.parent.name == "links":
+    if item.path.stem in HEAVY:
         return "heavy_lane"
     chosen = item.callspec.params.get("broker_cluster") if hasattr(item, "callspec") else None
     used = {name for name, broker in registered().items() if name == chosen or broker.fixture in item.fixturenames}
@@ -29,9 +29,15 @@ def lane_of(item):
     return "heavy_lane" if len(used) > 1 else "first_lane" if used == {"rabbitmq"} else "second_lane"
 
 
+def place_of(item):
+    """The example of a link stays beside the tests of links, whose two clusters it shares."""
+    stem = item.path.stem
+    return stem == "test_links", stem in EXACT or item.path.parent.name == "examples", stem not in FIRST
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    items.sort(key=lambda i: (i.path.stem in EXACT or i.path.parent.name == "examples", i.path.stem not in FIRST))
+    items.sort(key=place_of)
     for item in items:
         if lane := lane_of(item):
             item.add_marker(lane)

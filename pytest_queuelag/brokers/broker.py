@@ -14,7 +14,7 @@ class Setting(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Broker:
-    """The object that an entry point in the group `pytest_queuelag.brokers` names. See docs/adding-a-broker.md."""
+    """The object that an entry point in the group `pytest_queuelag.brokers` names. See docs/development.md."""
 
     cluster: str  # "module:Class", imported on first use
     fixture: str

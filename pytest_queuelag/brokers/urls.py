@@ -8,18 +8,24 @@ from urllib.parse import SplitResult, parse_qsl, quote, unquote, urlencode, urls
 from ..errors import UsageError
 
 _FILES = ("file", "ca_certs")  # the endings of the parameters that name a file
+_PASSWORD = re.compile(r"(://[^\s:/@]*):[^\s/]*@")
 
 
 def masked(url: str) -> str:
     return re.sub(r"(://[^:]*):.*@", r"\1:***@", url, flags=re.DOTALL)
 
 
+def without_passwords(text: str) -> str:
+    """The text without the password of any URL in it."""
+    return _PASSWORD.sub(r"\1:***@", text)
+
+
 def redacted(text: str, url: str) -> str:
-    """The text without the URL's password, however it is spelled there."""
+    """The text without this URL's password, however it is spelled there, or that of any other URL in it."""
     if password := urlsplit(url).password:
         for spelling in sorted({password, unquote(password), quote(unquote(password), safe="")}, key=len)[::-1]:
             text = text.replace(spelling, "***")
-    return text
+    return without_passwords(text)
 
 
 def files_in(url: str) -> list[str]:

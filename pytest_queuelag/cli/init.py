@@ -6,14 +6,26 @@ from typing import Annotated
 
 import typer
 
+from .. import arguments
 from ..errors import UsageError
 
 
-def command(folder: Annotated[Path, typer.Argument(help="Your project.")] = Path()) -> None:
-    """Write a starter test, a locustfile and the Compose files. A file that exists is left as it is."""
-    from .starter import files
+def command(
+    folder: Annotated[Path, typer.Argument(help="Your project.")] = Path(),
+    broker: Annotated[str, typer.Option(help="The broker of the starter test: rabbitmq or kafka.")] = "rabbitmq",
+    locustfile: Annotated[bool, typer.Option("--locustfile", help="Also write locustfiles/steady.py.")] = False,
+    compose: Annotated[bool, typer.Option("--compose", help="Also write compose/, and the locustfile.")] = False,
+) -> None:
+    """Write a starter test and a small consumer for it. A file that exists is left as it is."""
+    from . import starter
 
-    for name, content in files(tests="tests/" if (folder / "tests").is_dir() else "").items():
+    broker = arguments.choice("--broker", broker, ("rabbitmq", "kafka"))
+    files = starter.starter_test(broker, "tests/" if (folder / "tests").is_dir() else "")
+    if locustfile or compose:
+        files |= starter.locustfile()
+    if compose:
+        files |= starter.compose_folder()
+    for name, content in files.items():
         path = folder / name
         try:
             if os.path.lexists(path):

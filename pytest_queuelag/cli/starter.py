@@ -11,12 +11,21 @@ _PACKAGE = Path(__file__).parents[1]
 _SOURCE = _PACKAGE / "shipped" if (_PACKAGE / "shipped").exists() else _PACKAGE.parent
 
 
-def files(tests: str) -> dict[str, bytes]:
-    made = {
-        f"{tests}test_queuelag.py": (_SOURCE / "examples/test_starter.py").read_bytes(),
-        "locustfiles/steady.py": (_SOURCE / "locustfiles/steady.py").read_bytes(),
-        "compose/.gitignore": b"# It holds the broker's password.\n.env\n",
+def starter_test(broker: str, folder: str) -> dict[str, bytes]:
+    """A test, and beside it the consumer that it runs."""
+    source = _SOURCE / "examples/starter"
+    return {
+        f"{folder}test_queuelag.py": (source / "test_queuelag.py").read_bytes().replace(b"rabbitmq", broker.encode()),
+        f"{folder}queuelag_consumer.py": (source / f"{broker}_consumer.py").read_bytes(),
     }
+
+
+def locustfile() -> dict[str, bytes]:
+    return {"locustfiles/steady.py": (_SOURCE / "locustfiles/steady.py").read_bytes()}
+
+
+def compose_folder() -> dict[str, bytes]:
+    made = {"compose/.gitignore": b"# It holds the broker's password.\n.env\n"}
 
     def copied(reference: re.Match[str]) -> str:
         """Copies the broker settings or alert rules that a Compose file names in the package. Returns the new path."""

@@ -80,6 +80,7 @@ class RabbitMQUser(QueueUser):
     broker = "rabbitmq"
 
     def publish_to_exchange(self, exchange: str, routing_key: str, message: Message | Body) -> bool:
+        """Send one message to an exchange. Returns whether the broker confirmed it."""
         return self._publish(message, routing_key, exchange)
 
 

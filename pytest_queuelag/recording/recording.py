@@ -63,6 +63,7 @@ class Recording:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Recording":
+        """Opens a saved run, so that it can be judged again."""
         histories, judgements = file.load(Path(path))
         loaded = cls(*histories)
         loaded._verdicts = [Verdict(j.status, j.message, j.check, j.budgets, j.evidence) for j in judgements]
@@ -134,6 +135,7 @@ class Recording:
 
     @cached_property
     def queues(self) -> "dict[str, Recording]":
+        """The part of the recording for each queue, by name. `run[queue]` gives one."""
         if len(self._histories) == 1:
             return {self._histories[0].setup.queue: self}
         return {h.setup.queue: self._sharing_curves([h], self._keep, self._on_read) for h in self._histories}
@@ -145,6 +147,7 @@ class Recording:
 
     @property
     def findings(self) -> list[Finding]:
+        """What is wrong with the run. The first finding is the cause."""
         return [found for recording in self.queues.values() for found in recording._findings]
 
     @property
@@ -170,14 +173,17 @@ class Recording:
 
     @property
     def phases(self) -> tuple[PhaseSpan, ...]:
+        """The phases of the load, each with its name, start and end."""
         return self.setup.phases
 
     @property
     def events(self) -> tuple[Event, ...]:
+        """What happened during the run, such as a consumer's exit, each with its time, kind and detail."""
         return self.history.all(Event)
 
     @property
     def alarms(self) -> list[AlarmSpan]:
+        """When each node had a memory or disk alarm."""
         return alarm_spans(self._curves)
 
     @property
@@ -187,6 +193,7 @@ class Recording:
 
     @property
     def counts(self) -> Counts:
+        """What became of the messages."""
         return counts_of(self._curves)
 
     @property
@@ -196,10 +203,12 @@ class Recording:
 
     @property
     def backlog(self) -> BacklogSummary:
+        """The backlog's peak, final size and trend."""
         return backlog_of(self._curves)
 
     @property
     def time_lag(self) -> Durations:
+        """The times from each message's due time until a consumer took it."""
         return time_lag(self._curves)
 
     @property
@@ -209,10 +218,12 @@ class Recording:
 
     @property
     def publish_latency(self) -> Durations:
+        """The times from each message's due time until the broker confirmed it."""
         return durations(self.history, "publish_latency")
 
     @property
     def handling_time(self) -> Durations:
+        """The times that consumers spent on each message."""
         return durations(self.history, "handling")
 
     @property

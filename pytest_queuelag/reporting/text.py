@@ -3,14 +3,15 @@
 import re
 from typing import Any
 
-_PASSWORD = re.compile(r"(://[^\s:/@]*):[^\s/]*@")
+from ..brokers.urls import without_passwords
+
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
 def plain(text: str) -> str:
     """The text without the password of any URL, and with control characters escaped."""
-    text = _PASSWORD.sub(r"\1:***@", _COLOUR.sub("", text).replace("\r\n", "\n"))
+    text = without_passwords(_COLOUR.sub("", text).replace("\r\n", "\n"))
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 

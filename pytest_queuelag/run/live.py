@@ -88,6 +88,7 @@ class LiveRun:
 
     @property
     def recording(self) -> Recording:
+        """The finished run. It is ready after the `with` block."""
         if self._recording is None:
             raise UsageError("the recording is ready after the `with` block, not before or inside it")
         return self._recording

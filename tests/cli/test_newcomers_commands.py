@@ -28,18 +28,40 @@ def bare_machine(monkeypatch, tmp_path):
     why_not_docker.cache_clear()
 
 
+@pytest.mark.parametrize(
+    ("options", "fixture", "client", "more"),
+    [
+        ([], "rabbitmq_cluster", "import pika", []),
+        (["--broker", "kafka", "--locustfile"], "kafka_cluster", "from kafka import", ["locustfiles/steady.py"]),
+    ],
+)
+def test_init_writes_a_test_and_its_consumer_and_more_only_on_request(tmp_path, options, fixture, client, more):
+    queuelag("init", tmp_path, *options)
+
+    written = sorted(path.relative_to(tmp_path).as_posix() for path in tmp_path.rglob("*") if path.is_file())
+    assert written == [*more, "queuelag_consumer.py", "test_queuelag.py"]
+    assert (tmp_path / "test_queuelag.py").read_text().count(fixture) == 2
+    assert client in (tmp_path / "queuelag_consumer.py").read_text()
+
+
+def test_init_refuses_a_broker_that_has_no_starter(tmp_path):
+    with pytest.raises(UsageError, match=r"--broker must be .*rabbitmq.*kafka"):
+        queuelag("init", tmp_path, "--broker", "sqs")
+    assert list(tmp_path.iterdir()) == []
+
+
 def test_init_writes_what_is_missing_and_nothing_else(tmp_path):
     (tmp_path / "tests").mkdir()
     (mine := tmp_path / "tests/test_queuelag.py").write_text("mine")
     (tmp_path / "compose").mkdir()
     (tmp_path / "compose/kafka.yml").symlink_to(tmp_path / "elsewhere")
 
-    said = queuelag("init", tmp_path).output
+    said = queuelag("init", tmp_path, "--compose").output
 
     assert (mine.read_text(), (tmp_path / "elsewhere").exists(), said.count("kept ")) == ("mine", False, 2)
     assert "class Steady" in (tmp_path / "locustfiles/steady.py").read_text()
     assert "../pytest_queuelag" not in (tmp_path / "compose/rabbitmq.yml").read_text()
-    assert "wrote " not in queuelag("init", tmp_path).output
+    assert "wrote " not in queuelag("init", tmp_path, "--compose").output
     with pytest.raises(UsageError, match="cannot write"):
         queuelag("init", mine)
 

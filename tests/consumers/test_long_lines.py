@@ -5,6 +5,7 @@ import tracemalloc
 
 import pytest
 
+from pytest_queuelag.brokers.urls import redacted
 from pytest_queuelag.consumers.log import CARRIED_OVER, LONGEST_LINE, lines_of
 
 
@@ -34,3 +35,9 @@ def test_memory_does_not_grow_with_the_length_of_a_line():
         tracemalloc.stop()
     assert total == 100 * 2**20
     assert peak < 10 * LONGEST_LINE
+
+
+def test_the_password_of_a_consumers_database_stays_out_of_its_log():
+    chunks = [b"cannot reach postgres://shop:s3c", b"ret@db:5432/shop from http://api:80/a@b\n"]
+    ((_, logged),) = lines_of(chunks, lambda line: redacted(line, "amqp://user:other@localhost"))
+    assert logged == "cannot reach postgres://shop:***@db:5432/shop from http://api:80/a@b"

@@ -1,13 +1,10 @@
 """Recorded traffic becomes the load that arithmetic says."""
 
-import re
-
 import numpy as np
 import pytest
 
 from pytest_queuelag import UsageError, replay
 from pytest_queuelag.load.schedule import Schedule
-from tests.support.paths import ROOT
 
 HOUR = "time,rate\n09:00,100\n09:30,300\n10:00,100\n"
 OUTAGE = "time,rate\n" + "".join(f"{t},100\n" for t in [*range(11), *range(30, 41)])
@@ -88,16 +85,6 @@ def test_nothing_is_due_in_a_quiet_stretch(play):
 def test_what_cannot_be_played_is_refused(play, text, options, message):
     with pytest.raises(UsageError, match=message):
         play(text, **options)
-
-
-def test_the_daily_cycle_in_the_docs_sends_what_they_say():
-    page = (ROOT / "docs/replay.md").read_text()
-    names = {}
-    exec(re.search(r"```python\n(from [^`]*def day\(.*?)```", page, re.DOTALL)[1], names)
-    schedule = Schedule(names["three_days"])
-    assert schedule.duration == 3 * 24
-    assert schedule.total == 3 * (20 * 6 + 160 * 3 + 300 * 8 + 600 * 2 + 160 * 5) == 15_000
-    assert [span.start for span in schedule.spans if span.name.startswith("peak")] == [17, 41, 65]
 
 
 @pytest.mark.parametrize(

@@ -1,27 +1,34 @@
-"""The docs keep up with the code."""
+"""The docs keep up with the code, and their examples are ones that CI runs."""
 
-import ast
 import re
 import runpy
+import shlex
+import textwrap
 
 import pytest
+from typer.testing import CliRunner
 
 import pytest_queuelag
 from pytest_queuelag import checks
 from pytest_queuelag.analysis.diagnosis import rules as diagnosis
 from pytest_queuelag.analysis.windows import FAULT_KINDS
+from pytest_queuelag.cli import app
+from tests.support.pages import PAGES, blocks_of
 from tests.support.paths import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+FOLLOWED = {"tutorial.md", "ci.md", "locust.md", "capacity.md"}  # by real/test_installed.py
+RUN_BY_CI = [
+    *(ROOT / "examples").glob("*.py"),
+    *(ROOT / "examples/starter").glob("*.py"),
+    ROOT / "tests/brokers/real/test_own_container.py",
+    ROOT / "tests/support/memory_broker/queuelag_memory/__init__.py",
+]
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
-def python_blocks(page):
-    return re.findall(r"```python[^\n]*\n(.*?)```", page.read_text(), re.DOTALL)
-
-
-@pytest.mark.parametrize(("page", "example"), [("README.md", "quickstart"), ("docs/how-to/capacity.md", "capacity")])
-def test_a_page_shows_an_example_that_is_run(page, example):
-    assert python_blocks(ROOT / page) == [(ROOT / f"examples/test_{example}.py").read_text()]
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
 
 
 def test_the_generated_reference_is_fresh():
@@ -29,22 +36,51 @@ def test_the_generated_reference_is_fresh():
     assert (ROOT / "docs/reference.md").read_text() == fresh, "run `make reference`"
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
-def test_links_lead_somewhere_and_examples_use_real_checks(page):
-    for target in re.findall(r"\]\(([^)#]+)", page.read_text()):
-        assert (page.parent / target).exists(), target
-    for block in python_blocks(page):
-        ast.parse(block)
-    assert set(re.findall(r"\bchecks\.(?!md)(\w+)", page.read_text())) <= set(checks.__all__)
+def test_every_public_name_loads_and_is_in_the_reference():
+    text = (ROOT / "docs/reference.md").read_text()
+    names = pytest_queuelag.__all__
+    assert [name for name in names if not (getattr(pytest_queuelag, name) and re.search(rf"`{name}\b", text))] == []
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
+def test_links_lead_somewhere_and_checks_exist(page):
+    for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / (path or page.name)
+        assert target.exists(), path
+        assert not anchor or anchor in anchors_of(target), f"{path}#{anchor}"
+    assert set(re.findall(r"\bchecks\.(?!md|py)(\w+)", page.read_text())) <= set(checks.__all__)
+
+
+@each_page
+def test_each_example_is_run_or_is_a_part_of_a_file_that_is(page):
+    sources = [path.read_text() for path in RUN_BY_CI]
+    for language, title, text in blocks_of(page):
+        if title or language == "sh":
+            assert page.name in FOLLOWED, text
+        elif language == "python" and page.name != "README.md":
+            indented = [textwrap.indent(text, " " * width) for width in (0, 4, 8)]
+            assert any(part in source for part in indented for source in sources), text
+
+
+def test_the_readme_shows_the_tutorials_failing_test_and_its_output():
+    tutorial = [text for _, _, text in blocks_of(ROOT / "docs/tutorial.md")]
+    shown = [text for language, _, text in blocks_of(ROOT / "README.md") if language in ("python", "")]
+    assert [text in tutorial for text in shown] == [True, True]
+
+
+@pytest.mark.parametrize("text", [text for page in PAGES for kind, _, text in blocks_of(page) if kind == "console"])
+def test_a_command_prints_what_the_docs_show(text, monkeypatch):
+    monkeypatch.chdir(ROOT / "examples")
+    command, _, shown = text.partition("\n")
+    assert CliRunner().invoke(app(), shlex.split(command.removeprefix("$ queuelag"))).output == shown
 
 
 @pytest.mark.parametrize(
     ("page", "names"),
     [
-        ("checks.md", [f"`{name}(" for name in checks.__all__]),
-        ("faults.md", [f".{kind.removeprefix('dependency_').removeprefix('link_')}(" for kind in FAULT_KINDS]),
+        ("reference.md", [f".{kind.removeprefix('dependency_').removeprefix('link_')}(" for kind in FAULT_KINDS]),
         (
-            "diagnosis.md",
+            "troubleshooting.md",
             [
                 f"`{rule.__name__}`"
                 for rule in (*diagnosis.CAUSES, *diagnosis.OTHERS)
@@ -52,11 +88,8 @@ def test_links_lead_somewhere_and_examples_use_real_checks(page):
             ],
         ),
     ],
+    ids=["faults", "findings"],
 )
-def test_the_reference_is_complete(page, names):
+def test_a_list_is_complete(page, names):
     text = (ROOT / "docs" / page).read_text()
     assert [name for name in names if name not in text] == []
-
-
-def test_every_public_name_loads():
-    assert all(getattr(pytest_queuelag, name) for name in pytest_queuelag.__all__)

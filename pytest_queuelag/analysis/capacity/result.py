@@ -93,6 +93,7 @@ class Capacity:
 
     @property
     def status(self) -> Status:
+        """Pass, fail or inconclusive. `assert found` holds only for a pass."""
         if self.needed is not None:
             return self.status_at(self.needed)
         if not self.low:

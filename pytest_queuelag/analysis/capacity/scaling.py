@@ -31,6 +31,7 @@ class Scaling:
 
     @property
     def rates(self) -> dict[int, float]:
+        """The capacity at each count of consumers. `points` has the whole result of each search."""
         return {count: point.rate for count, point in self.points.items()}
 
     @property
@@ -70,6 +71,7 @@ class Scaling:
 
     @property
     def status(self) -> Status:
+        """With a target, whether some count sustains it. Without one, the worst status of any count."""
         if self.target is None:
             return min((point.status for point in self.points.values()), key=WORST_FIRST.index)
         return max((point.status_at(self.target) for point in self.points.values()), key=WORST_FIRST.index)

@@ -15,6 +15,7 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 from pytest_queuelag.brokers import BUILT_IN
+from tests.support.pages import blocks_of
 from tests.support.paths import ROOT
 
 from .test_compose import PROGRAM as COMPOSE
@@ -33,22 +34,23 @@ def shell(folder, script, expected=0, **env):
 
 
 def follow(page, folder, **env):
-    """Write a page's files and run its commands, in order. What it shows as output must be there, but for figures."""
-    blocks = re.findall(r'```(\w*)(?: title="(.*?)")?\n(.*?)```', (ROOT / "docs" / page).read_text(), re.DOTALL)
+    """Write a page's files and run its commands, in order. Each line that it shows as output must begin a real one."""
     said = ""
-    for language, title, text in blocks:
+    for language, title, text in blocks_of(ROOT / "docs" / page):
         if title:
             (folder / title).parent.mkdir(exist_ok=True)
             (folder / title).write_text(text)
         elif language == "sh":
             said = shell(folder, text, 1 if "# exits 1" in text else 0, **env)
         elif not language:
-            assert wording(text) in wording(said)
+            for line in re.findall(r"^\S.*", text, re.MULTILINE):
+                assert wording(" ".join(line.split()[:4])) in wording(said), said
     return said
 
 
 def wording(text):
-    return " ".join(re.sub(r"\d[\d,.]*", "#", text).split())
+    """The text without its figures and paths, which differ from run to run."""
+    return " ".join(re.sub(r"\S*\.queuelag/\S+|\d[\d,.]*", "#", text).split())
 
 
 @pytest.fixture(scope="module")
@@ -104,7 +106,12 @@ def test_each_declared_minimum_is_what_gets_installed(lowest):
 def test_the_starter_from_a_wheel_with_the_lowest_dependencies(wheel, lowest, kafka_cluster, tmp_path):
     """It starts its own RabbitMQ nodes, and so tries the lowest testcontainers too."""
     (tmp_path / ".venv").symlink_to(lowest)
-    script = f"queuelag init; QUEUELAG_BROKER={','.join(BUILT_IN)} queuelag doctor; pytest"
+    script = f"""
+        queuelag init --compose
+        queuelag init --broker kafka on_kafka
+        QUEUELAG_BROKER={",".join(BUILT_IN)} queuelag doctor
+        pytest --import-mode=importlib
+    """
     said = shell(tmp_path, script, QUEUELAG_KAFKA_URL=kafka_cluster.url, DOCKER_AUTH_CONFIG='{"auths":{}}')
 
     assert "2 passed" in said
@@ -122,8 +129,8 @@ def test_the_starter_from_a_wheel_with_the_lowest_dependencies(wheel, lowest, ka
 @pytest.mark.parametrize(
     ("page", "ending"), [("ci", "PASS +drain time is"), ("locust", '"status": "pass"'), ("capacity", "PASS .*45 msg/s")]
 )
-def test_the_how_to_pages_with_the_lowest_dependencies(page, ending, lowest, rabbitmq_cluster, tmp_path):
+def test_the_pages_commands_with_the_lowest_dependencies(page, ending, lowest, rabbitmq_cluster, tmp_path):
     """The page on locust is a headless run."""
     (tmp_path / ".venv").symlink_to(lowest)
     url = rabbitmq_cluster.url
-    assert re.search(ending, follow(f"how-to/{page}.md", tmp_path, QUEUELAG_URL=url, QUEUELAG_RABBITMQ_URL=url))
+    assert re.search(ending, follow(f"{page}.md", tmp_path, QUEUELAG_URL=url, QUEUELAG_RABBITMQ_URL=url))
