@@ -47,7 +47,7 @@ def test_the_broker_and_the_warehouse_may_be_far_away(rabbitmq_cluster, queuelag
     proxy = queuelag.proxy("127.0.0.1", warehouse.port)
     worker = Command(WORKER, env={"AMQP_URL": "${QUEUELAG_URL}", "WAREHOUSE_PORT": proxy.port})
     orders = rabbitmq_cluster.queue("orders")
-    with queuelag.start(orders, steady(10, "3s"), worker, messages=lambda n: {"order": n}) as live:
+    with queuelag.start(orders, steady(10, "2m"), worker, messages=lambda n: {"order": n}) as live:
         with live.network_delay("40ms"), proxy.delayed("10ms"):
             live.wait("2s")
         live.end_load()

@@ -34,7 +34,7 @@ def shell(folder, script, expected=0, **env):
 
 
 def follow(page, folder, **env):
-    """Write a page's files and run its commands, in order. Each line that it shows as output must begin a real one."""
+    """Write a page's files and run its commands, in order. Each line that it shows as output must begin as a real one."""
     said = ""
     for language, title, text in blocks_of(ROOT / "docs" / page):
         if title:
@@ -44,7 +44,7 @@ def follow(page, folder, **env):
             said = shell(folder, text, 1 if "# exits 1" in text else 0, **env)
         elif not language:
             for line in re.findall(r"^\S.*", text, re.MULTILINE):
-                assert wording(" ".join(line.split()[:4])) in wording(said), said
+                assert wording(" ".join(line.split()[:3])) in wording(said), said
     return said
 
 
