@@ -1,6 +1,5 @@
 """When each message is due. Message ids count from 0 over the whole load."""
 
-from bisect import bisect_right
 from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
@@ -17,6 +16,7 @@ from .phases import MAX_MESSAGES, Phase
 
 MAX_DURATION = 7 * 24 * 3600
 _CHUNK = 4096
+_PROBES = 16  # ids that one round of a search looks up, which costs little more than looking up one
 
 Ids = NDArray[np.int64]
 Times = NDArray[np.float64]
@@ -73,14 +73,19 @@ class Schedule:
     def due(self, ids: Ids) -> Times:
         times = np.empty(len(ids))
         owners = self.phase_of(ids)
-        for index in np.unique(owners).tolist():
+        for index in np.flatnonzero(np.bincount(owners)).tolist():
             chosen = owners == index
             times[chosen] = self._starts[index] + self._due_in_phase(index, ids[chosen] - self._first_ids[index])
         return times
 
     def due_by(self, time: float) -> int:
         """How many messages are due at or before `time`."""
-        return bisect_right(range(self.total), time, key=lambda id: self.due(np.array([id]))[0])
+        low, high = 0, self.total
+        while low < high:
+            ids = np.arange(low, high, -((low - high) // _PROBES))
+            count = int(self.due(ids).searchsorted(time, side="right"))
+            low, high = int(ids[count - 1]) + 1 if count else low, int(ids[count]) if count < len(ids) else high
+        return low
 
     def _due_in_phase(self, index: int, numbers: Ids) -> Times:
         phase = self.phases[index]

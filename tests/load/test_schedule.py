@@ -65,3 +65,10 @@ def test_a_load_that_is_cut_short_keeps_its_due_times():
 
     assert all_due(schedule).tolist() == before[before <= 7].tolist()
     assert [(span.end, span.messages) for span in schedule.spans] == [(2, 20), (7, schedule.total - 20)]
+
+
+def test_the_number_due_by_a_time_is_the_count_of_the_due_times_up_to_it():
+    schedule = Schedule([preload(17), steady(900, 7, arrivals="poisson"), idle(1), preload(300), ramp(0, 50, 3)])
+    due = all_due(schedule)
+    for time in [-1, 0, 7.5, 8, 99, *due[::211], *np.nextafter(due[::223], -1), due[-1]]:
+        assert schedule.due_by(time) == (due <= time).sum()
