@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 from .. import arguments
@@ -22,6 +22,8 @@ AMQP_PROPERTIES = (
 )
 
 Body = bytes | str | Mapping[str, Any] | list[Any]
+_MAPPINGS = (dict, Mapping)
+_JSON = (dict, list, Mapping)
 
 
 @dataclass(frozen=True, slots=True, init=False, repr=False)
@@ -51,26 +53,30 @@ class Message:
         routing_key: str | None = None,
         properties: Mapping[str, Any] | None = None,
     ) -> None:
-        for name, given in (("headers", headers), ("properties", properties)):
-            if given is not None and not isinstance(given, Mapping):
-                raise arguments.refuse(name, given, "a dict")
-        if isinstance(body, Mapping | list):
-            body, properties = json.dumps(body), {"content_type": "application/json", **(properties or {})}
+        # A function of the id calls this for every message, so each check tries the usual type first.
+        if headers is not None and not isinstance(headers, _MAPPINGS):
+            raise arguments.refuse("headers", headers, "a dict")
+        if properties is not None and not isinstance(properties, _MAPPINGS):
+            raise arguments.refuse("properties", properties, "a dict")
+        checked: dict[str, Any] = {}
         if isinstance(body, str):
             body = body.encode()
-        if not isinstance(body, bytes):
-            raise arguments.refuse("a message's body", body, "bytes, text, a dict or a list")
-        values = {
-            "body": body,
-            "key": key if key is None or isinstance(key, bytes) else str(key).encode(),
-            "headers": dict(headers or {}),
-            "priority": None if priority is None else arguments.whole("priority", priority, high=255),
-            "type": None if type is None else arguments.text("type", type),
-            "routing_key": None if routing_key is None else _short_text("routing_key", routing_key),
-            "properties": {name: _property(name, value) for name, value in (properties or {}).items()},
-        }
-        for name, value in values.items():
-            object.__setattr__(self, name, value)
+        elif not isinstance(body, bytes):
+            if not isinstance(body, _JSON):
+                raise arguments.refuse("a message's body", body, "bytes, text, a dict or a list")
+            body, checked["content_type"] = json.dumps(body).encode(), "application/json"
+        if properties:
+            checked |= {name: _property(name, value) for name, value in properties.items()}
+        _fill(
+            self,
+            body,
+            key_bytes(key),
+            dict(headers) if headers else {},
+            None if priority is None else arguments.whole("priority", priority, high=255),
+            None if type is None else arguments.text("type", type),
+            None if routing_key is None else _short_text("routing_key", routing_key),
+            checked,
+        )
 
     def __repr__(self) -> str:
         return f"<message of {len(self.body):,} bytes>"
@@ -78,6 +84,42 @@ class Message:
     @property
     def all_headers(self) -> Mapping[str, Any]:
         return self.headers if self.type is None else {**self.headers, TYPE_HEADER: self.type}
+
+
+def key_bytes(key: object) -> bytes | None:
+    return key if key is None or isinstance(key, bytes) else str(key).encode()
+
+
+def relabelled(message: Message, key: bytes | None, type: str | None) -> Message:
+    """A copy of a message with this key and this type. Nothing is checked again."""
+    copy = object.__new__(Message)
+    _fill(copy, message.body, key, message.headers, message.priority, type, message.routing_key, message.properties)
+    return copy
+
+
+# The slots' own setters pass by the frozen class's guard, in half the time that object.__setattr__ takes.
+_body, _key, _headers, _priority, _type, _routing_key, _properties = (
+    getattr(Message, each.name).__set__ for each in fields(Message)
+)
+
+
+def _fill(
+    message: Message,
+    body: bytes,
+    key: bytes | None,
+    headers: Mapping[str, Any],
+    priority: int | None,
+    type: str | None,
+    routing_key: str | None,
+    properties: Mapping[str, Any],
+) -> None:
+    _body(message, body)
+    _key(message, key)
+    _headers(message, headers)
+    _priority(message, priority)
+    _type(message, type)
+    _routing_key(message, routing_key)
+    _properties(message, properties)
 
 
 def _property(name: str, value: object) -> int | str:

@@ -6,6 +6,8 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 
 from ..brokers.clients import Outgoing
+from ..brokers.columns import Columns
+from ..brokers.message import Message
 from ..load.refusals import RefusalPolicy
 from ..recording.causes import EventKind
 from ..recording.entries import OUTCOMES, Event
@@ -20,7 +22,7 @@ class Outbox:
     ) -> None:
         self._shards = shards  # how many generators there are; each is taken to send as much as this one
         self.progress = Progress()
-        self.in_flight: dict[int, Outgoing] = {}  # including those that wait for a retry
+        self.in_flight: set[int] = set()  # including those that wait for a retry
         self.totals = dict.fromkeys((*OUTCOMES, "refusals"), 0)
         self.reasons: Counter[str] = Counter()  # of each refusal, and each message without an answer
         self.throttle_time = 0.0
@@ -29,6 +31,7 @@ class Outbox:
         self._clock_started = clock_started
         self._retries: list[tuple[float, int]] = []  # a heap of (when, id)
         self._attempts: dict[int, int] = {}
+        self._kept: dict[int, Outgoing] = {}  # the messages in flight, if the policy may send them again
         self._last_refusal = -math.inf
         self._backlog = 0  # the last reading, plus what has been confirmed since
 
@@ -48,22 +51,25 @@ class Outbox:
         limit = self._policy.throttle_above
         return math.inf if limit is None else max(0, math.ceil((limit - self._expected_backlog) / self._shards))
 
-    def admit(self, batch: list[Outgoing]) -> list[Outgoing]:
+    def admit(self, batch: Columns) -> Columns:
         """Puts a batch in flight, and returns the messages to send: those that the policy does not shed."""
         if self._policy.shed_below is None:
-            self.in_flight.update({outgoing[0]: outgoing for outgoing in batch})
-            return batch
-        for outgoing in batch:
-            if self._sheddable(outgoing) and self._under_pressure():
-                self._settle("shed", [outgoing.id])
-            else:
-                self.in_flight[outgoing.id] = outgoing
-        return [outgoing for outgoing in batch if outgoing.id in self.in_flight]
+            self.in_flight.update(batch.ids)
+        else:
+            for id, message in zip(batch.ids, batch.messages, strict=True):
+                if self._sheddable(message) and self._under_pressure():
+                    self._settle("shed", [id])
+                else:
+                    self.in_flight.add(id)
+            batch = Columns.of([outgoing for outgoing in batch if outgoing.id in self.in_flight])
+        if self._policy.attempts > 1:
+            self._kept.update(zip(batch.ids, batch, strict=True))
+        return batch
 
     def due_retries(self) -> list[Outgoing]:
         again = []
         while self._retries and self._retries[0][0] <= self._now():
-            again.append(self.in_flight[heapq.heappop(self._retries)[1]])
+            again.append(self._kept[heapq.heappop(self._retries)[1]])
         return again
 
     def close(self) -> None:
@@ -85,7 +91,7 @@ class Outbox:
         self._last_refusal = now = self._now()
         for id in ids:
             attempt = self._attempts[id] = self._attempts.get(id, 0) + 1
-            if attempt < self._policy.attempts and not self._sheddable(self.in_flight[id]):
+            if attempt < self._policy.attempts and not self._sheddable(self._kept[id].message):
                 heapq.heappush(self._retries, (now + self._policy.pause(attempt), id))
             else:
                 self._settle("rejected", [id])
@@ -111,14 +117,14 @@ class Outbox:
     def _settle(self, outcome: str, ids: Sequence[int]) -> None:
         self.totals[outcome] += len(ids)
         getattr(self.progress, outcome).extend(ids)
-        for id in ids:
-            self.in_flight.pop(id, None)
-        if self._attempts:
+        self.in_flight.difference_update(ids)
+        if self._kept or self._attempts:
             for id in ids:
+                self._kept.pop(id, None)
                 self._attempts.pop(id, None)
 
-    def _sheddable(self, outgoing: Outgoing) -> bool:
-        return (outgoing.message.priority or 0) < (self._policy.shed_below or 0)
+    def _sheddable(self, message: Message) -> bool:
+        return (message.priority or 0) < (self._policy.shed_below or 0)
 
     def _under_pressure(self) -> bool:
         limit = self._policy.shed_above

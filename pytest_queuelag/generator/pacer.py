@@ -3,13 +3,13 @@
 import time
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
-from ..brokers.clients import Outgoing, requests_of
+from ..brokers.clients import requests_of
+from ..brokers.columns import Columns
 from ..brokers.message import Message
-from ..load.messages import only_message
+from ..load.messages import only_message, split_keys
 from ..recording.entries import Sent
 from .job import Kind, LoadJob, Progress
 from .outbox import Outbox
@@ -24,7 +24,6 @@ BYTES_IN_FLIGHT = 32 * 2**20  # more would only wait in buffers, for longer than
 FLAT_OUT = 0.9  # a generator that spends more of its time sending is itself the limit, even at its cap
 LATE = 0.5  # a message that we, not the broker, delay by more than this is late
 _DEFAULT_KIND = Kind()
-_outgoing = partial(tuple.__new__, Outgoing)  # a third of the cost of calling the class
 
 
 class Pacer:
@@ -49,11 +48,14 @@ class Pacer:
         self._stopped = False
         self._next = 0  # the first of this shard's messages not yet sent
         self._due_times: list[float] = []  # of the messages from _next on
+        self._due_us: list[int] = []  # the same, in microseconds
         self._bytes = self._late = self._most_in_flight = 0
         self._held = self._yielded = self._stall = 0.0
         self._excused = 0.0  # how much of the present delay is not the generator's doing
         self._cpu_at_start = self._resume_below = 0.0
-        self._only_message = only_message(job.source)
+        self._routed = any(job.routes)  # a route is given the whole message, with its key
+        self._source, self._keys_of = (job.source, None) if self._routed else split_keys(job.source)
+        self._only_message = only_message(self._source)
         self._last_message: Message | None = None
         self._last_kind: Kind | None = None
         self._outbox = Outbox(
@@ -73,7 +75,8 @@ class Pacer:
 
     def cut(self, time: float) -> None:
         self._shard.cut(time)
-        del self._due_times[max(0, self._shard.total - self._next) :]
+        left = max(0, self._shard.total - self._next)
+        del self._due_times[left:], self._due_us[left:]
 
     def backlog(self, total: int) -> None:
         self._outbox.set_backlog(total)
@@ -121,7 +124,9 @@ class Pacer:
             self._publisher.send(again)
         first = self._next + len(self._due_times)
         if len(self._due_times) < BATCH and first < shard.total:
-            self._due_times += shard.due(np.arange(first, min(first + 4 * BATCH, shard.total))).tolist()
+            times = shard.due(np.arange(first, min(first + 4 * BATCH, shard.total)))
+            self._due_times += times.tolist()
+            self._due_us += np.rint(times * 1e6).astype(np.int64).tolist()
         if self._origin is None:
             owed = min(BATCH, shard.preloaded - self._next) if self._preloading else 0
             return 0 if owed and self._send(owed, late_if_due_before=0) == BATCH else TICK
@@ -152,19 +157,27 @@ class Pacer:
         in_flight = self._outbox.in_flight
         room = self._max_in_flight - len(in_flight) if self._publisher.connected else 0
         ids = self._shard.ids(self._next, min(owed, room))
-        if not (messages := self._messages(ids)):
+        messages = self._messages(ids)
+        del messages[len(self._due_times) :]  # the load may have been cut while a user's function waited
+        if not messages:
             return 0
-        dues = self._due_times[: len(messages)]
-        del self._due_times[: len(messages)]
-        self._next += len(messages)
+        count, only = len(messages), self._only_message
+        ids, due_us = ids[:count], self._due_us[:count]
+        late = bisect_left(self._due_times, late_if_due_before)
+        del self._due_times[:count], self._due_us[:count]
+        self._next += count
         self._note_kinds(ids, messages)
-        wanted = list(map(_outgoing, zip(ids, [round(due * 1e6) for due in dues], messages, strict=False)))
-        if batch := self._outbox.admit(wanted):
-            self._bytes += sum([len(message.body) for _, _, message in batch])
-            self._late += min(len(batch), bisect_left(dues, late_if_due_before))
+        if batch := self._outbox.admit(Columns(list(ids), due_us, messages, self._keys(ids, messages))):
+            self._bytes += len(only.body) * len(batch) if only else sum([len(each.body) for each in batch.messages])
+            self._late += min(len(batch), late)
             self._most_in_flight = max(self._most_in_flight, len(in_flight))
             self._publisher.send(batch)
-        return len(messages)
+        return count
+
+    def _keys(self, ids: range, messages: list[Message]) -> list[bytes | None]:
+        if self._keys_of:
+            return self._keys_of(ids)
+        return [self._only_message.key] * len(ids) if self._only_message else [message.key for message in messages]
 
     def _messages(self, ids: range) -> list[Message]:
         """Makes the messages for as many of the ids as BYTES_IN_FLIGHT has room for, by the mean size so far."""
@@ -175,13 +188,15 @@ class Pacer:
         for id in ids:
             if room < 0:
                 break
-            messages.append(message := self._job.source(id))
+            messages.append(message := self._source(id))
             room -= len(message.body)
         return messages
 
     def _note_kinds(self, ids: range, messages: list[Message]) -> None:
         for id, message in zip(ids, messages, strict=False):
-            if message is not self._last_message:
+            if message.type is None and message.priority is None and not self._routed:
+                self._last_message = self._last_kind = None
+            elif message is not self._last_message:
                 misses = tuple(n for n, route in enumerate(self._job.routes) if route and not route(message))
                 kind = Kind(message.type, message.priority, misses, 0 < len(misses) == len(self._job.routes))
                 self._last_message, self._last_kind = message, None if kind == _DEFAULT_KIND else kind

@@ -1,9 +1,10 @@
 """Gives a load's messages numbers that begin above 0, for a run that follows others with the same witness."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..brokers.clients import Outcomes, Outgoing, Publisher, PublishTarget, requests_of
+from ..brokers.columns import Columns
 from ..brokers.message import Message
 from ..load.messages import Source
 
@@ -45,7 +46,8 @@ class _Publisher:
         return self._publisher.problem
 
     def send(self, batch: Sequence[Outgoing]) -> None:
-        self._publisher.send([Outgoing(self._first + id, due_us, message) for id, due_us, message in batch])
+        columns = Columns.of(batch)
+        self._publisher.send(replace(columns, ids=[self._first + id for id in columns.ids]))
 
     def pump(self, timeout: float) -> None:
         self._publisher.pump(timeout)

@@ -3,14 +3,18 @@
 import os
 from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
 from random import Random
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from .. import arguments
-from ..brokers.message import MAX_SIZE, Message
+from ..brokers.message import MAX_SIZE, Message, key_bytes, relabelled
 from ..runtime.processes.child import send_by_value
 from .message_file import read_messages
 
@@ -19,6 +23,7 @@ MAX_KEYS = 1_000_000
 MAX_TYPES = 100
 
 Source = Callable[[int], Message]
+Keys = Callable[[range], list[bytes | None]]
 Messages = int | bytes | Message | Callable[[int], Any] | str | os.PathLike[str]
 
 
@@ -49,6 +54,11 @@ def only_message(source: Source) -> Message | None:
     return source.messages[0] if isinstance(source, _Cycle) and len(source.messages) == 1 else None
 
 
+def split_keys(source: Source) -> tuple[Source, Keys | None]:
+    """Splits the result of keyed() into its messages and a function that gives the keys of many ids at once."""
+    return (source.source, source.keys_of) if isinstance(source, _Keyed) else (source, None)
+
+
 def keyed(messages: Messages | None = None, *, keys: int | Sequence[str], skew: float = 0) -> Source:
     """Give messages keys. With `skew` s, the nth key is used in proportion to 1 / n^s; 0 is uniform."""
     if isinstance(keys, int):
@@ -57,7 +67,7 @@ def keyed(messages: Messages | None = None, *, keys: int | Sequence[str], skew: 
         raise arguments.refuse("keys", keys, "a number of keys, or a list of them")
     power = arguments.number("skew", skew, high=20)
     weights = [rank**-power for rank in range(1, len(keys) + 1)]
-    return _Keyed(source_of(messages), tuple(keys), _WeightedChoice.of(weights, step=2**0.5))
+    return _Keyed(source_of(messages), tuple(map(key_bytes, keys)), _WeightedChoice.of(weights, step=2**0.5))
 
 
 def mix(types: Mapping[str, tuple[float, Messages]] | None = None, /, **more: tuple[float, Messages]) -> Source:
@@ -85,6 +95,15 @@ class _WeightedChoice:
     def __call__(self, id: int) -> int:
         return bisect_right(self.edges, id * self.step % 1)
 
+    def many(self, ids: range) -> list[int]:
+        places = np.arange(ids.start, ids.stop, ids.step) * self.step
+        chosen: list[int] = self._edges.searchsorted(places - np.floor(places), side="right").tolist()
+        return chosen
+
+    @cached_property
+    def _edges(self) -> NDArray[np.float64]:
+        return np.array(self.edges)
+
 
 @dataclass(frozen=True)
 class _Cycle:
@@ -106,11 +125,16 @@ class _Computed:
 @dataclass(frozen=True)
 class _Keyed:
     source: Source
-    keys: tuple[Any, ...]
+    keys: tuple[bytes | None, ...]
     choose: _WeightedChoice
 
     def __call__(self, id: int) -> Message:
-        return replace(self.source(id), key=self.keys[self.choose(id)])
+        message = self.source(id)
+        return relabelled(message, self.keys[self.choose(id)], message.type)
+
+    def keys_of(self, ids: range) -> list[bytes | None]:
+        keys = self.keys
+        return [keys[index] for index in self.choose.many(ids)]
 
 
 @dataclass(frozen=True)
@@ -120,4 +144,5 @@ class _Mix:
 
     def __call__(self, id: int) -> Message:
         name, source = self.sources[self.choose(id)]
-        return replace(source(id), type=name)
+        message = source(id)
+        return relabelled(message, message.key, name)

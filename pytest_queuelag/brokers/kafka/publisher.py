@@ -5,16 +5,17 @@ each refusal and each throttle, so this keeps one batch in flight per partition 
 """
 
 import time
-from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 from ...errors import BrokerError
 from ..clients import Outcomes, Outgoing
+from ..columns import Columns
 from .client import KafkaClient, error_name, expect_ok, metadata_request, partitions_of
 from .library import InitProducerIdRequest, ProduceRequest, errors, murmur2
-from .records import Encoder
+from .records import Encoder, Record
 from .servers import Servers
 
 CLIENT_ID = "queuelag-load"
@@ -30,13 +31,19 @@ TOO_LARGE = (errors.MessageSizeTooLargeError.errno, errors.RecordListTooLargeErr
 NOT_ENOUGH_REPLICAS = errors.NotEnoughReplicasError.errno
 
 
+@lru_cache(maxsize=2**16)
+def _hash(key: bytes) -> int:
+    """The hash that Java clients use, so that a key lands where the real producer would put it."""
+    return int(murmur2(key)) & 0x7FFFFFFF
+
+
 @dataclass
 class _Partition:
     index: int
     leader: int = -1
     leader_epoch: int = -1
-    waiting: deque[Outgoing] = field(default_factory=deque)
-    sending: list[Outgoing] = field(default_factory=list)  # the batch on its way
+    waiting: list[Record] = field(default_factory=list)
+    sending: list[Record] = field(default_factory=list)  # the batch on its way
     batch: bytes = b""
     maybe_written: bool = False
     in_flight: bool = False
@@ -45,7 +52,7 @@ class _Partition:
 
     @property
     def ids(self) -> list[int]:
-        return [outgoing.id for outgoing in self.sending]
+        return [record[0] for record in self.sending]
 
 
 class KafkaPublisher:
@@ -68,12 +75,10 @@ class KafkaPublisher:
         return bool(self._partitions)
 
     def send(self, batch: Sequence[Outgoing]) -> None:
-        count = len(self._partitions)
-        for outgoing in batch:
-            key = outgoing.message.key
-            # The hash that Java clients use, so that a key lands where the real producer would put it.
-            spread = outgoing.id if key is None else murmur2(key) & 0x7FFFFFFF
-            self._partitions[spread % count].waiting.append(outgoing)
+        batch, waiting = Columns.of(batch), [partition.waiting for partition in self._partitions]
+        count = len(waiting)
+        for key, record in zip(batch.keys, self._encoder.records(batch), strict=True):
+            waiting[(record[0] if key is None else _hash(key)) % count].append(record)
 
     def pump(self, timeout: float) -> None:
         if not self._partitions:
@@ -162,7 +167,7 @@ class KafkaPublisher:
                 continue
             elif code in TOO_LARGE and len(partition.sending) > 1:  # the limit is on the batch, which is our doing
                 self._batch_bytes = min(self._batch_bytes, len(partition.batch) // 2)
-                partition.waiting.extendleft(reversed(partition.sending))
+                partition.waiting[:0] = partition.sending
             elif partition.maybe_written:
                 # A new epoch, or the broker could take the next batch for a repeat of this one.
                 self._outcomes.unknown(partition.ids, error_name(code))

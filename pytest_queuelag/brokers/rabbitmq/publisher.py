@@ -11,6 +11,7 @@ from pika import spec
 from ...recording.causes import UNROUTABLE, EventKind
 from ..celery.task import Task
 from ..clients import ID_HEADER, Outcomes, Outgoing
+from ..columns import Columns
 from ..message import Message
 from .connection import CHANNEL, Connection
 from .failover import FailoverConnection
@@ -61,8 +62,9 @@ class RabbitPublisher:
         assert self._conn
         if self._task:
             batch = [Outgoing(id, due_us, _as_call(self._task, message, self._run)) for id, due_us, message in batch]
+        batch = Columns.of(batch)
         self._conn.write(self._encoder.encode(batch))
-        self._unconfirmed.update(enumerate((outgoing.id for outgoing in batch), self._last_tag + 1))
+        self._unconfirmed.update(enumerate(batch.ids, self._last_tag + 1))
         self._last_tag += len(batch)
 
     def pump(self, timeout: float) -> None:

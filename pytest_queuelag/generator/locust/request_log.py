@@ -9,7 +9,7 @@ from typing import Any
 import gevent
 from locust.env import Environment
 
-from ...brokers.clients import Outgoing
+from ...brokers.columns import Columns
 from ...brokers.message import Message
 from ...load.refusals import give_up
 from ...recording.causes import EventKind
@@ -110,7 +110,7 @@ class RequestLog:
     def _new_request(self, sent_at: float) -> int:
         id, self._requests = self._requests, self._requests + 1
         self._outbox.progress.due_times.append(sent_at)
-        self._outbox.admit([Outgoing(id, 0, _REQUEST)])
+        self._outbox.admit(Columns([id], [0], [_REQUEST], [None]))
         return id
 
     def _now(self) -> float:

@@ -1,0 +1,50 @@
+"""What the pacer hands to a publisher, against what the source and the schedule give for each id alone."""
+
+import pytest
+
+from pytest_queuelag import Message, keyed, mix, retry, steady
+from pytest_queuelag.load.messages import source_of
+
+from .test_pacer import Bench
+
+SOURCES = {
+    "constant": source_of(Message(b"body", key="one")),
+    "keyed": keyed(Message(b"body", key="replaced", priority=3), keys=5000, skew=0.8),
+    "keyed function": keyed(lambda n: Message({"n": n}, priority=n % 2 or None), keys=["a", "b", "c"]),
+    "mix": mix(order=(3, keyed(10, keys=7)), report=(1, 50)),
+}
+
+
+class Keeping(Bench):
+    def __init__(self, *args, **options):
+        self.outgoing = []
+        super().__init__(*args, **options)
+
+    def send(self, batch):
+        assert [batch[0], *batch[1:]] == list(batch)
+        self.outgoing += batch
+        super().send(batch)
+
+
+@pytest.mark.parametrize("source", SOURCES.values(), ids=SOURCES)
+def test_each_message_and_its_resend_have_the_key_body_and_due_time_of_their_id(source):
+    refused = set()
+
+    def once_in_seven(now, id):
+        return id % 7 == 0 and id not in refused and not refused.add(id)
+
+    bench = Keeping(steady(4000, 0.7), source=source, refuse=once_in_seven, on_refusal=retry())
+
+    ids = sorted([*range(2800), *range(0, 2800, 7)])
+    assert sorted(bench.outgoing, key=lambda each: each.id) == [(id, id * 250, source(id)) for id in ids]
+    assert (bench.last.confirmed, bench.last.refusals) == (2800, 400)
+    assert bench.last.bytes == sum(len(source(id).body) for id in range(2800))
+    labels = {id: (source(id).type, source(id).priority) for id in range(2800)}
+    assert {id: kind[:2] for report in bench.reports for id, kind in report.kinds} == {
+        id: label for id, label in labels.items() if label != (None, None)
+    }
+
+
+@pytest.mark.parametrize("messages", [2**20, keyed(2**20, keys=9), lambda n: bytes(2**20)])
+def test_no_more_than_one_message_goes_beyond_32_mib_in_flight(messages):
+    assert Bench(steady(100, 1), source=source_of(messages), blocked=(0, 2)).most_in_flight == 33
