@@ -91,8 +91,8 @@ class Pacer:
             while not self._stopped:
                 began = self._clock()
                 if began >= next_step or len(self._outbox.in_flight) < self._resume_below:
-                    self._resume_below = 0.0
-                    next_step = began + self._step(began - previous, worked)
+                    was_at_cap, self._resume_below = self._resume_below > 0, 0.0
+                    next_step = began + self._step(began - previous, worked, was_at_cap)
                     previous, worked = began, self._clock() - began
                 self._publisher.pump(next_step - self._clock())
                 preloaded = self._outbox.settled >= self._shard.preloaded
@@ -114,10 +114,10 @@ class Pacer:
     def _finished(self) -> bool:
         return self._origin is not None and self._outbox.settled >= max(self._shard.total, self._next)
 
-    def _step(self, gap: float, worked: float) -> float:
+    def _step(self, gap: float, worked: float, was_at_cap: bool) -> float:
         """Sends what is due and fits in flight, and returns the seconds until the next step.
 
-        The previous step began `gap` seconds ago, and took `worked` of them.
+        The previous step began `gap` seconds ago, and took `worked` of them. With `was_at_cap`, it ran out of room.
         """
         shard, now = self._shard, self._now
         if self._publisher.connected and (again := self._outbox.due_retries()):
@@ -148,8 +148,12 @@ class Pacer:
             self._excused += gap
         elif count == owed < BATCH:
             self._excused = 0.0
+        elif was_at_cap and worked < FLAT_OUT * gap:  # any longer than it meant to wait is a stall of its own
+            self._held += min(gap, LONGEST_WAIT)
+            self._excused += min(gap, LONGEST_WAIT)
         if count < allowed and self._publisher.connected:  # at the in-flight cap: resume once 5% of it is free
             self._resume_below = len(self._outbox.in_flight) * 19 / 20
+            return LONGEST_WAIT
         return 0 if count == BATCH else TICK
 
     def _send(self, owed: int, late_if_due_before: float) -> int:
