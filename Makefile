@@ -1,6 +1,8 @@
 # Runs programs from .venv with this machine's settings.
 RUN = set -a && . ./.env && PATH="$(CURDIR)/.venv/bin:$(CURDIR)/.cache/bin:$$PATH" &&
 LINT = ruff check . && ruff format --check . && mypy && lint-imports
+# test_speed.py goes first, because others compare with the rates that it records.
+BENCHMARKS = benchmarks/test_speed.py $(filter-out %/test_speed.py %/test_accuracy.py,$(wildcard benchmarks/test_*.py))
 
 .PHONY: setup demo lint test systems links scenarios bench reference
 
@@ -31,7 +33,7 @@ scenarios: setup
 
 bench: setup
 	@scripts/bench-peers.sh
-	@$(RUN) pytest $(or $(ARGS),benchmarks/test_speed.py benchmarks/test_truth.py benchmarks/test_cost.py benchmarks/test_relay.py)
+	@$(RUN) pytest $(or $(ARGS),$(BENCHMARKS))
 
 reference: setup
 	@$(RUN) python scripts/reference.py >docs/reference.md

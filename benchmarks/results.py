@@ -1,4 +1,4 @@
-"""benchmarks/results.json: a median under each key, and under "details" the runs that it comes from."""
+"""benchmarks/results.json: a figure under each key, and under "details" its interval and its runs."""
 
 import json
 import operator
@@ -7,9 +7,20 @@ from pathlib import Path
 PATH = Path(__file__).with_name("results.json")
 TARGETS = {
     "rabbitmq_quorum_vs_perftest": (operator.ge, 1.0),
+    "rabbitmq_quorum_vs_perftest_cpu": (operator.le, 0.5),
+    "rabbitmq_quorum_vs_perftest_keyed": (operator.ge, 1.0),
+    "rabbitmq_quorum_vs_perftest_keyed_cpu": (operator.le, 1.0),
+    "rabbitmq_quorum_vs_perftest_function_extra_us": (operator.le, 5),
     "rabbitmq_classic_vs_perftest": (operator.ge, 0.9),
-    "kafka_vs_producer_perf": (operator.ge, 0.8),
+    "kafka_vs_producer_perf": (operator.ge, 1.0),
+    "kafka_vs_producer_perf_cpu": (operator.le, 0.5),
+    "kafka_vs_producer_perf_keyed": (operator.ge, 1.0),
+    "kafka_vs_producer_perf_keyed_cpu": (operator.le, 1.0),
+    "kafka_vs_producer_perf_function_extra_us": (operator.le, 5),
     "vs_plain_locust": (operator.ge, 10),
+    "many_queues_extra_seconds": (operator.le, 4),
+    "hour_cpu_seconds": (operator.le, 2),
+    "hour_mebibytes": (operator.le, 200),
     "rate_error": (operator.le, 0.01),
     "drain_error": (operator.le, 0.03),
     "time_lag_error": (operator.le, 0.05),
@@ -36,9 +47,17 @@ def record(key, value, **details):
 
 
 def table():
-    for key, value in saved().items():
+    results = saved()
+    details = results.pop("details", {})
+    for key, value in results.items():
+        interval = details.get(key, {}).get("interval")
+        figure = f"{value:.4g}" if isinstance(value, float) else json.dumps(value)
+        if interval:
+            figure += f", 95% interval {interval[0]:.3g} to {interval[1]:.3g} after {details[key]['rounds']} rounds"
         if key in TARGETS:
             holds, target = TARGETS[key]
-            yield f"{'met' if holds(value, target) else 'MISSED':7}{key} {value:.4g} (target {target})"
-        elif key != "details":
-            yield f"{'':7}{key} {json.dumps(value)}"
+            outcomes = {holds(end, target) for end in interval or [value]}
+            word = "unsure" if len(outcomes) > 1 else "met" if True in outcomes else "MISSED"
+            yield f"{word:7}{key} {figure} (target {target})"
+        else:
+            yield f"{'':7}{key} {figure}"

@@ -1,5 +1,7 @@
 """How fast the whole product publishes and consumes, beside the other tools. See docs/performance.md."""
 
+import os
+import time
 from contextlib import suppress
 from functools import partial
 from statistics import median
@@ -7,24 +9,39 @@ from statistics import median
 import numpy as np
 import pytest
 
-from pytest_queuelag import BrokerError, Workers, preload, steady
+from pytest_queuelag import BrokerError, Message, Workers, keyed, preload, steady
 from pytest_queuelag.generator.job import DEFAULT_MAX_IN_FLIGHT
 from pytest_queuelag.recording.entries import Sent
 from pytest_queuelag.waiting import wait_for
 
-from . import peers, results
+from . import intervals, peers, results
 from .measuring import REPEATS, cpu_seconds, quiet_queuelag
 
 TOO_MUCH = 400_000  # msg/s
 THREE_NODES = {"rabbitmq": "rabbitmq_quorum_vs_perftest", "kafka": "kafka_vs_producer_perf"}
+ROUNDS = max(2, min(int(os.environ.get("BENCH_ROUNDS", intervals.MOST_ROUNDS)), intervals.MOST_ROUNDS))
+NOTE = "x" * 950
 
 
 class Enough(Exception):
     pass
 
 
-def flat_out(queue, size):
-    with suppress(Enough), quiet_queuelag().start(queue, steady(TOO_MUCH, "1m"), messages=size) as live:
+def order(n):
+    """About 1 kB of JSON, with a key and a header."""
+    customer = f"customer-{n % 50_000}"
+    return Message({"order": n, "customer": customer, "note": NOTE}, key=customer, headers={"trace": f"trace-{n}"})
+
+
+def cpu_of_order(count=100_000):
+    began = time.process_time()
+    for n in range(count):
+        order(n)
+    return (time.process_time() - began) / count
+
+
+def flat_out(queue, messages):
+    with suppress(Enough), quiet_queuelag().start(queue, steady(TOO_MUCH, "1m"), messages=messages) as live:
         live.wait(peers.WARM_UP)
         first, cpu = live.sent, cpu_seconds()
         live.wait(peers.MEASURED)
@@ -41,28 +58,48 @@ def backlog_of(queue):
     return reading.total
 
 
-def race(key, cluster, size, rivals, **options):
-    """The tools take turns, each on a new queue, and another goes first in each round."""
-    tools, runs = [("ours", flat_out), *rivals.items()], {}
-    for round in range(REPEATS):
-        for name, tool in tools[round % len(tools) :] + tools[: round % len(tools)]:
-            queue = cluster.queue("orders", **options)
-            rate, cpu = tool(queue, size)
-            held = wait_for("a reading", partial(backlog_of, queue), timeout=20)
-            assert held >= 3 * rate  # the broker has what the tool claims
-            cluster.reset()
-            runs.setdefault(name, []).append((rate, cpu))
-    rates = {name: [round_off(rate) for rate, _ in figures] for name, figures in runs.items()}
-    cpu = {name: round_off(median(cpu for _, cpu in figures) * 1e6) for name, figures in runs.items()}
-    results.record(key, median(rates["ours"]) / median(rates["peer"]), rates=rates, cpu_microseconds=cpu)
+def race(key, cluster, size, peer, ours, **options):
+    """Runs the peer and each of `ours` once a round, each on a new queue, until every ratio is known within 10%.
+
+    `ours` gives the messages for each suffix of `key`. Returns the CPU seconds for a message, of each in each round.
+    """
+    tools = [("peer", peer, size), *((suffix, flat_out, messages) for suffix, messages in ours.items())]
+    rates, cpus = {name: [] for name, *_ in tools}, {name: [] for name, *_ in tools}
+    for rounds in range(1, ROUNDS + 1):
+        for name, tool, messages in tools:
+            rate, cpu = measured(tool, messages, cluster, **options)
+            rates[name].append(rate)
+            cpus[name].append(cpu)
+        tools.append(tools.pop(0))
+        if rounds >= min(intervals.FEWEST_ROUNDS, ROUNDS):
+            ratios = [record_ratio(key + name, "rates", rates[name], rates["peer"]) for name in ours]
+            ratios += [record_ratio(f"{key}{name}_cpu", "cpu_seconds", cpus[name], cpus["peer"]) for name in ours]
+            if all(ratio.precise for ratio in ratios):
+                break
+    return cpus
+
+
+def measured(tool, messages, cluster, **options):
+    queue = cluster.queue("orders", **options)
+    rate, cpu = tool(queue, messages)
+    held = wait_for("a reading", partial(backlog_of, queue), timeout=20)
+    assert held >= 3 * rate  # the broker has what the tool claims
+    cluster.reset()
+    return rate, cpu
+
+
+def record_ratio(key, what, ours, peer):
+    ratio, runs = intervals.ratio(ours, peer), {"ours": list(map(round_off, ours)), "peer": list(map(round_off, peer))}
+    results.record(key, ratio.value, interval=ratio[1:], rounds=len(ours), **{what: runs})
+    return ratio
 
 
 def round_off(value):
     return float(f"{value:.4g}")
 
 
-def median_rate(key, tool="ours"):
-    return median(results.saved()["details"][key]["rates"][tool])
+def median_rate(key):
+    return median(results.saved()["details"][key]["rates"]["ours"])
 
 
 def perf_test(queue, size):
@@ -75,16 +112,25 @@ def producer_performance(queue, size):
 
 def test_three_nodes(broker_cluster):
     peer = perf_test if broker_cluster.broker == "rabbitmq" else producer_performance
-    race(THREE_NODES[broker_cluster.broker], broker_cluster, 1000, {"peer": peer, "plain": peers.plain_locust})
+    key = THREE_NODES[broker_cluster.broker]
+    ours = {"": 1000, "_keyed": keyed(1000, keys=50_000, skew=0.8), "_function": order}
+    cpus = race(key, broker_cluster, 1000, peer, ours)
+    own = cpu_of_order()
+    extra = intervals.mean([(a - own - b) * 1e6 for a, b in zip(cpus["_function"], cpus[""], strict=True)])
+    details = {"interval": extra[1:], "rounds": len(cpus[""]), "function_us": round_off(own * 1e6)}
+    results.record(f"{key}_function_extra_us", extra.value, **details)
 
 
 @pytest.mark.queuelag(nodes=1)
 def test_classic(rabbitmq_cluster):
-    race("rabbitmq_classic_vs_perftest", rabbitmq_cluster, 200, {"peer": perf_test}, type="classic")
+    race("rabbitmq_classic_vs_perftest", rabbitmq_cluster, 200, perf_test, {"": 200}, type="classic")
 
 
-def test_against_plain_locust():
-    ratios = {broker: median_rate(key) / median_rate(key, "plain") for broker, key in THREE_NODES.items()}
+def test_against_plain_locust(rabbitmq_cluster, kafka_cluster):
+    ratios = {}
+    for cluster in rabbitmq_cluster, kafka_cluster:
+        plain = median(measured(peers.plain_locust, 1000, cluster)[0] for _ in range(REPEATS))
+        ratios[cluster.broker] = median_rate(THREE_NODES[cluster.broker]) / plain
     assert min(ratios.values()) > 1
     results.record("vs_plain_locust", min(ratios.values()), **ratios)
 
