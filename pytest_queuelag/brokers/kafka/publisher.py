@@ -7,7 +7,6 @@ each refusal and each throttle, so this keeps one batch in flight per partition 
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
 from typing import Any
 
 from ...errors import BrokerError
@@ -27,14 +26,19 @@ BATCH_BYTES = 1000 * 1000  # just under a broker's default limit
 # all of a small machine, so after each a broker rests for twice as long as it took, unless enough is waiting.
 LONGEST_LINGER = 0.04
 WORTH_SENDING = 100
+MOST_HASHES = 2**17
 TOO_LARGE = (errors.MessageSizeTooLargeError.errno, errors.RecordListTooLargeError.errno)
 NOT_ENOUGH_REPLICAS = errors.NotEnoughReplicasError.errno
 
 
-@lru_cache(maxsize=2**16)
-def _hash(key: bytes) -> int:
-    """The hash that Java clients use, so that a key lands where the real producer would put it."""
-    return int(murmur2(key)) & 0x7FFFFFFF
+class _Hashes(dict[bytes, int]):
+    """Each key's hash. It is the one that Java clients use, so that a key lands where the real producer puts it."""
+
+    def __missing__(self, key: bytes) -> int:
+        if len(self) >= MOST_HASHES:
+            self.clear()
+        self[key] = found = int(murmur2(key)) & 0x7FFFFFFF
+        return found
 
 
 @dataclass
@@ -44,7 +48,7 @@ class _Partition:
     leader_epoch: int = -1
     waiting: list[Record] = field(default_factory=list)
     sending: list[Record] = field(default_factory=list)  # the batch on its way
-    batch: bytes = b""
+    batch: bytearray = field(default_factory=bytearray)
     maybe_written: bool = False
     in_flight: bool = False
     epoch: int = 0
@@ -61,6 +65,7 @@ class KafkaPublisher:
         self._client = KafkaClient(servers, CLIENT_ID, TIMEOUT)
         self._topic = topic
         self._encoder = Encoder(run, compression)
+        self._hashes = _Hashes()
         self._outcomes = outcomes
         self._producer_id = -1
         self._batch_bytes = BATCH_BYTES
@@ -76,9 +81,9 @@ class KafkaPublisher:
 
     def send(self, batch: Sequence[Outgoing]) -> None:
         batch, waiting = Columns.of(batch), [partition.waiting for partition in self._partitions]
-        count = len(waiting)
+        count, hashes = len(waiting), self._hashes
         for key, record in zip(batch.keys, self._encoder.records(batch), strict=True):
-            waiting[(record[0] if key is None else _hash(key)) % count].append(record)
+            waiting[(record[0] if key is None else hashes[key]) % count].append(record)
 
     def pump(self, timeout: float) -> None:
         if not self._partitions:
@@ -140,7 +145,7 @@ class KafkaPublisher:
             for partition in partitions:
                 partition.in_flight = True
 
-    def _batch(self, partition: _Partition) -> bytes:
+    def _batch(self, partition: _Partition) -> bytearray:
         """The batch to send next. A retry repeats its bytes, which is how the broker knows it again."""
         if not partition.sending:
             partition.sending, partition.batch = self._encoder.encode(

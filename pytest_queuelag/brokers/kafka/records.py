@@ -67,28 +67,28 @@ class Encoder:
 
     def encode(
         self, waiting: list[Record], limit: int, producer: int, epoch: int, sequence: int
-    ) -> tuple[list[Record], bytes]:
+    ) -> tuple[list[Record], bytearray]:
         """Take as many records as fit in `limit` bytes before compression, and at least one."""
         self._places += [_UNCHANGED + _varint(number) for number in range(len(self._places), len(waiting))]
-        pieces: list[bytes] = []
+        pieces = [bytes(BATCH_HEADER.size)]
         room, last_length, prefix, size = limit - BATCH_HEADER.size, 0, b"", 0
         for place, (_, key, middle, tail) in zip(self._places, waiting, strict=False):
             if (length := len(place) + len(key) + len(middle) + len(tail)) != last_length:
                 last_length, prefix = length, _varint(length)
                 size = length + len(prefix)
-            if (room := room - size) < 0 and pieces:
+            if (room := room - size) < 0 and len(pieces) > 1:
                 break
             pieces += (prefix, place, key, middle, tail)
         taken = waiting[: len(pieces) // 5]
         del waiting[: len(taken)]
-        records, now = self._compress(b"".join(pieces)), int(time.time() * 1000)
-
-        def header(checksum: int) -> bytes:
-            length = BATCH_HEADER.size + len(records) - BATCH_LENGTH_FROM
-            fields = (self._codec, len(taken) - 1, now, now, producer, epoch, sequence, len(taken))
-            return bytes(BATCH_HEADER.pack(0, length, 0, BATCH_MAGIC, checksum, *fields))
-
-        return taken, header(crc32c(records, crc32c(header(0)[BATCH_CHECKSUM_FROM:]))) + records
+        batch, now = bytearray().join(pieces), int(time.time() * 1000)
+        if self._codec:
+            batch[BATCH_HEADER.size :] = self._compress(bytes(memoryview(batch)[BATCH_HEADER.size :]))
+        start = (0, len(batch) - BATCH_LENGTH_FROM, 0, BATCH_MAGIC)
+        checked = (self._codec, len(taken) - 1, now, now, producer, epoch, sequence, len(taken))
+        BATCH_HEADER.pack_into(batch, 0, *start, 0, *checked)
+        BATCH_HEADER.pack_into(batch, 0, *start, crc32c(memoryview(batch)[BATCH_CHECKSUM_FROM:]), *checked)
+        return taken, batch
 
     def _middle(self, message: Message) -> bytes:
         body, theirs = message.body, message.all_headers
