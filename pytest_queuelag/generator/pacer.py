@@ -153,7 +153,8 @@ class Pacer:
             self._excused += min(gap, LONGEST_WAIT)
         if count < allowed and self._publisher.connected:  # at the in-flight cap: resume once 5% of it is free
             self._resume_below = len(self._outbox.in_flight) * 19 / 20
-            return LONGEST_WAIT
+            if len(self._outbox.in_flight) >= BATCH:  # the broker has plenty to do meanwhile
+                return LONGEST_WAIT
         return 0 if count == BATCH else TICK
 
     def _send(self, owed: int, late_if_due_before: float) -> int:

@@ -126,3 +126,22 @@ def test_a_throttled_producer_stops_at_the_limit_and_is_not_late():
     last = Bench(steady(100, 5), on_refusal=throttle(120), until=5).last
     assert (last.confirmed, last.late, last.held) == (120, 0, 0)
     assert last.yielded == pytest.approx(last.at - 1.2, abs=0.05)
+
+
+class Bursts(Bench):
+    """Answers for all that is in flight at once, every 19 ms, and wakes the pacer when it does."""
+
+    def pump(self, timeout):
+        burst = (self.now // 0.019 + 1) * 0.019 + 1e-9
+        self.now = min(burst, self.now + max(timeout, 0))
+        if self.now == burst:
+            self._outcomes.confirmed([id for id, _ in self._unanswered])
+            self._unanswered.clear()
+
+
+def test_the_wait_for_a_broker_that_confirms_in_bursts_is_held_and_not_late():
+    last = Bursts(steady(200_000, 10), cost=1e-7, until=3, max_in_flight=1200).last
+
+    assert last.confirmed == pytest.approx(last.at / 0.019 * 1200, rel=0.02)
+    assert last.late == 0
+    assert last.held == pytest.approx(last.at, rel=0.05)
