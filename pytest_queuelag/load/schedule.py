@@ -73,7 +73,7 @@ class Schedule:
     def due(self, ids: Ids) -> Times:
         times = np.empty(len(ids))
         owners = self.phase_of(ids)
-        for index in np.flatnonzero(np.bincount(owners)).tolist():
+        for index in np.unique(owners).tolist():
             chosen = owners == index
             times[chosen] = self._starts[index] + self._due_in_phase(index, ids[chosen] - self._first_ids[index])
         return times
