@@ -5,16 +5,16 @@ each refusal and each throttle, so this keeps one batch in flight per partition 
 """
 
 import time
-from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from ...errors import BrokerError
 from ..clients import Outcomes, Outgoing
+from ..columns import Columns
 from .client import KafkaClient, error_name, expect_ok, metadata_request, partitions_of
 from .library import InitProducerIdRequest, ProduceRequest, errors, murmur2
-from .records import Encoder
+from .records import Encoder, Record
 from .servers import Servers
 
 CLIENT_ID = "queuelag-load"
@@ -26,8 +26,19 @@ BATCH_BYTES = 1000 * 1000  # just under a broker's default limit
 # all of a small machine, so after each a broker rests for twice as long as it took, unless enough is waiting.
 LONGEST_LINGER = 0.04
 WORTH_SENDING = 100
+MOST_HASHES = 2**17
 TOO_LARGE = (errors.MessageSizeTooLargeError.errno, errors.RecordListTooLargeError.errno)
 NOT_ENOUGH_REPLICAS = errors.NotEnoughReplicasError.errno
+
+
+class _Hashes(dict[bytes, int]):
+    """Each key's hash. It is the one that Java clients use, so that a key lands where the real producer puts it."""
+
+    def __missing__(self, key: bytes) -> int:
+        if len(self) >= MOST_HASHES:
+            self.clear()
+        self[key] = found = int(murmur2(key)) & 0x7FFFFFFF
+        return found
 
 
 @dataclass
@@ -35,9 +46,9 @@ class _Partition:
     index: int
     leader: int = -1
     leader_epoch: int = -1
-    waiting: deque[Outgoing] = field(default_factory=deque)
-    sending: list[Outgoing] = field(default_factory=list)  # the batch on its way
-    batch: bytes = b""
+    waiting: list[Record] = field(default_factory=list)
+    sending: list[Record] = field(default_factory=list)  # the batch on its way
+    batch: bytearray = field(default_factory=bytearray)
     maybe_written: bool = False
     in_flight: bool = False
     epoch: int = 0
@@ -45,7 +56,7 @@ class _Partition:
 
     @property
     def ids(self) -> list[int]:
-        return [outgoing.id for outgoing in self.sending]
+        return [record[0] for record in self.sending]
 
 
 class KafkaPublisher:
@@ -54,6 +65,7 @@ class KafkaPublisher:
         self._client = KafkaClient(servers, CLIENT_ID, TIMEOUT)
         self._topic = topic
         self._encoder = Encoder(run, compression)
+        self._hashes = _Hashes()
         self._outcomes = outcomes
         self._producer_id = -1
         self._batch_bytes = BATCH_BYTES
@@ -68,12 +80,10 @@ class KafkaPublisher:
         return bool(self._partitions)
 
     def send(self, batch: Sequence[Outgoing]) -> None:
-        count = len(self._partitions)
-        for outgoing in batch:
-            key = outgoing.message.key
-            # The hash that Java clients use, so that a key lands where the real producer would put it.
-            spread = outgoing.id if key is None else murmur2(key) & 0x7FFFFFFF
-            self._partitions[spread % count].waiting.append(outgoing)
+        batch, waiting = Columns.of(batch), [partition.waiting for partition in self._partitions]
+        count, hashes = len(waiting), self._hashes
+        for key, record in zip(batch.keys, self._encoder.records(batch), strict=True):
+            waiting[(record[0] if key is None else hashes[key]) % count].append(record)
 
     def pump(self, timeout: float) -> None:
         if not self._partitions:
@@ -135,7 +145,7 @@ class KafkaPublisher:
             for partition in partitions:
                 partition.in_flight = True
 
-    def _batch(self, partition: _Partition) -> bytes:
+    def _batch(self, partition: _Partition) -> bytearray:
         """The batch to send next. A retry repeats its bytes, which is how the broker knows it again."""
         if not partition.sending:
             partition.sending, partition.batch = self._encoder.encode(
@@ -162,7 +172,7 @@ class KafkaPublisher:
                 continue
             elif code in TOO_LARGE and len(partition.sending) > 1:  # the limit is on the batch, which is our doing
                 self._batch_bytes = min(self._batch_bytes, len(partition.batch) // 2)
-                partition.waiting.extendleft(reversed(partition.sending))
+                partition.waiting[:0] = partition.sending
             elif partition.maybe_written:
                 # A new epoch, or the broker could take the next batch for a repeat of this one.
                 self._outcomes.unknown(partition.ids, error_name(code))
