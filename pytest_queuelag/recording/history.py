@@ -13,6 +13,7 @@ import msgspec
 from ..errors import RecordingError
 from .entries import End, Entry, Judgement, Ledger, Origin, Setup
 from .feed import Feed
+from .packed import packed
 from .spool import Spool, as_unfinished, salvage
 
 FORMAT_VERSION = 1
@@ -72,7 +73,7 @@ def spool(path: Path, feeds: Sequence[Feed]) -> Spool:
 def save(histories: Sequence[History], path: Path, judgements: Sequence[Judgement] = ()) -> None:
     """Write the file whole or not at all, so that a failure leaves an earlier one intact."""
     entries = [entry for history in histories for entry in history.entries]
-    lines = msgspec.json.Encoder().encode_lines(
+    lines = msgspec.json.Encoder(enc_hook=tuple).encode_lines(  # the hook is for PackedInts
         [_Signature(FORMAT_VERSION, entries=len(entries)), *entries, *judgements]
     )
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -116,7 +117,7 @@ def _finished(lines: Iterable[bytes], written: int) -> tuple[list[History], list
             continue
         if isinstance(entry, Setup) and sections[-1]:
             sections.append([])
-        sections[-1].append(entry)
+        sections[-1].append(packed(entry))
     histories = [History(section) for section in sections]
     if any(len(history.all(End)) > 1 for history in histories):
         raise RecordingError("a queue lacks its set-up")

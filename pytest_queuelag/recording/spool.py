@@ -11,6 +11,7 @@ import msgspec
 from .causes import EventKind
 from .entries import End, Entry, Event, Ledger, Sent, Worked
 from .feed import Feed
+from .packed import packed
 
 
 class Spool:
@@ -46,7 +47,7 @@ def salvage(lines: Iterable[bytes]) -> list[list[Entry]]:
     queues: dict[int, list[Entry]] = {}
     with suppress(EOFError, zlib.error, gzip.BadGzipFile):  # the last write may be torn
         for index, entry in map(msgspec.json.Decoder(tuple[int, Entry]).decode, lines):
-            queues.setdefault(index, []).append(entry)
+            queues.setdefault(index, []).append(packed(entry))
     return [as_unfinished(entries, "the run never ended in order") for entries in queues.values()]
 
 
