@@ -251,8 +251,7 @@ class QueueCharts:
     def _partitions(self) -> Chart:
         curves = self._curves
         _, ends, positions = curves.partition_offsets
-        lags = np.full((len(curves.times), ends.shape[1]), np.nan)
-        lags[[bool(sample.ends) for sample in curves.samples]] = ends - positions
+        lags = curves.at_each_sample(ends - positions)
         by_peak = np.argsort(-(ends - positions).max(axis=0, initial=0), kind="stable").tolist()
         named, rest = sorted(by_peak[: len(COLOURS)]), by_peak[len(COLOURS) :]
         lines = [self._sampled(f"#{n}", colour, lags[:, n]) for n, colour in zip(named, COLOURS, strict=False)]

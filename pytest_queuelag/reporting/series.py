@@ -5,11 +5,11 @@ NaN is unknown throughout.
 
 import math
 from collections.abc import Sequence
-from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ..analysis.measures.durations import histogram_of
 from ..analysis.measures.timeline import Series
 from ..recording.buckets import upper_edge
 from ..recording.entries import Timings
@@ -40,8 +40,7 @@ def rate(times: Series, totals: Series, width: float, longest_step: float) -> tu
 def percentiles(parts: Sequence[Timings], wanted: Sequence[float]) -> tuple[Series, list[Series]]:
     """The middle of each slot of time, and the `wanted` percentiles of the messages that were due in it."""
     sizes = [len(part.buckets) for part in parts]
-    buckets = np.fromiter(chain.from_iterable(part.buckets for part in parts), np.int64, sum(sizes))
-    counts = np.fromiter(chain.from_iterable(part.counts for part in parts), np.int64, sum(sizes))
+    buckets, counts = histogram_of(parts)
     step, end = max(part.width for part in parts), max(part.due + part.width for part in parts)
     roughly = max(min(0.5, end / 20), end / MOST_SLOTS, end * FEWEST_IN_A_SLOT / max(1, int(counts.sum())))
     width = step * math.ceil(round(min(roughly, end) / step, 6))

@@ -205,8 +205,8 @@ def downstream_limit(curves: Curves) -> Finding | None:
     serving = np.minimum(curves.sampled("consumers"), [len(s.ends) or np.inf for s in curves.samples])
     has_work = curves.backlog >= 5 * serving
     if curves.setup.partitions:
-        lagging = [sum(end > at for end, at in zip(s.ends, s.positions, strict=True)) for s in curves.samples]
-        has_work &= np.array(lagging) >= serving
+        _, ends, positions = curves.partition_offsets
+        has_work &= curves.at_each_sample((ends > positions).sum(axis=1)) >= serving
     else:
         has_work &= curves.sampled("ready") > 0
     paces = []

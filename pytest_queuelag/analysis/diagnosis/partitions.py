@@ -213,24 +213,24 @@ def hot_partition(curves: Curves) -> Finding | None:
     times, ends, positions = curves.partition_offsets
     if len(times) < 2 or never_committed(curves):
         return None
-    lags, arrived = ends - positions, ends[-1] - positions[0]
-    top, count = int(np.argmax(lags.sum(axis=1))), ends.shape[1]
-    hot, total = int(np.argmax(lags[top])), lags[top].sum()
+    top, count = int(np.argmax(ends.sum(axis=1) - positions.sum(axis=1))), ends.shape[1]
+    lags, arrived = ends[top] - positions[top], ends[-1] - positions[0]
+    hot, total = int(np.argmax(lags)), lags.sum()
     load_time = max(curves.setup.phases[-1].end, 1)
-    if lags[top, hot] < max(20, (LAGGING + curves.commit_interval) * arrived[hot] / load_time):
+    if lags[hot] < max(20, (LAGGING + curves.commit_interval) * arrived[hot] / load_time):
         return None
     share = arrived[hot] / arrived.sum()
     consumers = np.nan_to_num(curves.sampled("consumers")).max()
-    if count > 1 and lags[top, hot] >= HOT_SHARE * total and share >= min(HOT_SHARE, 1.5 / count):
+    if count > 1 and lags[hot] >= HOT_SHARE * total and share >= min(HOT_SHARE, 1.5 / count):
         finished = finish_rate(curves, under_load(curves.history)) or 0
         if 0 < consumers < count and arrived[hot] / load_time < finished / consumers:
             return None  # a consumer that had only this partition would keep up
         return Finding(
             "hot_partition",
-            f"Partition {hot} got {say.percent(share)} of the messages and holds {round(lags[top, hot]):,} of the "
+            f"Partition {hot} got {say.percent(share)} of the messages and holds {round(lags[hot]):,} of the "
             f"{round(total):,} that wait.",
             "More consumers will not help: only one can read it. Choose a key that spreads better.",
-            {"partition": hot, "share": share, "backlog": lags[top, hot]},
+            {"partition": hot, "share": share, "backlog": lags[hot]},
         )
     if consumers > count:
         return Finding(

@@ -186,7 +186,7 @@ def _arrivals_shown(curves: Curves) -> tuple[Series, Series]:
     """The times and the counts of what was added since the first reading, where the broker shows that."""
     times, ends, _ = curves.partition_offsets
     return (
-        (times, (ends - ends[0]).sum(axis=1))
+        (times, ends.sum(axis=1) - ends[0].sum())
         if len(times)
         else curves.known(curves.sampled("arrived"), Window(0, np.inf))
     )

@@ -19,7 +19,7 @@ def partition_commit_interval(timeline: Timeline) -> float:
     A message waits half an interval on average, so a pause counts for at most twice the wait that it ended.
     """
     times, ends, positions = timeline.partition_offsets
-    moved = np.diff(positions, axis=0) > 0
+    moved = positions[1:] > positions[:-1]
     pauses: list[float] = []
     first_waits: list[float] = []
     for number in range(ends.shape[1]):
@@ -42,7 +42,7 @@ def skipped_in_time(timeline: Timeline, interval: float) -> Series:
 
     Compaction may remove records between a consumer's reading and its next commit, which looks like a skip.
     """
-    if not timeline.skipped_offsets.any():
+    if not timeline.has_skipped:
         return np.zeros(len(timeline.times))
     times, ends, positions = timeline.partition_offsets
     earlier = np.searchsorted(times, times[1:] - interval - COMMIT_SLACK)
@@ -75,19 +75,18 @@ def rate_between_commits(times: Series, positions: Series, window: Window, inter
 
     None if the commits do not span the window.
     """
-    steps = np.diff(positions, axis=0)
-    # Readings of a count that stands still can jitter by a fraction of a batch.
-    moved = steps > 0.1 * steps.max(axis=0, initial=0)
     rate, slack = 0.0, 1.5 * interval
-    for number, column in enumerate(moved.T):
-        commits = np.flatnonzero(column) + 1
+    for column in positions.T:
+        steps = np.diff(column)
+        # Readings of a count that stands still can jitter by a fraction of a batch.
+        commits = np.flatnonzero(steps > 0.1 * steps.max(initial=0)) + 1
         commits = commits[_last_of_each_round(times[commits], interval)]
         if len(commits := commits[(times[commits] >= window.start) & (times[commits] <= window.end)]):
             first, last = commits[0], commits[-1]
             spanned = times[last] - times[first]
             if spanned < interval / 2 or times[first] - window.start > slack or window.end - times[last] > slack:
                 return None
-            rate += float((positions[last, number] - positions[first, number]) / spanned)
+            rate += float((column[last] - column[first]) / spanned)
     return rate or None
 
 

@@ -219,7 +219,7 @@ class Curves(Timeline):
         if self.evidence.workers:
             return self.total(Worked, "processed", self.times)
         if self.setup.partitions:
-            reached = np.array([sum(s.positions) - sum(s.skipped) if s.positions else np.nan for s in self.samples])
+            reached = self.at_each_sample(self.partition_offsets[2].sum(axis=1) - self.skipped_offsets.sum(axis=1))
             trimmed = self.deferred + (self.trimmed if len(self.trimmed) else 0)
             return reached - reached[np.argmax(~np.isnan(reached))] - trimmed if len(reached) else reached
         counted = self.sampled("finished")

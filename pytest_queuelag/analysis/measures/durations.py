@@ -1,11 +1,12 @@
 """Percentiles of time lag, publish latency and handling time."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from msgspec.structs import replace
+from numpy.typing import NDArray
 
 from ... import arguments
 from ...recording.buckets import bucket_of, upper_edge
@@ -20,8 +21,7 @@ class Durations:
     def __init__(self, parts: Iterable[Timings], resolution: float = 0.0) -> None:
         self.resolution = resolution
         self.parts = list(parts)
-        buckets = np.array([bucket for part in self.parts for bucket in part.buckets], dtype=np.int64)
-        counts = np.array([count for part in self.parts for count in part.counts], dtype=np.int64)
+        buckets, counts = histogram_of(self.parts)
         self._running = np.cumsum(np.bincount(buckets, counts))
         self.count = int(counts.sum())
         self.open = sum(sum(part.counts) for part in self.parts if part.open)  # counted with their age so far
@@ -71,6 +71,15 @@ class Range:
     @classmethod
     def exactly(cls, values: Durations) -> "Range":
         return cls(values, values)
+
+
+def histogram_of(parts: Sequence[Timings]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """The buckets of all the parts, one after the other, and their counts."""
+
+    def joined(rows: list[Sequence[int]]) -> NDArray[np.int64]:
+        return np.concatenate([(), *rows], dtype=np.int64, casting="unsafe")  # an empty row counts as floats
+
+    return joined([part.buckets for part in parts]), joined([part.counts for part in parts])
 
 
 def durations(history: History, kind: TimingKind, window: Window | None = None) -> Durations:

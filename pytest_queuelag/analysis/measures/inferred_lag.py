@@ -4,8 +4,10 @@ A queue or partition is taken to be first in, first out. Its nth message then wa
 until the nth was taken, and before that for as long as its publish was delayed.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from enum import Enum, auto
+from itertools import groupby, islice
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,10 +15,15 @@ from numpy.typing import NDArray
 from ...recording.buckets import bucket_of
 from ...recording.entries import Sent, Timings
 from .curves import Curves
-from .timeline import Series, lowest_from_then_on
+from .timeline import Marks, Series, lowest_from_then_on
 
 MOST_POINTS = 20_000  # for each partition; beyond that, evenly spaced messages stand for their neighbours
 MOST_SLOTS = 200
+MERGED_AT_ONCE = 5  # partitions, which bounds the memory
+_BUCKETS = 2**13
+
+Integers = NDArray[np.int64]
+Histogram = tuple[Integers, Integers]  # keys and their counts; a key holds a slot, a phase, `open` and a bucket
 
 
 class Bound(Enum):
@@ -24,6 +31,9 @@ class Bound(Enum):
 
     LEAST = auto()
     MOST = auto()
+
+
+_inferred: WeakKeyDictionary[Curves, dict[Bound, list[Timings]]] = WeakKeyDictionary()  # checks and the report ask
 
 
 def resolution(curves: Curves) -> float:
@@ -45,9 +55,23 @@ def oldest_age(curves: Curves) -> float | None:
     return max(ages, default=None)
 
 
-def inferred_timings(curves: Curves, bound: Bound = Bound.MOST) -> dict[int, list[Timings]]:
+def inferred_timings(curves: Curves, bound: Bound) -> list[Timings]:
+    """The inferred time lags of the whole queue."""
+    known = _inferred.setdefault(curves, {})
+    if bound not in known:
+        known[bound] = _timings(curves, (histogram for _, histogram in _histograms(curves, bound)))
+    return known[bound]
+
+
+def inferred_by_partition(curves: Curves) -> dict[int, list[Timings]]:
     """Each partition's inferred time lags. A queue without partitions is number 0."""
-    found = {}
+    by_number = groupby(_histograms(curves, Bound.MOST), key=lambda pair: pair[0])
+    return {number: _timings(curves, (histogram for _, histogram in pairs)) for number, pairs in by_number}
+
+
+def _histograms(curves: Curves, bound: Bound) -> Iterator[tuple[int, Histogram]]:
+    """The time lags of each partition in turn. Messages that the broker still holds back count with the first."""
+    first_lane = True
     for number, lane in enumerate(_lanes(curves)):
         times, arrived, taken = _bounded(curves, bound, *lane)
         if len(times) < 2 or (count := int(arrived[-1] - (first := _first_of_ours(curves, arrived)))) < 1:
@@ -61,12 +85,12 @@ def inferred_timings(curves: Curves, bound: Bound = Bound.MOST) -> dict[int, lis
         lag = np.where(still_waiting, curves.history.end, take) - due
         records = np.diff(edges - _skipped_below(curves, number, first + edges)).astype(np.int64)
         real = records > 0
-        found[number] = list(_timings(curves, due[real], lag[real], records[real], still_waiting[real]))
-    if found and (owed := round(curves.held_back[-1])):
-        due = _due_time(curves, curves.column(Sent, "due")[-1] - np.linspace(0, owed, 100))
-        weights = np.diff(np.linspace(0, owed, 101).round()).astype(np.int64)
-        found[min(found)] += _timings(curves, due, curves.history.end - due, weights, np.ones(100, dtype=bool))
-    return found
+        yield number, _histogram(curves, due[real], lag[real], records[real], still_waiting[real])
+        if first_lane and (owed := round(curves.held_back[-1])):
+            due = _due_time(curves, curves.column(Sent, "due")[-1] - np.linspace(0, owed, 100))
+            weights = np.diff(np.linspace(0, owed, 101).round()).astype(np.int64)
+            yield number, _histogram(curves, due, curves.history.end - due, weights, np.ones(100, dtype=bool))
+        first_lane = False
 
 
 def _lanes(curves: Curves, until_finished: bool = False) -> Iterator[tuple[Series, Series, Series]]:
@@ -86,7 +110,7 @@ def _lanes(curves: Curves, until_finished: bool = False) -> Iterator[tuple[Serie
 
 def _skipped_below(curves: Curves, partition: int, offsets: Series) -> Series:
     """How many offsets below each of these compaction had emptied when the group passed them."""
-    if not curves.skipped_offsets.any():
+    if not curves.has_skipped:
         return np.zeros_like(offsets)
     positions = np.maximum.accumulate(curves.partition_offsets[2][:, partition])
     return np.interp(offsets, positions, curves.skipped_offsets[:, partition]).round()
@@ -124,15 +148,16 @@ def _smoothed(curves: Curves, times: Series, arrived: Series, taken: Series) -> 
     interval = curves.broker_commit_interval
     if not interval:
         return times, taken
-    points, pace = [(times[0], taken[0])], 0.0
-    for index in np.flatnonzero(np.diff(taken) > 0) + 1:
-        end, step = (times[index - 1] + times[index]) / 2, taken[index] - taken[index - 1]
+    after = np.flatnonzero(np.diff(taken) > 0) + 1
+    commits = (times[after - 1] + times[after]) / 2, taken[after - 1], taken[after], arrived[after]
+    points, pace = [(float(times[0]), float(taken[0]))], 0.0
+    for end, before, count, available in np.column_stack(commits).tolist():
         start = max(points[-1][0], end - 1.1 * interval)
-        if pace and taken[index] >= arrived[index]:  # it had caught up, and may have done so well before it said so
-            end = min(end, start + step / pace)
+        if pace and count >= available:  # it had caught up, and may have done so well before it said so
+            end = min(end, start + (count - before) / pace)
         else:
-            pace = step / (end - start)
-        points += [(start, taken[index - 1]), (end, taken[index])]
+            pace = (count - before) / (end - start) if end != start else np.inf
+        points += [(start, before), (end, count)]
     moments, counts = np.array([*points, (times[-1], taken[-1])]).T
     return moments, counts
 
@@ -151,28 +176,50 @@ def _due_time(curves: Curves, places: Series) -> Series:
 
 
 def _publish_delay(curves: Curves, arrival: Series) -> Series:
-    if not curves.evidence.arrivals_known or len(curves.column(Sent, "at")) < 2:
+    if not curves.evidence.arrivals_known or len(curves.column(Sent, "at")) < 2 or not curves.held_back.any():
         return np.zeros_like(arrival)
     delay = np.clip(arrival - _due_time(curves, curves.settled(arrival)), 0, arrival)
     return np.where(np.interp(arrival, curves.times, curves.held_back) > 0, delay, 0)
 
 
-def _timings(
-    curves: Curves, due: Series, lag: Series, weights: NDArray[np.int64], open: NDArray[np.bool_]
-) -> Iterator[Timings]:
+def _slot_width(curves: Curves) -> float:
+    return max(0.1, curves.setup.phases[-1].end / MOST_SLOTS)
+
+
+def _histogram(curves: Curves, due: Series, lag: Series, weights: Integers, open: Marks) -> Histogram:
     phases = curves.setup.phases
-    width = max(0.1, phases[-1].end / MOST_SLOTS)
     phase = np.minimum(np.searchsorted([span.end for span in phases], due), len(phases) - 1)
-    cells = np.stack([phase, due // width, open], axis=1).astype(np.int64)
-    distinct, owner = np.unique(cells, axis=0, return_inverse=True)
-    for index, (number, slot, is_open) in enumerate(distinct.tolist()):
-        chosen = owner.ravel() == index
-        yield Timings(
-            kind="time_lag",
-            phase=number,
-            due=slot * width,
-            width=width,
-            buckets=tuple(bucket_of(lag[chosen]).tolist()),
-            counts=tuple(weights[chosen].tolist()),
-            open=bool(is_open),
-        )
+    cells = ((due // _slot_width(curves)).astype(np.int64) * len(phases) + phase) * 2 + open
+    return cells * _BUCKETS + bucket_of(lag), weights
+
+
+def _merged(histograms: Sequence[Histogram]) -> Histogram:
+    """One histogram with each key once, in ascending order."""
+    keys, weights = (np.concatenate(column) for column in zip(*histograms, strict=True))
+    distinct, owner = np.unique(keys, return_inverse=True)
+    return distinct, np.bincount(owner, weights).astype(np.int64)
+
+
+def _timings(curves: Curves, histograms: Iterator[Histogram]) -> list[Timings]:
+    merged: list[Histogram] = []
+    while more := list(islice(histograms, MERGED_AT_ONCE)):
+        merged = [_merged([*merged, *more])]
+    found = []
+    for keys, weights in merged:
+        width = _slot_width(curves)
+        cells, firsts = np.unique(keys // _BUCKETS, return_index=True)
+        pieces = np.split(keys % _BUCKETS, firsts)[1:], np.split(weights, firsts)[1:]
+        for cell, buckets, counts in zip(cells.tolist(), *pieces, strict=True):
+            slot, phase = divmod(cell // 2, len(curves.setup.phases))
+            found.append(
+                Timings(
+                    kind="time_lag",
+                    phase=phase,
+                    due=slot * width,
+                    width=width,
+                    buckets=tuple(buckets.tolist()),
+                    counts=tuple(counts.tolist()),
+                    open=bool(cell % 2),
+                )
+            )
+    return found

@@ -15,7 +15,7 @@ from ..windows import Window, whole_run
 from .curves import Curves
 from .disagreement import never_committed
 from .drain import IN_FLIGHT
-from .durations import durations
+from .durations import durations, histogram_of
 from .flow import episodes
 from .rates import arrival_rate, finish_rate
 from .standstill import (
@@ -75,7 +75,8 @@ def partition_behind(curves: Curves, window: Window) -> Trend | None:
     inside = (times >= window.start) & (times <= window.end)
     if inside.sum() < 2 or ends.shape[1] < 2 or never_committed(curves):
         return None
-    arrivals = (ends[inside][-1] - ends[inside][0]) / np.ptp(times[inside])
+    first, last = np.flatnonzero(inside)[[0, -1]]
+    arrivals = (ends[last] - ends[first]) / np.ptp(times[inside])
     doubt = "its consumer may be busy with other partitions, and a load that outlasts their backlog would tell"
     stall = stalled_partition(curves, window, standstill_allowed(curves))
     if stall and stall.lasts and stall.window.start < window.end - 1.5 * curves.broker_commit_interval:
@@ -83,15 +84,19 @@ def partition_behind(curves: Curves, window: Window) -> Trend | None:
         if stall.proven and arrivals[stall.partition]:
             return HiddenGrowth("growing", float(arrivals[stall.partition]), what)
         return Trend("inconclusive", None, what if stall.proven else f"{what}; {doubt}")
-    lags, lagging = (ends - positions)[inside], lagging_partitions(curves)[inside]
+    lagging = lagging_partitions(curves)[inside]
     last_part = times[inside] >= window.later_half.later_half.start
-    served = (np.diff(positions[inside][last_part], axis=0) > 0).any(axis=0)
-    for number in np.flatnonzero(lagging[-1] & served & (lags[-1] - lags.min(axis=0) >= CLEAR_GROWTH)):
+    lately = positions[np.flatnonzero(inside)[last_part]]
+    served = (lately[1:] > lately[:-1]).any(axis=0)
+    for number in np.flatnonzero(lagging[-1] & served):
+        lags = (ends[:, number] - positions[:, number])[inside]
+        if lags[-1] - lags.min() < CLEAR_GROWTH:
+            continue
         trend = assess(
-            times[inside], lags[:, number], arrival_rate=arrivals[number], commit_interval=curves.broker_commit_interval
+            times[inside], lags, arrival_rate=arrivals[number], commit_interval=curves.broker_commit_interval
         )
         if trend.kind == "growing":
-            what = f"partition {number} keeps growing, to {say.counted(lags[-1, number], 'message')}"
+            what = f"partition {number} keeps growing, to {say.counted(lags[-1], 'message')}"
             if one_consumer_each(curves, window) or lagging[last_part].any(axis=0).sum() == 1:
                 return HiddenGrowth("growing", trend.growth, what)
             return Trend("inconclusive", None, f"{what}; {doubt}")
@@ -196,8 +201,8 @@ def _measured_time(curves: Curves, part: Window) -> tuple[float, float] | None:
     parts = durations(curves.history, "handling", part).parts
     if not parts:
         return (busy / processed, 1 / processed) if processed >= 1 and busy else None
-    seconds = upper_edge([bucket for timings in parts for bucket in timings.buckets])
-    weights = np.array([count for timings in parts for count in timings.counts])
+    buckets, weights = histogram_of(parts)
+    seconds = upper_edge(buckets)
     mean = float(np.average(seconds, weights=weights))
     if not processed or mean > 1.5 * busy / processed:
         return None

@@ -35,7 +35,7 @@ def finish_rate(curves: Curves, window: Window) -> float | None:
     counts = [(curves.times[good], lowest_from_then_on(curves.finished[good])[:, None])]
     if curves.setup.partitions and not curves.by_witness:  # each of several consumers commits at its own moments
         times, _, positions = curves.partition_offsets
-        counts.insert(0, (times, positions - curves.skipped_offsets))
+        counts.insert(0, (times, positions - curves.skipped_offsets if curves.has_skipped else positions))
     for times, positions in counts if curves.commit_interval else ():
         if rate := rate_between_commits(times, positions, window, curves.commit_interval):
             return rate

@@ -77,10 +77,10 @@ def stalled_partition(curves: Curves, window: Window, allowed: float) -> Partiti
         return None
     if curves.by_witness:
         allowed = max(allowed, 3 * curves.broker_commit_interval)
-    stalled = (np.diff(positions, axis=0) == 0) & (ends > positions)[:-1]
-    spells = [
-        (n, spell) for n in range(ends.shape[1]) for spell in runs(times, stalled[:, n]) if spell.duration > allowed
-    ]
+    stalled = (positions[1:] == positions[:-1]) & (ends > positions)[:-1]
+    spells = [(n, spell) for n in range(ends.shape[1]) for spell in runs(times, stalled[:, n], longer_than=allowed)]
+    if not spells:
+        return None
     at_rest = ~lagging_partitions(curves)[:-1]
     for number, spell in spells:
         at_rest[(times[:-1] >= spell.start) & (times[:-1] < spell.end), number] = True
@@ -117,7 +117,9 @@ def lagging_partitions(curves: Curves) -> Marks:
     times, ends, positions = curves.partition_offsets
     arriving = np.diff(ends.sum(axis=1)) > 0
     arrivals = (ends[-1] - ends[0]) / max(1.0, float(np.diff(times)[arriving].sum()))
-    lagging: Marks = ends - positions > 2 + (CAUGHT_UP + 1.5 * curves.broker_commit_interval) * arrivals
+    lagging = np.empty_like(ends, dtype=bool)
+    for number, usual in enumerate(2 + (CAUGHT_UP + 1.5 * curves.broker_commit_interval) * arrivals):
+        lagging[:, number] = ends[:, number] - positions[:, number] > usual
     return lagging
 
 

@@ -11,7 +11,7 @@ from .backlog import trend_of
 from .curves import Curves
 from .disagreement import acknowledged_early, never_committed
 from .durations import Durations, Range, due_in, durations
-from .inferred_lag import Bound, inferred_timings, resolution
+from .inferred_lag import Bound, inferred_by_partition, inferred_timings, resolution
 from .witnessed import reading_interval
 
 
@@ -44,7 +44,7 @@ def time_lag(curves: Curves, window: Window | None = None) -> Durations:
 
 
 def time_lag_by_partition(curves: Curves) -> dict[int, Durations]:
-    return {number: Durations(parts, resolution(curves)) for number, parts in inferred_timings(curves).items()}
+    return {number: Durations(parts, resolution(curves)) for number, parts in inferred_by_partition(curves).items()}
 
 
 def time_lag_range(curves: Curves, window: Window | None = None) -> Range:
@@ -175,5 +175,5 @@ def _shortest_task(curves: Curves) -> float:
 
 
 def _inferred(curves: Curves, window: Window | None, bound: Bound) -> Durations:
-    parts = [part for lane in inferred_timings(curves, bound).values() for part in lane if due_in(part, window)]
+    parts = [part for part in inferred_timings(curves, bound) if due_in(part, window)]
     return Durations(parts, resolution(curves))

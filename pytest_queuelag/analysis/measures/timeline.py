@@ -94,6 +94,16 @@ class Timeline:
         """The offsets that the group has passed and that compaction had emptied, in the same rows and columns."""
         return self._by_partition("skipped")
 
+    @cached_property
+    def has_skipped(self) -> bool:
+        return any(any(sample.skipped) for sample in self.samples)
+
+    def at_each_sample(self, rows: ArrayLike) -> Series:
+        """Spreads values that have a row for each row of `partition_offsets` over all samples. The others get NaN."""
+        spread = np.full((len(self.samples), *np.shape(rows)[1:]), np.nan)
+        spread[[bool(sample.ends) for sample in self.samples]] = rows
+        return spread
+
     def partitions_at(self, moment: float) -> int | None:
         """The number of partitions, which can rise during a run."""
         counts = (len(sample.ends) for sample in reversed(self.samples) if sample.ends and sample.at <= moment)
@@ -129,18 +139,20 @@ class Timeline:
     def _by_partition(self, field: str) -> Series:
         """A partition that is added during the run is at offset 0 until then."""
         readings = [sample for sample in self.samples if sample.ends]
-        table = np.zeros((len(readings), max((len(sample.ends) for sample in readings), default=0)))
+        count = max((len(sample.ends) for sample in readings), default=0)
+        table = np.zeros((len(readings), count), order="F")  # most measures go through it column by column
         for row, sample in zip(table, readings, strict=True):
-            values = getattr(sample, field)
-            row[: len(values)] = values
+            if values := getattr(sample, field):
+                row[: len(values)] = values
         return table
 
 
-def runs(times: Series, marks: Marks) -> Iterator[Window]:
+def runs(times: Series, marks: Marks, longer_than: float = -np.inf) -> Iterator[Window]:
     """The stretches in which `marks` is true. It has one entry for each step between two times."""
     edges = np.flatnonzero(np.diff(np.concatenate([[0], marks, [0]])))
-    for first, last in edges.reshape(-1, 2):
-        yield Window(float(times[first]), float(times[last]))
+    spans = times[edges].reshape(-1, 2)
+    for start, end in spans[spans[:, 1] - spans[:, 0] > longer_than]:
+        yield Window(float(start), float(end))
 
 
 def gaps(times: Series, window: Window, end: float) -> list[Window]:
