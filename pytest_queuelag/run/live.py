@@ -38,6 +38,7 @@ from .proxy import Proxies, checked_delay
 from .queue_consumers import QueueConsumers
 from .queue_recorder import QueueRecorder
 from .sampler import Sampler
+from .side_by_side import side_by_side
 from .witness import FunctionWitness, OutputWitness, start_witness
 
 SPOOL_INTERVAL = 2.0
@@ -228,6 +229,9 @@ class LiveRun:
         self._generator = Generator(plan.job(run), self._on_progress, plan.target.cluster.redact, self._launch)
         parts.callback(self._generator.stop)
         recorders += [QueueRecorder(plan, n, run, each.journal, each, parts) for n, each in enumerate(consumers)]
+        initial = side_by_side(lambda recorder: recorder.sampler.readings.take(exact=True), recorders)
+        for recorder, reading in zip(recorders, initial, strict=True):
+            recorder.begin(plan, reading.total, parts)
         recorders[0].sampler.on_sample = self._on_sample
         health_readers = [self._read_health(cluster) for cluster in dict.fromkeys(r.queue.cluster for r in recorders)]
         self._start_witnesses(run)
@@ -242,9 +246,7 @@ class LiveRun:
             recorder.sampler.await_consumers()
         for start in (*(witness.start for witness in self._witnesses), *health_readers):
             start()
-        for recorder in recorders:  # any other consumer than our workers is at work already, and the clock must start
-            filled = bool(plan.schedule.preloaded or recorder.setup.initial_backlog)
-            recorder.sampler.sample(exact=filled and recorder.plan.has_workers)
+        side_by_side(self._sample_first, recorders)
         origin = time.monotonic()
         for recorder in recorders:
             recorder.journal.origin = origin
@@ -261,6 +263,11 @@ class LiveRun:
         self._controls += [
             ConsumerControl(r, self._faults, self._poll, self._deaths) for r in recorders if r.consumers.handle
         ]
+
+    def _sample_first(self, recorder: QueueRecorder) -> None:
+        """Any other consumer than our workers is at work already, so the clock cannot wait for an exact reading."""
+        filled = bool(self._plan.schedule.preloaded or recorder.setup.initial_backlog)
+        recorder.sampler.sample(exact=filled and recorder.plan.has_workers)
 
     def _prepare_consumers(self, run: str) -> list[QueueConsumers]:
         """Starts any workers, which get ready while the queues are first read, and programs that declare a queue."""
@@ -340,12 +347,15 @@ class LiveRun:
                     recorder.journal.event(EventKind.RELAY_DIED, proxy[0], recorder.journal.clock(proxy[1]))
             if not complete:
                 self._tell_all(EventKind.INTERRUPTED)
-            for recorder in recorders:
-                recorder.sampler.thread.stop()
+            side_by_side(Sampler.stop, [recorder.sampler.thread for recorder in recorders])
             end = self._now
             self._generator.stop()
             for monitor in self._monitors:
                 monitor.stop()
+            # Later stages are stopped and read one by one, in their order, since messages may still move between them.
+            fed = [recorder for recorder in recorders if recorder.plan.route]
+            workers = [r.consumers.handle for r in fed if r.consumers.handle and r.plan.has_workers]
+            side_by_side(lambda handle: handle.stop(), workers)
             logs = [*dict.fromkeys(recorder.queue.cluster.faults for recorder in recorders), self._faults]
             for recorder in recorders:
                 for fault in (fault for log in logs for fault in log.faults):
@@ -356,7 +366,8 @@ class LiveRun:
                     recorder.consumers.handle.stop()
             later_stages = [recorder.journal.sample for recorder in recorders if recorder.plan.route is None]
             busy = any(sample is None or sample.total != 0 for sample in later_stages)
-            histories = [recorder.close(end, complete, busy) for recorder in recorders]
+            last = dict(zip(fed, side_by_side(lambda r: r.read_last(end), fed), strict=True)) if complete else {}
+            histories = [r.close(end, (last.get(r) or r.read_last(end)) if complete else None, busy) for r in recorders]
         for control in self._controls:
             for path, reason in control.handle.unsaved_logs().items():
                 self._observer.not_saved(path, reason)

@@ -2,13 +2,14 @@
 
 from collections import Counter
 from contextlib import ExitStack
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from ..brokers.clients import Delivery
 from ..brokers.queue import Queue
 from ..recording.causes import DropCause, FaultKind
-from ..recording.entries import Entry, FaultSpan
+from ..recording.entries import Entry, FaultSpan, Sample, Tally
 from ..recording.history import History
 from .acknowledgements import Acknowledgements
 from .journal import Journal
@@ -19,6 +20,13 @@ from .roles import RoleReadings
 from .share import Share
 from .tap import Tap
 from .witness import FunctionWitness, OutputWitness
+
+
+class LastReading(NamedTuple):
+    sample: Sample
+    backlog: int | None
+    tally: Tally | None
+    loss_causes: list[str]
 
 
 class QueueRecorder:
@@ -44,7 +52,11 @@ class QueueRecorder:
             roles = roles._replace(dead_letters=())
         if roles.retries or roles.dead_letters:
             self.sampler.readings.roles = RoleReadings(roles, run, journal.set_aside, parts)
-        self.setup = plan.setup(self.plan, self.sampler.readings.take(exact=True).total)
+
+    def begin(self, plan: RunPlan, initial_backlog: int | None, parts: ExitStack) -> None:
+        """Notes the queue's state before the load. `initial_backlog` is from an exact reading."""
+        journal, queue = self.journal, self.queue
+        self.setup = plan.setup(self.plan, initial_backlog)
         unlimited = (self.setup.limits.max_length, self.setup.limits.max_bytes) == (None, None)
         journal.share.never_refuses = not isinstance(plan.target, Queue) and len(plan.queues) > 1 and unlimited
         self._acknowledgements = None if self.plan.has_workers else Acknowledgements(queue)
@@ -74,19 +86,30 @@ class QueueRecorder:
         if at_work:
             handle.pause(0)
 
-    def close(self, end: float, complete: bool, later_stages_busy: bool) -> History:
-        """Gives the queue's history, once the load and all consumers have stopped."""
-        phases, readings = self.journal.share.spans(), self.sampler.readings
-        setup = replace(self.setup, phases=phases, unreached=tuple(p.name for p in self.setup.phases[len(phases) :]))
-        if not complete:
-            return self.journal.close(setup, end)
+    def read_last(self, end: float) -> LastReading:
+        """Reads the broker once the load and all consumers have stopped. Any thread may call it."""
+        readings = self.sampler.readings
         loss_causes = self._loss_causes()  # now, as the last reading would also show how we have ended the consumers
-        # In this order, a message that moves on in between is counted twice. In the other it would seem lost.
         last = readings.sample(readings.take(exact=True), end)
-        if last.superseded:
-            self.journal.compacted(last.superseded, readings.kept_ids(self._run))
         # On a stream, a message that the consumer has passed over looks like one that it has yet to reach.
         final = last.unfinished if self.queue.traits.shows_backlog or not last.unfinished else None
+        left = self._left(final)
+        tally = self._acknowledgements.closing(left) if self._acknowledgements and left is not None else None
+        return LastReading(last, final, tally, loss_causes)
+
+    def close(self, end: float, reading: LastReading | None, later_stages_busy: bool) -> History:
+        """Gives the queue's history. A run that was interrupted has no last reading.
+
+        That reading comes before those of the dead letters and the witness, so a message that moves on in between is
+        counted twice. In the other order it would seem lost.
+        """
+        phases, readings = self.journal.share.spans(), self.sampler.readings
+        setup = replace(self.setup, phases=phases, unreached=tuple(p.name for p in self.setup.phases[len(phases) :]))
+        if reading is None:
+            return self.journal.close(setup, end)
+        last, final, tally, loss_causes = reading
+        if last.superseded:
+            self.journal.compacted(last.superseded, readings.kept_ids(self._run))
         dead_letters_seen = self._dead_letters.caught_up() if self._dead_letters else readings.dead is not None
         if readings.roles and setup.dead_letter_queues:
             dead_letters_seen = readings.roles.caught_up() and (dead_letters_seen or not self._dead_letters)
@@ -94,9 +117,8 @@ class QueueRecorder:
         if ((self._dead_letters or setup.dead_letter_queues) and not dead_letters_seen) or (
             self.witness and not witnessed
         ):
-            final = None
-        behind, left = witnessed and later_stages_busy and self.journal.unwitnessed() > 0, self._left(final)
-        tally = self._acknowledgements.closing(left) if self._acknowledgements and left is not None else None
+            final = tally = None
+        behind = witnessed and later_stages_busy and self.journal.unwitnessed() > 0
         self.sampler.read_jobs(end, final=True)
         removed = {
             " or ".join(readings.loss_causes): readings.vanished,
