@@ -9,14 +9,18 @@ from pytest_queuelag.analysis.baseline.comparison import compare
 from pytest_queuelag.analysis.baseline.file import TOLERANCE
 from pytest_queuelag.analysis.baseline.measures import entry_of, of_run
 
+from . import results
+
 
 @pytest.mark.parametrize("options", [{}, {"start": 100}], ids=["aimed", "from-100"])
-def test_four_workers(broker_cluster, queuelag, options):
+def test_four_workers(broker_cluster, queuelag, options, request):
     """A start of 100 keeps the search from aiming by the workers' known pace."""
     began = time.monotonic()
     found = queuelag.capacity(broker_cluster.queue("orders"), Workers(4, work="10ms"), **options)
     seconds = time.monotonic() - began
     print(f"\n{found.message}, {seconds:.0f} s:", [(trial.rate, trial.status) for trial in found.trials])
+    bracket, trials = (found.low, found.high), [(trial.rate, trial.duration, trial.status) for trial in found.trials]
+    results.record(f"capacity_seconds[{request.node.callspec.id}]", round(seconds, 1), bracket=bracket, trials=trials)
 
     assert seconds < 120
     assert len(found.trials) <= 6

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack, closing, suppress
+from itertools import product
 from statistics import median
 
 import numpy as np
@@ -16,6 +17,7 @@ from pytest_queuelag.run.clusters import Clusters
 from tests.support import histories
 
 from . import results
+from .long_recordings import kafka_run
 from .measuring import tree
 
 MANY_MESSAGES = """
@@ -29,6 +31,17 @@ with cluster_at(os.environ["QUEUELAG_URL"]) as cluster:
     run = quiet_queuelag().run(cluster.queue("orders"), steady(50_000, count / 50_000), Workers(1), 20, drain="15m")
     assert run.counts.processed == count, run.counts
     run.judge(checks.lag_bounded(), checks.time_lag_below("1s"), checks.nothing_lost())
+"""
+
+JUDGING = """
+import resource, sys, time
+from pytest_queuelag import Recording, checks
+
+run = Recording.load(sys.argv[1])
+verdicts = run.judge(checks.lag_bounded(), checks.time_lag_below(10), checks.drains_within(30), checks.nothing_lost())
+findings = [finding.code for finding in run.findings]
+kibibytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1024 if sys.platform == "darwin" else 1)
+print(time.process_time(), kibibytes / 1024, verdicts[0].status, *findings)
 """
 
 
@@ -94,6 +107,36 @@ def test_cluster_start(queuelag_settings):
             assert len(clusters.get(broker).nodes) == 3
             seconds.setdefault(broker, []).append(round(time.monotonic() - began, 1))
     results.record("cluster_start_seconds", {broker: median(runs) for broker, runs in seconds.items()}, **seconds)
+
+
+def test_many_queues(rabbitmq_cluster, queuelag):
+    """A load of 2 s to an exchange, with a worker on each of its queues. Making the queues is not counted."""
+    exchanges, seconds = {}, {3: [], 32: []}
+    for count in seconds:
+        exchange = rabbitmq_cluster.exchange(f"orders-{count}", type="fanout")
+        exchanges[count] = exchange, [rabbitmq_cluster.queue(f"orders-{count}-{n}") for n in range(count)]
+        for queue in exchanges[count][1]:
+            exchange.bind(queue)
+    for count in [3, 32] * 3:
+        (exchange, queues), began = exchanges[count], time.monotonic()
+        run = queuelag.run(exchange, steady(10, 2), dict.fromkeys(queues, Workers(1, work="1ms")))
+        run.expect(checks.nothing_lost())
+        seconds[count].append(round(time.monotonic() - began, 1))
+    results.record("many_queues_extra_seconds", round(median(seconds[32]) - median(seconds[3]), 1), seconds=seconds)
+
+
+def test_an_hour_on_200_partitions(tmp_path):
+    """A new process opens the recording, applies four checks and diagnoses it. Its imports count."""
+    costs = {}
+    for workers, pace in product([True, False], [1.2, 0.9]):
+        kafka_run(3600, 200, workers=workers, pace=pace).save(path := tmp_path / "hour.jsonl.gz")
+        # As the child of `timeout`, the process does not inherit this one's peak of memory.
+        printed = subprocess.check_output(["timeout", "300", sys.executable, "-c", JUDGING, path], text=True)
+        cpu, mebibytes, status, *findings = printed.split()
+        assert (status, findings) == (("pass", []) if pace > 1 else ("fail", ["under_capacity"]))
+        costs[f"{'workers' if workers else 'outside'}, {status}"] = (round(float(cpu), 1), round(float(mebibytes)))
+    results.record("hour_cpu_seconds", max(cpu for cpu, _ in costs.values()), **costs)
+    results.record("hour_mebibytes", max(mebibytes for _, mebibytes in costs.values()))
 
 
 def test_a_day(monkeypatch, tmp_path):
