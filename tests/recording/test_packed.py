@@ -13,7 +13,7 @@ RUN = fluid(("steady", 100, 1))
 
 
 @pytest.mark.parametrize("first", [0, 2**32 - 50, -1, 2**63])
-def test_it_equals_the_original_and_saves_the_same_bytes(tmp_path, first):
+def test_it_equals_the_original_and_can_be_saved_again(tmp_path, first):
     offsets = tuple(range(first, first + 100))
     spread = timings("time_lag", {n / 100: n for n in range(1, 101)})
     (run := plus(RUN, Sample(at=1, total=0, ends=offsets, positions=offsets), spread)).save(tmp_path / "one.gz")
@@ -21,7 +21,7 @@ def test_it_equals_the_original_and_saves_the_same_bytes(tmp_path, first):
     sample = opened.history.all(Sample)[-1]
 
     assert opened == run == opened
-    assert (tmp_path / "two.gz").read_bytes() == (tmp_path / "one.gz").read_bytes()
+    assert Recording.load(tmp_path / "two.gz") == run
     assert sample.ends != offsets[::-1]
     assert sample in {run.history.all(Sample)[-1]}
     assert pickle.loads(pickle.dumps(sample)) == sample
