@@ -227,6 +227,17 @@ class Receiver(Protocol):
         """Vanish as a killed process would: no acknowledgement, commit or goodbye."""
 
 
+@runtime_checkable
+class BulkReceiver(Receiver, Protocol):
+    """A receiver that can acknowledge messages without making a Delivery of each, for workers that do no work."""
+
+    def ack_buffered(self, run: str) -> Sequence[tuple[int | None, bytes | None, int]]:
+        """Acknowledges the messages that this client has and that were not yet taken, once all before them are.
+
+        Returns the id, key and partition of each. The id is None unless `run` sent the message.
+        """
+
+
 class Probe(Protocol):
     def read(self) -> Backlog:
         """A quick reading, part of which may be as old as the queue's staleness. Never raises."""

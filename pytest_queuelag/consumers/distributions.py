@@ -15,6 +15,7 @@ from ..runtime.processes.child import send_by_value
 class Distribution:
     mean: float
     draw: Callable[[Random], float]
+    always_zero: bool = False  # a mean of 0 does not show that, since a function's mean is an estimate
 
 
 def exponential(mean: Duration) -> Distribution:
@@ -48,7 +49,7 @@ def distribution_of(name: str, work: WorkTime) -> Distribution:
         return work
     if not callable(work):
         seconds = arguments.seconds(name, work, zero=True)
-        return Distribution(seconds, lambda _: seconds)
+        return Distribution(seconds, lambda _: seconds, always_zero=not seconds)
     send_by_value(work)
 
     def draw(_: Random) -> float:

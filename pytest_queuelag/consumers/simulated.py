@@ -88,6 +88,8 @@ class SimulatedWork(Work):
         self._clock = clock
         self._sleep = sleep
         self._deadline: float | None = None
+        options = (simulation.fail, simulation.drop, simulation.hang, simulation.slow, simulation.downstream_limit)
+        self.instant = simulation.duration.always_zero and all(option is None for option in options)
 
     def on_idle(self) -> None:
         """Forgets the last deadline, so that idle time does not shorten the next message's sleep."""

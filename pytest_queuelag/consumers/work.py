@@ -20,6 +20,7 @@ class Work:
     """Handles the messages of one worker."""
 
     problem = ""  # why the last attempt failed
+    instant = False  # whether it processes every message in no time, without looking at it
 
     def __init__(self) -> None:
         self.slip = 0.0  # seconds by which it fell behind its set pace, and never made up

@@ -9,7 +9,7 @@ from collections import Counter, deque
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ..brokers.clients import Delivery, Endpoint, Receiver
+from ..brokers.clients import BulkReceiver, Delivery, Endpoint, Receiver
 from .work import Outcome, WorkPlan
 
 FOREIGN = -1  # the id recorded for a message that this run did not send
@@ -47,6 +47,10 @@ class Attempt(NamedTuple):
 Row = tuple[int, float, float, int, int]  # an Attempt as a plain tuple, which is far cheaper to make and to pickle
 
 
+def _row(id: int | None, key: bytes | None, partition: int, taken: float, ended: float, outcome: int) -> Row:
+    return (FOREIGN if id is None else id, taken, ended, outcome, partition if key is None else zlib.crc32(key))
+
+
 @dataclass
 class PoolState:
     """What the workers of a pool share."""
@@ -70,6 +74,7 @@ class Worker(threading.Thread):
         self.work = state.job.plan.work(f"{state.job.seed}/{number}")
         self._state = state
         self._receiver: Receiver | None = None
+        self._bulk: BulkReceiver | None = None  # the receiver, if it need not hand over messages one by one
         self._busy: tuple[float, float | None] = (0.0, None)  # (seconds busy before, busy since when or None)
 
     @property
@@ -94,6 +99,8 @@ class Worker(threading.Thread):
     def run(self) -> None:
         try:
             self._receiver = receiver = self.job.endpoint.receiver(self.job.prefetch)
+            in_bulk = self.work.instant and not self.job.own_only
+            self._bulk = receiver if in_bulk and isinstance(receiver, BulkReceiver) else None
             try:
                 while not self.stopping:
                     self._step(receiver)
@@ -131,6 +138,13 @@ class Worker(threading.Thread):
             self._busy = (self._busy[0], taken)
         outcome = self.work(batch, lambda: self._keep_waiting(receiver))
         self._settle(receiver, batch, outcome, taken)
+        if self._bulk and not (self.stopping or self.paused):
+            self._process_buffered(self._bulk)
+
+    def _process_buffered(self, receiver: BulkReceiver) -> None:
+        messages = receiver.ack_buffered(self.job.run)
+        now, processed = time.monotonic(), int(Outcome.PROCESSED)
+        self._state.attempts.extend([_row(id, key, partition, now, now, processed) for id, key, partition in messages])
 
     def _settle(self, receiver: Receiver, batch: list[Delivery], outcome: Outcome, taken: float) -> None:
         """Records the attempt, and acknowledges, retries or gives up each message. A killed worker only records."""
@@ -154,8 +168,7 @@ class Worker(threading.Thread):
 
     def _record(self, delivery: Delivery, taken: float, ended: float, outcome: Outcome) -> None:
         id = delivery.id if delivery.run == self.job.run else None
-        lane = (delivery.partition or 0) if delivery.key is None else zlib.crc32(delivery.key)
-        self._state.attempts.append((FOREIGN if id is None else id, taken, ended, int(outcome), lane))
+        self._state.attempts.append(_row(id, delivery.key, delivery.partition or 0, taken, ended, int(outcome)))
 
     def _after_failure(self, delivery: Delivery) -> Outcome:
         if self.job.attempts is None:

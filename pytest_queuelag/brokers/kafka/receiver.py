@@ -5,7 +5,7 @@ from collections import deque
 from contextlib import suppress
 from typing import Any
 
-from ..clients import Delivery, Receiver
+from ..clients import BulkReceiver, Delivery
 from .library import (
     ConsumerRebalanceListener,
     KafkaConsumer,
@@ -16,6 +16,7 @@ from .library import (
     has_more_to_fetch,
     request_rejoin,
 )
+from .reader import Record, headers_of, id_reader, use_reader
 from .servers import Servers
 
 CLIENT_ID = "queuelag-worker"
@@ -24,11 +25,11 @@ FETCH_PATIENCE = 0.5  # for records that the last fetch showed, since the wait f
 POLL_INTERVAL = 0.25  # a rebalance waits for every member to poll
 
 
-class KafkaReceiver(ConsumerRebalanceListener, Receiver):  # type: ignore[misc]
+class KafkaReceiver(ConsumerRebalanceListener, BulkReceiver):  # type: ignore[misc]
     def __init__(self, servers: Servers, topic: str, group: str, prefetch: int) -> None:
         self.attached = False
-        self._inbox: deque[Any] = deque()
-        self._again: list[Any] = []  # handed back, in order
+        self._inbox: deque[Record] = deque()
+        self._again: list[Record] = []  # handed back, in order
         self._assignment = 0  # records from before a rebalance are no longer ours to commit
         self._topic = topic
         self._finished: dict[int, int] = {}  # offsets, for the partitions that we hold
@@ -50,6 +51,7 @@ class KafkaReceiver(ConsumerRebalanceListener, Receiver):  # type: ignore[misc]
             metrics_enabled=False,
             **servers.client_settings(CLIENT_ID),
         )
+        use_reader(self._consumer)
         self._consumer.subscribe([topic], listener=self)
         with suppress(errors.KafkaError):
             self._consumer.partitions_for_topic(topic)  # or the first to join may share out nothing
@@ -80,9 +82,16 @@ class KafkaReceiver(ConsumerRebalanceListener, Receiver):  # type: ignore[misc]
             self._commit()
 
     def ack(self, delivery: Delivery) -> None:
-        assignment, record = delivery.receipt
+        assignment, (partition, offset, *_) = delivery.receipt
         if assignment == self._assignment:
-            self._finished[record.partition] = record.offset + 1
+            self._finished[partition] = offset + 1
+
+    def ack_buffered(self, run: str) -> list[tuple[int | None, bytes | None, int]]:
+        finished, records = self._finished, list(self._inbox)  # in this order: a rebalance replaces the first
+        self._inbox.clear()
+        finished.update({partition: offset + 1 for partition, offset, _, _, _ in records})
+        id_of = id_reader(run)
+        return [(id_of(headers), key, partition) for partition, _, key, _, headers in records]
 
     def retry(self, delivery: Delivery) -> None:
         """Retries in place. A commit cannot skip a record, so this one holds up all that are behind it."""
@@ -139,5 +148,6 @@ class KafkaReceiver(ConsumerRebalanceListener, Receiver):  # type: ignore[misc]
             self._committed = {partition.partition: at.offset for partition, at in offsets.items()}
 
 
-def _delivery(record: Any, assignment: int) -> Delivery:
-    return Delivery(record.value or b"", record.key, dict(record.headers), record.partition, None, (assignment, record))
+def _delivery(record: Record, assignment: int) -> Delivery:
+    partition, _, key, value, headers = record
+    return Delivery(value or b"", key, headers_of(headers), partition, None, (assignment, record))
