@@ -1,6 +1,7 @@
 """RabbitMQ nodes as processes, from this machine's installation and with none of its settings or data."""
 
 import os
+import re
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
@@ -23,6 +24,17 @@ def _server() -> str:
     places = f"{home}/sbin" if home else os.pathsep.join(["/usr/lib/rabbitmq/bin", *os.get_exec_path()])
     found = shutil.which("rabbitmq-server", path=places)
     return os.path.abspath(found) if found else ""
+
+
+def discovery_settings(server: str) -> dict[str, str]:
+    """Shortens the pauses in peer discovery, for a release before 3.13.
+
+    There the first node tries ten times to join its peers, while it holds the lock that they need in order to start.
+    Later releases use those pauses to wait for a slow peer, and so keep them.
+    """
+    plugins = Path(server).resolve().parent.parent / "plugins"
+    old = any(re.match(r"rabbit-3\.(\d|1[0-2])\.", path.name) for path in plugins.glob("rabbit-*"))
+    return {"cluster_formation.discovery_retry_interval": "20"} if old else {}
 
 
 def process_specs(
@@ -60,6 +72,7 @@ def process_specs(
             "HOME": str(folder),
             "PATH": os.pathsep.join([os.path.dirname(server), *os.get_exec_path()]),
         }
-        files = config.files([f"{peer}@localhost" for peer in ports], password, {**listeners, **dict(shape.config)})
+        settings = {**listeners, **discovery_settings(server), **dict(shape.config)}
+        files = config.files([f"{peer}@localhost" for peer in ports], password, settings)
         specs.append(NodeSpec(name, command=[server], env=env, files={**files, ".erlang.cookie": cookie}))
     return specs
