@@ -33,8 +33,5 @@ set -- "${KAFKA_JAVA:-java}" -Xmx512m -Xms256m -XX:+UseSerialGC -XX:TieredStopAt
     -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote -cp "${KAFKA_LIBS:-/opt/kafka/libs}/*" \
     -Djava.io.tmpdir="${TMPDIR:-/tmp}" -Dlog4j2.configurationFile="$here/log4j2.properties"
 data=$(sed -n 's/^log\.dirs=//p' "$properties" | tail -n 1)
-# Setting up Log4j would be a third of the work of formatting. Its simple logger still prints errors.
-[ -f "${data%%,*}/meta.properties" ] ||
-    "$@" -Dlog4j2.loggerContextFactory=org.apache.logging.log4j.simple.SimpleLoggerContextFactory \
-        kafka.tools.StorageTool format --cluster-id="$cluster" --config "$properties"
+[ -f "${data%%,*}/meta.properties" ] || "$@" kafka.tools.StorageTool format --cluster-id="$cluster" --config "$properties"
 exec "$@" kafka.Kafka "$properties"
