@@ -1,4 +1,4 @@
-"""The figures of docs/capacity.md and docs/baselines.md. Run with: pytest benchmarks/test_capacity.py -s"""
+"""Measures capacity searches and baselines, for docs/performance.md."""
 
 import time
 

@@ -13,7 +13,6 @@ import psutil
 
 from pytest_queuelag import Queuelag, Recording, Workers, checks, steady
 from pytest_queuelag.reporting.output import RunOutput
-from pytest_queuelag.run.clusters import Clusters
 from tests.support import histories
 
 from . import results
@@ -97,16 +96,6 @@ def test_the_sampler(rabbitmq_cluster, kafka_cluster):
     for count in (1, 200):
         costs[f"{count} partitions"] = one_round([kafka_cluster.queue(f"orders-{count}", partitions=count)])
     results.record("sampler_cost", costs)
-
-
-def test_cluster_start(queuelag_settings):
-    seconds = {}
-    for broker in ["rabbitmq", "kafka"] * 3:
-        with closing(Clusters(queuelag_settings)) as clusters:
-            began = time.monotonic()
-            assert len(clusters.get(broker).nodes) == 3
-            seconds.setdefault(broker, []).append(round(time.monotonic() - began, 1))
-    results.record("cluster_start_seconds", {broker: median(runs) for broker, runs in seconds.items()}, **seconds)
 
 
 def test_many_queues(rabbitmq_cluster, queuelag):

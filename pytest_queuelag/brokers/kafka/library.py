@@ -172,6 +172,17 @@ def close_without_leaving(member: Any) -> None:
     member._closed = True
 
 
+def use_reader(member: Any, reader: type) -> None:
+    """Has a KafkaConsumer decode each partition's fetched records with this class, and return those from poll()."""
+    member._fetcher.PartitionRecords = reader
+
+
+def encoded_records(batch: Any) -> tuple[bytes, int]:
+    """A fetched batch's bytes, decompressed, and where its first record begins."""
+    iter(batch)  # which decompresses it
+    return bytes(batch._buffer), batch._pos
+
+
 def request_rejoin(member: Any) -> None:
     member._coordinator.request_rejoin()
 

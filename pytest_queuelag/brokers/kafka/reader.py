@@ -9,15 +9,10 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from ..clients import DUE_HEADER, ID_HEADER, RUN_HEADER, Delivery
-from .library import BATCH_MAGIC, errors
+from .library import BATCH_MAGIC, encoded_records, errors
 
 Record = tuple[int, int, bytes | None, bytes | None, bytes]  # partition, offset, key, value and encoded headers
 NO_HEADERS = b"\0"
-
-
-def use_reader(member: Any) -> None:
-    """Makes a KafkaConsumer's poll() return Records. It reads only committed ones, and has no deserializers."""
-    member._fetcher.PartitionRecords = PartitionReader
 
 
 class PartitionReader:
@@ -87,8 +82,7 @@ class PartitionReader:
 
 
 def _records_of(batch: Any, partition: int) -> list[Record]:
-    iter(batch)  # which decompresses it
-    data, at, first = bytes(batch._buffer), batch._pos, batch.base_offset
+    (data, at), first = encoded_records(batch), batch.base_offset
     records = []
     for _ in range(batch.records_count):
         length, at = _varint(data, at)

@@ -15,8 +15,9 @@ from .library import (
     errors,
     has_more_to_fetch,
     request_rejoin,
+    use_reader,
 )
-from .reader import Record, headers_of, id_reader, use_reader
+from .reader import PartitionReader, Record, headers_of, id_reader
 from .servers import Servers
 
 CLIENT_ID = "queuelag-worker"
@@ -51,7 +52,7 @@ class KafkaReceiver(ConsumerRebalanceListener, BulkReceiver):  # type: ignore[mi
             metrics_enabled=False,
             **servers.client_settings(CLIENT_ID),
         )
-        use_reader(self._consumer)
+        use_reader(self._consumer, PartitionReader)
         self._consumer.subscribe([topic], listener=self)
         with suppress(errors.KafkaError):
             self._consumer.partitions_for_topic(topic)  # or the first to join may share out nothing

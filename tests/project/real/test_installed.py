@@ -34,7 +34,7 @@ def shell(folder, script, expected=0, **env):
 
 
 def follow(page, folder, **env):
-    """Write a page's files and run its commands, in order. Each line that it shows as output must begin as a real one."""
+    """Write a page's files and run its commands, in order. The real output must have the start of each line shown."""
     said = ""
     for language, title, text in blocks_of(ROOT / "docs" / page):
         if title:
