@@ -20,6 +20,8 @@ from .progress import StatusLine
 from .report import NOT_JUDGED, SIGNATURES, UNJUDGED, Link, PytestOutcome, Report, Run, worst
 from .text import plain, shortened
 
+SHOWN_LOGS = 3  # of consumers, in the summary of a test that failed; the report links to all
+
 
 def folder_name(test_id: str) -> str:
     """A readable name for a test's folder, which differs for tests of the same name in different files."""
@@ -161,6 +163,10 @@ class RunOutput:
         # A search has no run of its own, and neither has a test that failed before its run began.
         pages = [None, *self._runs] if rows and not self.runs else list(self._runs)
         written = [path for run in pages if (path := self._write(run))]
+        if self.outcome and self.outcome.status in ("fail", "inconclusive"):
+            with suppress(OSError):  # the folder may be gone
+                logs = self._files.consumer_logs()[:SHOWN_LOGS]
+                rows += [("logs", shown_path(self.folder / name)) for _, name in logs]
         if self._broker_logs:
             rows.append(("logs", shown_path(self.folder / "broker-*.log")))
         rows += [*dict.fromkeys(self._problems), *(("report", shown_path(path)) for path in written)]

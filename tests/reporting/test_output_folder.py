@@ -11,6 +11,7 @@ import pytest
 
 from pytest_queuelag.reporting.folder import KEEP_DAYS, LIST, Folder, prune
 from pytest_queuelag.reporting.output import RunOutput, command_output
+from pytest_queuelag.reporting.report import PytestOutcome
 from tests.support.histories import fluid
 from tests.support.outputs import record
 
@@ -54,6 +55,17 @@ def test_a_users_report_is_not_overwritten(tmp_path):
         record(output, fluid(("steady", 100, 1)))
         assert output.rows()[-1] == ("report", str(tmp_path / "queuelag-report.html"))
     assert (tmp_path / "report.html").read_text() == "mine"
+
+
+@pytest.mark.parametrize(("status", "shown"), [("pass", 0), ("fail", 3), ("inconclusive", 3)])
+def test_a_failed_tests_summary_names_its_first_consumers_logs(tmp_path, status, shown):
+    output = RunOutput(tmp_path, None)
+    stem = output.next_stem()
+    logs = [stem.with_name(f"{stem.name}-1-orders-{copy}.log") for copy in range(1, 6)]
+    for log in logs:
+        log.touch()
+    output.outcome = PytestOutcome(status)
+    assert [text for label, text in output.rows() if label == "logs"] == [str(log) for log in logs[:shown]]
 
 
 def test_a_folder_that_is_removed_during_the_run_is_made_again(tmp_path):

@@ -42,3 +42,11 @@ def test_stuck_messages_get_no_forecast_if_the_traffic_was_not_watched(bug):
 
     assert result.status == "fail"
     assert not re.search(r"clears in|To clear it|would|busy", result.message)
+
+
+def test_a_consumer_that_is_stuck_is_not_called_a_fault_of_the_experiment():
+    (bug,) = [scenario for scenario in SCENARIOS if scenario.name == "error_path_fills_the_prefetch"]
+    (loss,) = Recording.load(bug.path).judge(checks.nothing_lost())
+
+    assert loss.status == "inconclusive"
+    assert loss.message.endswith("the run shows ack_leak. Fix that first.")

@@ -106,8 +106,8 @@ def _gated(check: Check, curves: Curves) -> Verdict:
     flaw = first_flaw(curves, window, check.needs_to_fail if verdict.status == "fail" else check.needs | Need.LOAD)
     if flaw and flaw.kind is FlawKind.NOTHING_CONFIRMED:
         return failed(curves, f"the broker let nothing in{window.during}", flaw.text)
-    if flaw:
-        return _cannot_tell(check, curves, flaw.text)
+    if flaw:  # a consumer's bug may be why the evidence is weak, as when it leaves the queue undrained
+        return _cannot_tell(check, curves, flaw.text, cause_of(curves) if flaw.kind is FlawKind.WEAK_EVIDENCE else None)
     if verdict.status == "inconclusive":
         return _cannot_tell(check, curves, verdict.message, cause_of(curves))
     if verdict and (event := curves.first_event(EventKind.STOPPED_EARLY)):
@@ -120,7 +120,7 @@ def _cannot_tell(check: Check, curves: Curves, reason: str, cause: Finding | Non
     question = check.question or f"whether {check.name} holds"
     blame = "The experiment is at fault. This says nothing about the consumers or the broker."
     if cause:
-        blame = f"Whatever the answer, the run shows {cause.code}."
+        blame = f"Whatever the answer, the run shows {cause.code}. Fix that first."
     return inconclusive(f"cannot tell {question} ({curves.setup.broker}, {curves.setup.queue}): {reason}\n{blame}")
 
 

@@ -32,7 +32,8 @@ def ack_leak(curves: Curves) -> Finding | None:
     else:
         return None
     if full := sum(0 < traffic.prefetch <= traffic.held for traffic in running):
-        cause += f" They fill the prefetch of {say.counted(full, 'consumer')}, so the broker delivers no more there."
+        whose = "a consumer" if full == 1 else f"{full:,} consumers"
+        cause += f" They fill the prefetch of {whose}, so the broker delivers no more there."
     remedy = "Acknowledge or reject on every path through the handler, errors included, and give each call a timeout."
     return Finding("ack_leak", cause, remedy, {"messages": leaked})
 

@@ -152,5 +152,5 @@ def _doubt(timeline: Timeline, dead: int, others: int, unidentified: int) -> str
         )
     return (
         f"{ledger.unfinished:,} were not seen again, and the {ledger.final_backlog:,} still queued may include "
-        "others; a longer drain= would tell"
+        "others. An empty queue would tell, which may take a longer drain="
     )

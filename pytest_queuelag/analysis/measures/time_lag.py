@@ -108,10 +108,7 @@ def method(curves: Curves) -> str:
     if is_exact(curves):
         return ""
     if curves.evidence.deliveries:
-        return (
-            "A pass goes by the acknowledgements, which show by when work on each message had begun. A failure goes "
-            "by its delivery, or by a later moment if it waited inside the consumer."
-        )
+        return "Work on each message began between its delivery and its acknowledgement."
     note = f"Inferred from the broker's progress, to within {say.span(resolution(curves))}"
     if interval := curves.broker_commit_interval:
         verb = "commits" if curves.setup.partitions else "acknowledges"

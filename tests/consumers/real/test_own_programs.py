@@ -72,7 +72,7 @@ def test_a_celery_worker(rabbitmq_cluster, queuelag, tmp_path):
 
     run.expect(checks.nothing_lost(), checks.no_duplicates(), checks.drains_within("30s"), checks.time_lag_below("30s"))
     fails(run, checks.lag_bounded(), "150 msg/s arrive and 1 consumer finishes")
-    fails(run, checks.time_lag_below("1s"), "A pass goes by the acknowledgements")
+    fails(run, checks.time_lag_below("1s"), "between its delivery and its acknowledgement")
     assert [finding.code for finding in run.findings] == ["under_capacity"]
 
 
