@@ -42,7 +42,9 @@ def command(
     start: Annotated[float | None, Option(metavar="RATE", help="The first trial's rate.")] = None,
     max_rate: Annotated[float | None, Option(metavar="RATE", help="Never send more. Default: 100,000.")] = None,
     duration: Annotated[str | None, Option(metavar="TIME", help="Of a trial, at least. Default: 10s.")] = None,
-    tolerance: Annotated[str | None, Option(metavar="5%", help="How narrow the bracket must be.")] = None,
+    tolerance: Annotated[
+        str | None, Option(metavar="5%", help="How closely to find the capacity. Default: 5%.")
+    ] = None,
     max_trials: Annotated[int | None, Option(help="Default: 20.")] = None,
     timeout: Annotated[str | None, Option(metavar="TIME", help="For one search. Default: 15m.")] = None,
     messages: Annotated[str | None, Option(metavar="SIZE|FILE", help="Bytes a message, or a JSON Lines file.")] = None,
