@@ -87,9 +87,8 @@ def _with_the_way(check: Check, curves: Curves, verdict: Verdict) -> Verdict:
         reasons = (
             why for w in witnessed for stage, why in w.stages_before_the_witness if stage.history is curves.history
         )
-        notes = [f"This stage is not known to be on the way to the witness: {why}." for why in filter(None, reasons)][
-            :1
-        ]
+        if why := next(filter(None, reasons), None):
+            notes = [f"This stage is not known to be on the way to the witness: {why}."]
     by_the_witness = verdict.status == "fail" and Need.CONSUMPTION in check.needs and curves in curves.way[:-1]
     if by_the_witness and (curves.losses.lost or acknowledged_early(curves).any()):
         where = f"messages vanished at {at}" if (at := lost_at(curves)) else "the cause may be in any stage up to it"
