@@ -1,6 +1,7 @@
 """The job that a run gives the load generator, and the progress that the generator reports."""
 
-from collections.abc import Mapping
+from array import array
+from collections.abc import Mapping, MutableSequence
 from dataclasses import dataclass, field
 from typing import ClassVar, NamedTuple
 
@@ -28,6 +29,7 @@ class LoadJob:
     on_refusal: RefusalPolicy = field(default_factory=RefusalPolicy)
     routes: tuple[Route | None, ...] = ()  # one for each watched queue
     processes: Processes = field(default_factory=Processes)
+    first_id: int = 0  # the number that the source is given for the load's first message
 
     @property
     def preloaded(self) -> int:
@@ -65,8 +67,8 @@ class Progress:
     kinds: list[tuple[int, Kind]] = field(default_factory=list)  # by id, where it is not the default Kind()
     due_times: list[float] = field(default_factory=list)  # of the next ids, where no schedule gives them
     issued: int = 0  # how many have been sent or shed
-    confirmed: list[int] = field(default_factory=list)
-    confirmed_at: list[float] = field(default_factory=list)  # NaN before the clock starts
+    confirmed: MutableSequence[int] = field(default_factory=lambda: array("q"))
+    confirmed_at: MutableSequence[float] = field(default_factory=lambda: array("d"))  # NaN before the clock starts
     rejected: list[int] = field(default_factory=list)
     unknown: list[int] = field(default_factory=list)
     shed: list[int] = field(default_factory=list)

@@ -2,18 +2,46 @@
 
 import heapq
 import math
+from array import array
 from collections import Counter
 from collections.abc import Callable, Sequence
 
+import numpy as np
+
 from ..brokers.clients import Outgoing
-from ..brokers.columns import Columns
+from ..brokers.columns import Columns, unpacked
 from ..brokers.message import Message
 from ..load.refusals import RefusalPolicy
+from ..load.schedule import Ids
 from ..recording.causes import EventKind
 from ..recording.entries import OUTCOMES, Event
 from .job import Progress
 
 PRESSURE_SECONDS = 1.0  # how long shed() goes on shedding after a refusal
+
+
+class InFlight:
+    """The ids that have no outcome yet. Adding or removing only notes the ids, which are compared once in a while."""
+
+    def __init__(self) -> None:
+        self._added, self._removed = array("q"), array("q")
+
+    def __len__(self) -> int:
+        return len(self._added) - len(self._removed)
+
+    def add(self, ids: Sequence[int]) -> None:
+        self._added.extend(ids)
+
+    def remove(self, ids: Sequence[int]) -> None:
+        self._removed.extend(ids)
+        if len(self._removed) > max(2**15, len(self)):
+            self._added, self._removed = array("q", self._left().tobytes()), array("q")
+
+    def ids(self) -> list[int]:
+        return sorted(self._left().tolist())
+
+    def _left(self) -> Ids:
+        return np.setdiff1d(unpacked(self._added), unpacked(self._removed), assume_unique=True)
 
 
 class Outbox:
@@ -22,7 +50,7 @@ class Outbox:
     ) -> None:
         self._shards = shards  # how many generators there are; each is taken to send as much as this one
         self.progress = Progress()
-        self.in_flight: set[int] = set()  # including those that wait for a retry
+        self.in_flight = InFlight()  # including those that wait for a retry
         self.totals = dict.fromkeys((*OUTCOMES, "refusals"), 0)
         self.reasons: Counter[str] = Counter()  # of each refusal, and each message without an answer
         self.throttle_time = 0.0
@@ -54,14 +82,17 @@ class Outbox:
     def admit(self, batch: Columns) -> Columns:
         """Puts a batch in flight, and returns the messages to send: those that the policy does not shed."""
         if self._policy.shed_below is None:
-            self.in_flight.update(batch.ids)
+            self.in_flight.add(batch.ids)
         else:
-            for id, message in zip(batch.ids, batch.messages, strict=True):
-                if self._sheddable(message) and self._under_pressure():
-                    self._settle("shed", [id])
+            admitted = []
+            for outgoing in batch:
+                shed = self._sheddable(outgoing.message) and self._under_pressure()
+                self.in_flight.add([outgoing.id])
+                if shed:
+                    self._settle("shed", [outgoing.id])
                 else:
-                    self.in_flight.add(id)
-            batch = Columns.of([outgoing for outgoing in batch if outgoing.id in self.in_flight])
+                    admitted.append(outgoing)
+            batch = Columns.of(admitted)
         if self._policy.attempts > 1:
             self._kept.update(zip(batch.ids, batch, strict=True))
         return batch
@@ -74,12 +105,12 @@ class Outbox:
 
     def close(self) -> None:
         self._settle("rejected", [id for _, id in self._retries])
-        self.progress.abandoned = sorted(self.in_flight)
+        self.progress.abandoned = self.in_flight.ids()
         self.unknown(self.progress.abandoned, "still unconfirmed when the run ended")
 
     def confirmed(self, ids: Sequence[int]) -> None:
         self._backlog += len(ids) * self._shards
-        self.progress.confirmed_at += [self._now() if self._clock_started() else math.nan] * len(ids)
+        self.progress.confirmed_at.extend(array("d", [self._now() if self._clock_started() else math.nan]) * len(ids))
         self._settle("confirmed", ids)
 
     def rejected(self, ids: Sequence[int], reason: str) -> None:
@@ -117,7 +148,7 @@ class Outbox:
     def _settle(self, outcome: str, ids: Sequence[int]) -> None:
         self.totals[outcome] += len(ids)
         getattr(self.progress, outcome).extend(ids)
-        self.in_flight.difference_update(ids)
+        self.in_flight.remove(ids)
         if self._kept or self._attempts:
             for id in ids:
                 self._kept.pop(id, None)

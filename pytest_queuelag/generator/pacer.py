@@ -1,17 +1,15 @@
 """Sends each message when it is due, whatever became of the earlier ones."""
 
 import time
-from bisect import bisect_left, bisect_right
 from collections.abc import Callable
 
 import numpy as np
 
 from ..brokers.clients import requests_of
-from ..brokers.columns import Columns
-from ..brokers.message import Message
-from ..load.messages import only_message, split_keys
+from ..brokers.columns import Columns, packed
 from ..recording.entries import Sent
-from .job import Kind, LoadJob, Progress
+from .job import LoadJob, Progress
+from .maker import MessageMaker
 from .outbox import Outbox
 from .shards import Shard
 
@@ -19,11 +17,11 @@ from .shards import Shard
 # a latency, and saves the broker a disk write for each message.
 TICK = 0.005
 LONGEST_WAIT = 0.02
-BATCH = 500  # the most messages to send before reading confirms again
+# How many messages to send before reading confirms again: as many as take a tick to send, within these bounds.
+BATCH, LARGEST_BATCH = 500, 2000
 BYTES_IN_FLIGHT = 32 * 2**20  # more would only wait in buffers, for longer than a client waits for a confirm
 FLAT_OUT = 0.9  # a generator that spends more of its time sending is itself the limit, even at its cap
 LATE = 0.5  # a message that we, not the broker, delay by more than this is late
-_DEFAULT_KIND = Kind()
 
 
 class Pacer:
@@ -47,17 +45,13 @@ class Pacer:
         self._preloading = False
         self._stopped = False
         self._next = 0  # the first of this shard's messages not yet sent
-        self._due_times: list[float] = []  # of the messages from _next on
-        self._due_us: list[int] = []  # the same, in microseconds
+        self._due_times = np.empty(0)  # of the messages from _next on
         self._bytes = self._late = self._most_in_flight = 0
         self._held = self._yielded = self._stall = 0.0
         self._excused = 0.0  # how much of the present delay is not the generator's doing
         self._cpu_at_start = self._resume_below = 0.0
-        self._routed = any(job.routes)  # a route is given the whole message, with its key
-        self._source, self._keys_of = (job.source, None) if self._routed else split_keys(job.source)
-        self._only_message = only_message(self._source)
-        self._last_message: Message | None = None
-        self._last_kind: Kind | None = None
+        self._maker = MessageMaker(job)
+        self._batch = BATCH
         self._outbox = Outbox(
             job.on_refusal, lambda: clock() - (self._origin or 0), lambda: self._origin is not None, shards
         )
@@ -75,8 +69,7 @@ class Pacer:
 
     def cut(self, time: float) -> None:
         self._shard.cut(time)
-        left = max(0, self._shard.total - self._next)
-        del self._due_times[left:], self._due_us[left:]
+        self._due_times = self._due_times[: max(0, self._shard.total - self._next)]
 
     def backlog(self, total: int) -> None:
         self._outbox.set_backlog(total)
@@ -119,23 +112,25 @@ class Pacer:
 
         The previous step began `gap` seconds ago, and took `worked` of them. With `was_at_cap`, it ran out of room.
         """
-        shard, now = self._shard, self._now
+        shard, now, batch = self._shard, self._now, self._batch
         if self._publisher.connected and (again := self._outbox.due_retries()):
             self._publisher.send(again)
         first = self._next + len(self._due_times)
-        if len(self._due_times) < BATCH and first < shard.total:
-            times = shard.due(np.arange(first, min(first + 4 * BATCH, shard.total)))
-            self._due_times += times.tolist()
-            self._due_us += np.rint(times * 1e6).astype(np.int64).tolist()
+        if len(self._due_times) < batch and first < shard.total:
+            more = shard.due(np.arange(first, min(first + 4 * batch, shard.total)))
+            self._due_times = np.concatenate([self._due_times, more])
         if self._origin is None:
-            owed = min(BATCH, shard.preloaded - self._next) if self._preloading else 0
-            return 0 if owed and self._send(owed, late_if_due_before=0) == BATCH else TICK
-        owed = min(BATCH, bisect_right(self._due_times, now))
+            owed = min(batch, shard.preloaded - self._next) if self._preloading else 0
+            return 0 if owed and self._send(owed, late_if_due_before=0) == batch else TICK
+        if not len(self._due_times):
+            self._excused = 0.0
+            return LONGEST_WAIT
+        owed, next_due = min(batch, int(self._due_times.searchsorted(now, side="right"))), float(self._due_times[0])
         if not owed:
             self._excused = 0.0
-            return min(LONGEST_WAIT, self._due_times[0] - now) if self._due_times else LONGEST_WAIT
-        self._stall = max(self._stall, min(gap, now - self._due_times[0]))
-        at_once = owed > 1 and self._due_times[0] == self._due_times[owed - 1]  # a preload cannot be on time
+            return min(LONGEST_WAIT, next_due - now)
+        self._stall = max(self._stall, min(gap, now - next_due))
+        at_once = owed > 1 and next_due == self._due_times[owed - 1]  # a preload cannot be on time
         allowed = int(min(owed, self._outbox.allowance()))
         count = self._send(allowed, now - self._excused - LATE)
         if count < allowed and worked < FLAT_OUT * gap:
@@ -146,7 +141,7 @@ class Pacer:
             self._excused += gap
         elif at_once:
             self._excused += gap
-        elif count == owed < BATCH:
+        elif count == owed < batch:
             self._excused = 0.0
         elif was_at_cap and worked < FLAT_OUT * gap:  # any longer than it meant to wait is a stall of its own
             self._held += min(gap, LONGEST_WAIT)
@@ -155,60 +150,32 @@ class Pacer:
             self._resume_below = len(self._outbox.in_flight) * 19 / 20
             if len(self._outbox.in_flight) >= BATCH:  # the broker has plenty to do meanwhile
                 return LONGEST_WAIT
-        return 0 if count == BATCH else TICK
+        return 0 if count == batch else TICK
 
     def _send(self, owed: int, late_if_due_before: float) -> int:
         """Sends up to `owed` messages, and returns how many were sent or shed."""
         in_flight = self._outbox.in_flight
         room = self._max_in_flight - len(in_flight) if self._publisher.connected else 0
-        ids = self._shard.ids(self._next, min(owed, room))
-        messages = self._messages(ids)
-        del messages[len(self._due_times) :]  # the load may have been cut while a user's function waited
-        if not messages:
+        if min(owed, room) <= 0:
             return 0
-        count, only = len(messages), self._only_message
-        ids, due_us = ids[:count], self._due_us[:count]
-        late = bisect_left(self._due_times, late_if_due_before)
-        del self._due_times[:count], self._due_us[:count]
+        ids, began = self._shard.ids(self._next, min(owed, room)), self._clock()
+        mean_size = self._bytes / max(self._next, 1)
+        picks, keys, messages = self._maker.make(ids, BYTES_IN_FLIGHT - int(len(in_flight) * mean_size))
+        count = min(len(picks), len(self._due_times))  # the load may have been cut while a user's function waited
+        if not count:
+            return 0
+        due, self._due_times = self._due_times[:count], self._due_times[count:]
         self._next += count
-        self._note_kinds(ids, messages)
-        if batch := self._outbox.admit(Columns(list(ids), due_us, messages, self._keys(ids, messages))):
-            self._bytes += len(only.body) * len(batch) if only else sum([len(each.body) for each in batch.messages])
-            self._late += min(len(batch), late)
+        due_us = np.rint(due * 1e6).astype(np.int64)
+        batch = Columns(packed(ids[:count]), packed(due_us), packed(picks[:count]), keys[:count], messages)
+        self._outbox.progress.kinds += self._maker.kinds(batch.ids, batch.picks, messages)
+        if batch := self._outbox.admit(batch):
+            self._bytes += batch.body_bytes
+            self._late += min(len(batch), int(due.searchsorted(late_if_due_before)))
             self._most_in_flight = max(self._most_in_flight, len(in_flight))
             self._publisher.send(batch)
+        self._batch = min(max(BATCH, int(count * TICK / max(self._clock() - began, 1e-9))), LARGEST_BATCH)
         return count
-
-    def _keys(self, ids: range, messages: list[Message]) -> list[bytes | None]:
-        if self._keys_of:
-            return self._keys_of(ids)
-        return [self._only_message.key] * len(ids) if self._only_message else [message.key for message in messages]
-
-    def _messages(self, ids: range) -> list[Message]:
-        """Makes the messages for as many of the ids as BYTES_IN_FLIGHT has room for, by the mean size so far."""
-        room = BYTES_IN_FLIGHT - len(self._outbox.in_flight) * self._bytes // max(self._next, 1)
-        if self._only_message is not None:
-            return [self._only_message] * min(len(ids), room // max(len(self._only_message.body), 1) + 1)
-        messages = []
-        for id in ids:
-            if room < 0:
-                break
-            messages.append(message := self._source(id))
-            room -= len(message.body)
-        return messages
-
-    def _note_kinds(self, ids: range, messages: list[Message]) -> None:
-        for id, message in zip(ids, messages, strict=False):
-            if message.type is None and message.priority is None and not self._routed:
-                self._last_message = self._last_kind = None
-            elif message is not self._last_message:
-                misses = tuple(n for n, route in enumerate(self._job.routes) if route and not route(message))
-                kind = Kind(message.type, message.priority, misses, 0 < len(misses) == len(self._job.routes))
-                self._last_message, self._last_kind = message, None if kind == _DEFAULT_KIND else kind
-            if self._last_kind:
-                self._outbox.progress.kinds.append((id, self._last_kind))
-            elif message is self._only_message:
-                return
 
     def _flush(self) -> None:
         outbox = self._outbox

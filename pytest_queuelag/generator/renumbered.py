@@ -4,18 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from ..brokers.clients import Outcomes, Outgoing, Publisher, PublishTarget, requests_of
-from ..brokers.columns import Columns
-from ..brokers.message import Message
-from ..load.messages import Source
-
-
-@dataclass(frozen=True)
-class RenumberedSource:
-    source: Source
-    first: int
-
-    def __call__(self, id: int) -> Message:
-        return self.source(self.first + id)
+from ..brokers.columns import Columns, packed, unpacked
 
 
 @dataclass(frozen=True)
@@ -47,7 +36,7 @@ class _Publisher:
 
     def send(self, batch: Sequence[Outgoing]) -> None:
         columns = Columns.of(batch)
-        self._publisher.send(replace(columns, ids=[self._first + id for id in columns.ids]))
+        self._publisher.send(replace(columns, ids=packed(unpacked(columns.ids) + self._first)))
 
     def pump(self, timeout: float) -> None:
         self._publisher.pump(timeout)
@@ -75,5 +64,5 @@ class _Outcomes:
     def note(self, kind: str, detail: str = "") -> None:
         self._outcomes.note(kind, detail)
 
-    def _from_zero(self, ids: Sequence[int]) -> list[int]:
-        return [id - self._first for id in ids]
+    def _from_zero(self, ids: Sequence[int]) -> Sequence[int]:
+        return packed(unpacked(ids) - self._first)

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
+import numpy as np
+
 from ..load.schedule import Ids, Schedule, Times
 from ..recording.entries import OUTCOMES, Event, Sent
 from .job import Progress
@@ -31,8 +33,8 @@ class Shard:
     def preloaded(self) -> int:
         return self._count_among_first(self._schedule.preloaded)
 
-    def ids(self, first: int, count: int) -> range:
-        return range(first * self._shards + self._index, (first + count) * self._shards, self._shards)
+    def ids(self, first: int, count: int) -> Ids:
+        return np.arange(first * self._shards + self._index, (first + count) * self._shards, self._shards)
 
     def due(self, numbers: Ids) -> Times:
         return self._schedule.due(numbers * self._shards + self._index)

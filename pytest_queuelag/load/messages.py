@@ -8,7 +8,7 @@ from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
 from random import Random
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,13 +17,14 @@ from .. import arguments
 from ..brokers.message import MAX_SIZE, Message, key_bytes, relabelled
 from ..runtime.processes.child import send_by_value
 from .message_file import read_messages
+from .schedule import Ids
 
 DEFAULT_SIZE = 200
 MAX_KEYS = 1_000_000
 MAX_TYPES = 100
 
 Source = Callable[[int], Message]
-Keys = Callable[[range], list[bytes | None]]
+Keys = Callable[[Ids], list[bytes | None]]
 Messages = int | bytes | Message | Callable[[int], Any] | str | os.PathLike[str]
 
 
@@ -49,9 +50,18 @@ def source_of(messages: Messages | None) -> Source:
     )
 
 
-def only_message(source: Source) -> Message | None:
-    """Returns the source's message if it is the same for every id, and otherwise None."""
-    return source.messages[0] if isinstance(source, _Cycle) and len(source.messages) == 1 else None
+class Stock(NamedTuple):
+    """All the messages of a source, and a function that gives the index of each id's message among them."""
+
+    messages: Sequence[Message]
+    pick: Callable[[Ids], Ids]
+
+
+def stock_of(source: Source) -> Stock | None:
+    """The stock of a source that has a fixed set of messages, and None for one that makes each message anew."""
+    if isinstance(source, _Cycle):
+        return Stock(source.messages, lambda ids: ids % len(source.messages))
+    return source.stock() if isinstance(source, _Mix) else None
 
 
 def split_keys(source: Source) -> tuple[Source, Keys | None]:
@@ -95,9 +105,9 @@ class _WeightedChoice:
     def __call__(self, id: int) -> int:
         return bisect_right(self.edges, id * self.step % 1)
 
-    def many(self, ids: range) -> list[int]:
-        places = np.arange(ids.start, ids.stop, ids.step) * self.step
-        chosen: list[int] = self._edges.searchsorted(places - np.floor(places), side="right").tolist()
+    def many(self, ids: Ids) -> Ids:
+        places = ids * self.step
+        chosen: Ids = self._edges.searchsorted(places - np.floor(places), side="right")
         return chosen
 
     @cached_property
@@ -132,9 +142,9 @@ class _Keyed:
         message = self.source(id)
         return relabelled(message, self.keys[self.choose(id)], message.type)
 
-    def keys_of(self, ids: range) -> list[bytes | None]:
+    def keys_of(self, ids: Ids) -> list[bytes | None]:
         keys = self.keys
-        return [keys[index] for index in self.choose.many(ids)]
+        return [keys[index] for index in self.choose.many(ids).tolist()]
 
 
 @dataclass(frozen=True)
@@ -146,3 +156,20 @@ class _Mix:
         name, source = self.sources[self.choose(id)]
         message = source(id)
         return relabelled(message, message.key, name)
+
+    def stock(self) -> Stock | None:
+        stocks = [stock for _, source in self.sources if (stock := stock_of(source))]
+        if len(stocks) < len(self.sources):
+            return None
+        counts = np.array([len(stock.messages) for stock in stocks])
+        firsts = counts.cumsum() - counts
+
+        def pick(ids: Ids) -> Ids:
+            types = self.choose.many(ids)
+            picks: Ids = firsts[types]
+            for type in np.unique(types).tolist():
+                picks[types == type] += stocks[type].pick(ids[types == type])
+            return picks
+
+        named = zip(self.sources, stocks, strict=True)
+        return Stock([relabelled(each, each.key, name) for (name, _), stock in named for each in stock.messages], pick)

@@ -73,8 +73,9 @@ class Schedule:
     def due(self, ids: Ids) -> Times:
         times = np.empty(len(ids))
         owners = self.phase_of(ids)
-        for index in np.unique(owners).tolist():
-            chosen = owners == index
+        present = np.flatnonzero(np.bincount(owners)).tolist()
+        for index in present:
+            chosen = owners == index if len(present) > 1 else slice(None)
             times[chosen] = self._starts[index] + self._due_in_phase(index, ids[chosen] - self._first_ids[index])
         return times
 

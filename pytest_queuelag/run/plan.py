@@ -23,9 +23,9 @@ from ..consumers.workers import Workers
 from ..errors import UsageError
 from ..generator.function import DEFAULT_CALLS_IN_FLIGHT, FunctionTarget
 from ..generator.job import DEFAULT_MAX_IN_FLIGHT, Job, LoadJob, LocustfileJob
-from ..generator.renumbered import RenumberedSource, RenumberedTarget
+from ..generator.renumbered import RenumberedTarget
 from ..load.locustfile import LearnedSchedule, Locustfile
-from ..load.messages import Messages, only_message, source_of
+from ..load.messages import Messages, source_of
 from ..load.phases import Phase
 from ..load.processes import Processes, processes_of
 from ..load.refusals import RefusalPolicy, give_up
@@ -155,21 +155,20 @@ class RunPlan:
         assert isinstance(self.schedule, Schedule)
         send_by_value(self.publish)
         publish_target: PublishTarget = FunctionTarget(self.publish) if self.publish else self.target.endpoint
-        source = self.source
         if self.first_id:
             publish_target = RenumberedTarget(publish_target, self.first_id)
-            source = source if only_message(source) else RenumberedSource(source, self.first_id)
         routes = tuple(None if queue.route is every_message else queue.route for queue in self.queues)
         return LoadJob(
             publish_target,
             self.schedule,
-            source,
+            self.source,
             run,
             self.max_in_flight,
             self.interval,
             self.on_refusal,
             routes,
             self.processes,
+            self.first_id,
         )
 
     def setup(self, plan: QueuePlan, initial_backlog: int | None) -> Setup:

@@ -54,11 +54,12 @@ def publishes(data):
     st.lists(MESSAGES, min_size=1, max_size=3), st.lists(ROWS, min_size=1, max_size=8), st.sampled_from(["", "shop"])
 )
 def test_pika_reads_back_every_part_of_every_message(messages, rows, exchange):
-    rows = [(id, due, messages[n % len(messages)], key) for id, due, n, key in rows]
-    columns, encoder = Columns(*zip(*rows, strict=True)), Encoder(1, FRAME_MAX, exchange, "orders", "run")
+    rows = [(id, due, n % len(messages), key) for id, due, n, key in rows]
+    columns, encoder = Columns(*zip(*rows, strict=True), messages), Encoder(1, FRAME_MAX, exchange, "orders", "run")
 
     expected = []
-    for id, due, message, key in rows:
+    for id, due, pick, key in rows:
+        message = messages[pick]
         headers = {**message.all_headers, "queuelag-run": "run", "queuelag-id": id, "queuelag-due": due}
         headers |= {} if key is None else {"queuelag-key": key}
         properties = {**message.properties, "delivery_mode": 2, "headers": headers}

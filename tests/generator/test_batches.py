@@ -12,6 +12,8 @@ SOURCES = {
     "keyed": keyed(Message(b"body", key="replaced", priority=3), keys=5000, skew=0.8),
     "keyed function": keyed(lambda n: Message({"n": n}, priority=n % 2 or None), keys=["a", "b", "c"]),
     "mix": mix(order=(3, keyed(10, keys=7)), report=(1, 50)),
+    "mix in stock": mix(order=(3, Message(b"order", key="k", priority=2)), other=(1, mix(a=(1, 5), b=(2, 50)))),
+    "keyed mix": keyed(mix(order=(3, 10), report=(1, 50)), keys=9),
 }
 
 

@@ -53,7 +53,7 @@ def test_reports_merge_once_every_shard_has_made_one():
 
     assert merger.add(0, report(9.0, [6], 4)) is None
     last = merger.flush()
-    assert (last.confirmed, last.sent.confirmed, last.sent.at) == ([6], 6, 0.42)
+    assert (list(last.confirmed), last.sent.confirmed, last.sent.at) == ([6], 6, 0.42)
 
 
 def test_requests_without_a_schedule_get_ids_that_do_not_collide():

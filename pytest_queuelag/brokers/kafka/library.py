@@ -28,7 +28,6 @@ with warnings.catch_warnings():
     from kafka.net.inet import KafkaNetSocket
     from kafka.net.manager import KafkaConnectionManager
     from kafka.net.selector import NetworkSelector
-    from kafka.partitioner import murmur2
     from kafka.protocol import admin, consumer, metadata, producer
     from kafka.protocol.api_message import ApiMessage
     from kafka.record import MemoryRecords
@@ -48,7 +47,7 @@ with warnings.catch_warnings():
         pass
 
 
-__all__ = ["ConsumerRebalanceListener", "KafkaConsumer", "OffsetAndMetadata", "TopicPartition", "errors", "murmur2"]
+__all__ = ["ConsumerRebalanceListener", "KafkaConsumer", "OffsetAndMetadata", "TopicPartition", "errors"]
 
 # Their fields are named by Apache's schemas.
 AlterClientQuotasRequest = admin.AlterClientQuotasRequest

@@ -13,8 +13,8 @@ from ...errors import BrokerError
 from ..clients import Outcomes, Outgoing
 from ..columns import Columns
 from .client import KafkaClient, error_name, expect_ok, metadata_request, partitions_of
-from .library import InitProducerIdRequest, ProduceRequest, errors, murmur2
-from .records import Encoder, Record
+from .library import InitProducerIdRequest, ProduceRequest, errors
+from .records import Encoder, Records
 from .servers import Servers
 
 CLIENT_ID = "queuelag-load"
@@ -26,19 +26,8 @@ BATCH_BYTES = 1000 * 1000  # just under a broker's default limit
 # all of a small machine, so after each a broker rests for twice as long as it took, unless enough is waiting.
 LONGEST_LINGER = 0.04
 WORTH_SENDING = 100
-MOST_HASHES = 2**17
 TOO_LARGE = (errors.MessageSizeTooLargeError.errno, errors.RecordListTooLargeError.errno)
 NOT_ENOUGH_REPLICAS = errors.NotEnoughReplicasError.errno
-
-
-class _Hashes(dict[bytes, int]):
-    """Each key's hash. It is the one that Java clients use, so that a key lands where the real producer puts it."""
-
-    def __missing__(self, key: bytes) -> int:
-        if len(self) >= MOST_HASHES:
-            self.clear()
-        self[key] = found = int(murmur2(key)) & 0x7FFFFFFF
-        return found
 
 
 @dataclass
@@ -46,17 +35,13 @@ class _Partition:
     index: int
     leader: int = -1
     leader_epoch: int = -1
-    waiting: list[Record] = field(default_factory=list)
-    sending: list[Record] = field(default_factory=list)  # the batch on its way
+    waiting: Records = field(default_factory=Records.none)
+    sending: Records = field(default_factory=Records.none)  # the batch on its way
     batch: bytearray = field(default_factory=bytearray)
     maybe_written: bool = False
     in_flight: bool = False
     epoch: int = 0
     sequence: int = 0
-
-    @property
-    def ids(self) -> list[int]:
-        return [record[0] for record in self.sending]
 
 
 class KafkaPublisher:
@@ -65,7 +50,6 @@ class KafkaPublisher:
         self._client = KafkaClient(servers, CLIENT_ID, TIMEOUT)
         self._topic = topic
         self._encoder = Encoder(run, compression)
-        self._hashes = _Hashes()
         self._outcomes = outcomes
         self._producer_id = -1
         self._batch_bytes = BATCH_BYTES
@@ -80,10 +64,9 @@ class KafkaPublisher:
         return bool(self._partitions)
 
     def send(self, batch: Sequence[Outgoing]) -> None:
-        batch, waiting = Columns.of(batch), [partition.waiting for partition in self._partitions]
-        count, hashes = len(waiting), self._hashes
-        for key, record in zip(batch.keys, self._encoder.records(batch), strict=True):
-            waiting[(record[0] if key is None else hashes[key]) % count].append(record)
+        for index, records in self._encoder.records(Columns.of(batch), len(self._partitions)).items():
+            waiting = self._partitions[index].waiting
+            waiting.insert(len(waiting.ids), records)
 
     def pump(self, timeout: float) -> None:
         if not self._partitions:
@@ -94,7 +77,7 @@ class KafkaPublisher:
         for broker, (future, partitions, sent) in list(self._requests.items()):
             if future.is_done:
                 del self._requests[broker]
-                if all(len(partition.waiting) < WORTH_SENDING for partition in partitions):
+                if all(len(partition.waiting.ids) < WORTH_SENDING for partition in partitions):
                     now = time.monotonic()
                     self._resting[broker] = now + min(LONGEST_LINGER, 2 * (now - sent))
                 self._settle(broker, future, partitions)
@@ -123,7 +106,7 @@ class KafkaPublisher:
         by_broker: dict[int, list[_Partition]] = {}
         for partition in self._partitions:
             leader = partition.leader
-            if partition.in_flight or not (partition.sending or partition.waiting):
+            if partition.in_flight or not (partition.sending.ids or partition.waiting.ids):
                 continue
             if leader not in self._requests and self._resting.get(leader, 0) <= now:
                 by_broker.setdefault(leader, []).append(partition)
@@ -147,7 +130,7 @@ class KafkaPublisher:
 
     def _batch(self, partition: _Partition) -> bytearray:
         """The batch to send next. A retry repeats its bytes, which is how the broker knows it again."""
-        if not partition.sending:
+        if not partition.sending.ids:
             partition.sending, partition.batch = self._encoder.encode(
                 partition.waiting, self._batch_bytes, self._producer_id, partition.epoch, partition.sequence
             )
@@ -162,24 +145,24 @@ class KafkaPublisher:
                 self._outcomes.throttled(throttle_ms / 1000)
         for partition in partitions:
             partition.in_flight = False
-            code = codes.get(partition.index)
+            code, ids = codes.get(partition.index), partition.sending.ids
             if code == 0:
-                self._outcomes.confirmed(partition.ids)
-                partition.sequence = (partition.sequence + len(partition.sending)) % 2**31
+                self._outcomes.confirmed(ids)
+                partition.sequence = (partition.sequence + len(ids)) % 2**31
             elif code is None or (code != NOT_ENOUGH_REPLICAS and errors.for_code(code).retriable):
                 partition.maybe_written = True
                 self._back_off(broker)
                 continue
-            elif code in TOO_LARGE and len(partition.sending) > 1:  # the limit is on the batch, which is our doing
+            elif code in TOO_LARGE and len(ids) > 1:  # the limit is on the batch, which is our doing
                 self._batch_bytes = min(self._batch_bytes, len(partition.batch) // 2)
-                partition.waiting[:0] = partition.sending
+                partition.waiting.insert(0, partition.sending)
             elif partition.maybe_written:
                 # A new epoch, or the broker could take the next batch for a repeat of this one.
-                self._outcomes.unknown(partition.ids, error_name(code))
+                self._outcomes.unknown(ids, error_name(code))
                 partition.epoch, partition.sequence = partition.epoch + 1, 0
             else:
-                self._outcomes.rejected(partition.ids, error_name(code))
-            partition.sending, partition.maybe_written = [], False
+                self._outcomes.rejected(ids, error_name(code))
+            partition.sending, partition.maybe_written = Records.none(), False
 
     def _back_off(self, broker: int) -> None:
         until = time.monotonic() + BACKOFF

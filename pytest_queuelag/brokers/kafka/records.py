@@ -1,20 +1,23 @@
-"""Encodes record batches. kafka-python's builder works out every field of every record anew, at five times the cost."""
+"""Encodes record batches, a column at a time. kafka-python's builder takes ten times as long for each record."""
 
 import time
-from collections.abc import Sequence
+from array import array
 from functools import lru_cache
+from itertools import pairwise
+from typing import Any, NamedTuple
 
+import numpy as np
 from crc32c import crc32c
 
 from ..clients import DUE_HEADER, ID_HEADER, RUN_HEADER
-from ..columns import Columns
+from ..columns import Columns, Numbers, packed, unpacked
 from ..message import Message
+from .key_hash import key_hashes
 from .library import BATCH_CHECKSUM_FROM, BATCH_HEADER, BATCH_LENGTH_FROM, BATCH_MAGIC, CODECS
 
 _UNCHANGED = b"\0\0"  # a record's attributes, and its timestamp less the batch's
-
-# A message's id, then its record in three parts: the key; the value and the headers before the id; and the rest.
-Record = tuple[int, bytes, bytes, bytes]
+_LONGER_VARINT = 2 ** np.arange(6, 41, 7)  # the numbers from which a varint takes one more byte
+_FOUR_DIGITS = (np.arange(10_000)[:, None] // [1000, 100, 10, 1] % 10 + ord("0")).astype(np.uint8).view(np.uint32)[:, 0]
 
 
 @lru_cache(maxsize=2**16)
@@ -24,6 +27,25 @@ def _varint(value: int) -> bytes:
         encoded.append(rest & 0x7F | 0x80)
         rest >>= 7
     return bytes([*encoded, rest])
+
+
+def _varints(values: Numbers) -> list[bytes]:
+    low, high = int(values.min()), int(values.max())
+    if high - low >= len(values):
+        return list(map(_varint, values.tolist()))
+    return _chosen([_varint(value) for value in range(low, high + 1)], values - low)
+
+
+def _varint_sizes(values: Numbers) -> Numbers:
+    return _LONGER_VARINT.searchsorted(values, side="right") + 1
+
+
+def _lengths(pieces: list[bytes]) -> Numbers:
+    return np.fromiter(map(len, pieces), np.int64, len(pieces))
+
+
+def _chosen(pieces: list[bytes], indexes: Numbers) -> list[bytes]:
+    return pieces * len(indexes) if len(pieces) == 1 else [pieces[index] for index in indexes.tolist()]
 
 
 def _sized(value: object) -> bytes:
@@ -38,16 +60,52 @@ _DUE_KEY = _sized(DUE_HEADER)
 _header_name = lru_cache(maxsize=1024, typed=True)(_sized)
 
 
-def _tail_format(id: int, due_us: int) -> bytes:
-    """The format of a record's end, for any id and due time with as many digits as these."""
-    return _varint(len(str(id))) + b"%d" + _DUE_KEY + _varint(len(str(due_us))) + b"%d"
+def _tails(numbers: Numbers) -> tuple[list[bytes], Numbers]:
+    """Each record's end and its size, from a row of ids and one of due times. Both numbers are written as text."""
+    fewest, most = ([len(str(each)) for each in ends.tolist()] for ends in (numbers.min(1), numbers.max(1)))
+    count = numbers.shape[1]
+    if fewest != most:  # a number gains a digit somewhere, which is rare
+        (first, first_sizes), (rest, sizes) = _tails(numbers[:, : count // 2]), _tails(numbers[:, count // 2 :])
+        return first + rest, np.concatenate([first_sizes, sizes])
+    id_width, due_width = most
+    fours = np.empty((2, count, (max(most) + 3) // 4), np.uint32)
+    for column in reversed(range(fours.shape[2])):
+        higher = numbers // 10_000
+        fours[:, :, column], numbers = _FOUR_DIGITS[numbers - higher * 10_000], higher
+    ids, due_us = fours.view(np.uint8)
+    blank = _sized(bytes(id_width)) + _DUE_KEY + _sized(bytes(due_width))
+    text = np.ndarray((count, len(blank)), np.uint8, bytearray(blank) * count)
+    text[:, 1 : 1 + id_width], text[:, -due_width:] = ids[:, -id_width:], due_us[:, -due_width:]
+    return text.view(f"V{len(blank)}")[:, 0].tolist(), np.full(count, len(blank))
 
 
-def _tails(ids: Sequence[int], due_us: Sequence[int]) -> list[bytes]:
-    pairs, shortest = zip(ids, due_us, strict=True), _tail_format(min(ids), min(due_us))
-    if shortest == _tail_format(max(ids), max(due_us)):
-        return [shortest % pair for pair in pairs]
-    return [_tail_format(*pair) % pair for pair in pairs]
+class Records(NamedTuple):
+    """A partition's records as columns, each encoded from its key on. What precedes that depends on its place."""
+
+    ids: "array[int]"
+    sizes: "array[int]"  # of the three pieces together
+    keys: list[bytes]
+    middles: list[bytes]  # the value, and the headers up to the id
+    tails: list[bytes]
+
+    @classmethod
+    def none(cls) -> "Records":
+        return cls(array("q"), array("q"), [], [], [])
+
+    def insert(self, place: int, others: "Records") -> None:
+        for column, more in zip(self._columns, others._columns, strict=True):
+            column[place:place] = more
+
+    def take(self, count: int) -> "Records":
+        """Removes the first records, and returns them."""
+        taken = Records(*[column[:count] for column in self._columns])
+        for column in self._columns:
+            del column[:count]
+        return taken
+
+    @property
+    def _columns(self) -> tuple[Any, ...]:
+        return self
 
 
 class Encoder:
@@ -55,37 +113,53 @@ class Encoder:
         self._codec, self._compress = CODECS[compression]
         self._our_headers = _sized(RUN_HEADER) + _sized(run) + _sized(ID_HEADER)
         self._places: list[bytes] = []  # for each place in a batch, what lies between a record's length and its key
+        self._place_sizes = unpacked([])
 
-    def records(self, batch: Columns) -> list[Record]:
-        """Encodes all of each message that does not depend on its place in a batch."""
+    def records(self, batch: Columns, partitions: int) -> dict[int, Records]:
+        """Encodes the messages, and divides them among the partitions: by key, or in turn if they have none."""
         if not batch:
-            return []
-        keys = [_NO_KEY if key is None else _varint(len(key)) + key for key in batch.keys]
-        last, middle = None, b""
-        middles = [middle if each is last else (middle := self._middle(last := each)) for each in batch.messages]
-        return list(zip(batch.ids, keys, middles, _tails(batch.ids, batch.due_us), strict=True))
+            return {}
+        numbers, keys = np.array([batch.ids, batch.due_us, batch.picks], np.int64), batch.keys
+        if keys.count(None) == len(keys):
+            spread, fields, key_of = numbers[0], [_NO_KEY], np.zeros(len(keys), np.int64)
+        else:
+            present = [key or b"" for key in keys]
+            hashes = key_hashes(present, _lengths(present))
+            fields = [_NO_KEY if key is None else _varint(len(key)) + key for key in keys]
+            spread, key_of = np.where([key is None for key in keys], numbers[0], hashes), np.arange(len(keys))
+        chosen = (spread % partitions).astype(np.min_scalar_type(partitions))
+        order = chosen.argsort(kind="stable")
+        numbers, key_of = numbers.take(order, axis=1), key_of[order]
+        ids, picks = numbers[0], numbers[2]
+        middles = [self._middle(message) for message in batch.messages]
+        tails, sizes = _tails(numbers[:2])
+        sizes += _lengths(fields)[key_of] + _lengths(middles)[picks]
+        columns: list[Any] = [packed(ids), packed(sizes), _chosen(fields, key_of), _chosen(middles, picks), tails]
+        bounds = pairwise([0, *np.bincount(chosen).cumsum().tolist()])
+        return {
+            partition: Records(*[column[start:end] for column in columns])
+            for partition, (start, end) in enumerate(bounds)
+            if start < end
+        }
 
     def encode(
-        self, waiting: list[Record], limit: int, producer: int, epoch: int, sequence: int
-    ) -> tuple[list[Record], bytearray]:
-        """Take as many records as fit in `limit` bytes before compression, and at least one."""
-        self._places += [_UNCHANGED + _varint(number) for number in range(len(self._places), len(waiting))]
-        pieces = [bytes(BATCH_HEADER.size)]
-        room, last_length, prefix, size = limit - BATCH_HEADER.size, 0, b"", 0
-        for place, (_, key, middle, tail) in zip(self._places, waiting, strict=False):
-            if (length := len(place) + len(key) + len(middle) + len(tail)) != last_length:
-                last_length, prefix = length, _varint(length)
-                size = length + len(prefix)
-            if (room := room - size) < 0 and len(pieces) > 1:
-                break
-            pieces += (prefix, place, key, middle, tail)
-        taken = waiting[: len(pieces) // 5]
-        del waiting[: len(taken)]
+        self, waiting: Records, limit: int, producer: int, epoch: int, sequence: int
+    ) -> tuple[Records, bytearray]:
+        """Takes as many records as fit in `limit` bytes before compression, and at least one."""
+        if (count := len(waiting.ids)) > len(self._places):
+            self._places += [_UNCHANGED + _varint(place) for place in range(len(self._places), 2 * count)]
+            self._place_sizes = _lengths(self._places)
+        lengths = unpacked(waiting.sizes) + self._place_sizes[:count]
+        filled = (lengths + _varint_sizes(lengths)).cumsum()
+        count = max(1, int(filled.searchsorted(limit - BATCH_HEADER.size, side="right")))
+        taken, pieces = waiting.take(count), [bytes(BATCH_HEADER.size)] * (1 + 5 * count)
+        pieces[1::5], pieces[2::5] = _varints(lengths[:count]), self._places[:count]
+        pieces[3::5], pieces[4::5], pieces[5::5] = taken.keys, taken.middles, taken.tails
         batch, now = bytearray().join(pieces), int(time.time() * 1000)
         if self._codec:
             batch[BATCH_HEADER.size :] = self._compress(bytes(memoryview(batch)[BATCH_HEADER.size :]))
         start = (0, len(batch) - BATCH_LENGTH_FROM, 0, BATCH_MAGIC)
-        checked = (self._codec, len(taken) - 1, now, now, producer, epoch, sequence, len(taken))
+        checked = (self._codec, count - 1, now, now, producer, epoch, sequence, count)
         BATCH_HEADER.pack_into(batch, 0, *start, 0, *checked)
         BATCH_HEADER.pack_into(batch, 0, *start, crc32c(memoryview(batch)[BATCH_CHECKSUM_FROM:]), *checked)
         return taken, batch

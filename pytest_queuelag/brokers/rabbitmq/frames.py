@@ -81,12 +81,13 @@ class Encoder:
         columns, stamp = Columns.of(batch), _STAMP.pack
         pieces: list[bytes] = []
         last, last_key, head = None, None, b""
-        for id, due_us, message, key in zip(columns.ids, columns.due_us, columns.messages, columns.keys, strict=True):
-            if message is not last or key is not last_key:
-                if message is not last or key is None or last_key is None:
+        for id, due_us, pick, key in zip(columns.ids, columns.due_us, columns.picks, columns.keys, strict=True):
+            if pick != last or key is not last_key:
+                if pick != last or key is None or last_key is None:
+                    message = columns.messages[pick]
                     method, before, fields, after, tail = self._parts(message, _OWN if key is None else _OWN_WITH_KEY)
                     fixed = _HEADER_START.size - _FRAME_START.size + len(before) + _SIZE.size + len(after)
-                last, last_key = message, key
+                last, last_key = pick, key
                 table = fields if key is None else b"".join((fields, _KEY_FIELD, _SIZE.pack(len(key)), key))
                 size = len(table) + _STAMP.size
                 start = _HEADER_START.pack(_HEADER, self._channel, fixed + size, _BASIC, 0, len(message.body))

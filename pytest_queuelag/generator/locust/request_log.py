@@ -110,7 +110,7 @@ class RequestLog:
     def _new_request(self, sent_at: float) -> int:
         id, self._requests = self._requests, self._requests + 1
         self._outbox.progress.due_times.append(sent_at)
-        self._outbox.admit(Columns([id], [0], [_REQUEST], [None]))
+        self._outbox.admit(Columns([id], [0], [0], [None], [_REQUEST]))
         return id
 
     def _now(self) -> float:

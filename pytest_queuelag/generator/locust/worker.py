@@ -39,7 +39,7 @@ class LocustWorker:
 
     def _run_job(self, token: str, pickled: bytes, shard: int, shards: int) -> None:
         def report(progress: Progress) -> None:
-            self._reply(token, "progress", msgspec.msgpack.encode(progress))
+            self._reply(token, "progress", msgspec.msgpack.encode(progress, enc_hook=list))
             if time.monotonic() - self._last_command_at > MASTER_TIMEOUT:
                 task.stop()
 

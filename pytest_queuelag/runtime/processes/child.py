@@ -110,6 +110,9 @@ class Parent:
     """The child's connection to its parent. `job` is the first message that the parent sent."""
 
     def __init__(self) -> None:
+        # Once glibc has freed a block this large, it keeps smaller ones for reuse (see M_MMAP_THRESHOLD in mallopt(3)).
+        # Until then it returns each batch of a megabyte to the system, and the next one takes 250 page faults.
+        bytes(2**24)
         connection = socket.socket(fileno=int(sys.argv[1]))
         connection.setblocking(True)  # a socket that gevent made is non-blocking
         self._channel = _Channel(connection)
