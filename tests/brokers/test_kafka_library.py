@@ -22,6 +22,7 @@ PARAMETERS = {
     f"{MANAGER}.close": "",
     f"{SELECTOR}.poll": "timeout_ms",
     f"{SELECTOR}.close": "",
+    "kafka.net.inet:KafkaNetSocket.socket": "family sock_type proto",
     "kafka.net.inet:KafkaNetSocket.sock_connect": "net sock sockaddr timeout_at",
     "kafka.cluster:ClusterMetadata.bootstrap_brokers": "",
     "kafka.cluster:ClusterMetadata.update_metadata": "metadata",

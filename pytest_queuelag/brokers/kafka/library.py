@@ -5,9 +5,10 @@ layer, which it may change in any release. tests/brokers/test_kafka_library.py s
 """
 
 import gzip
+import socket
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from ...errors import UsageError
@@ -108,13 +109,31 @@ def record_batches(records: bytes | None) -> Iterator[Any]:
         yield batch
 
 
-class _DirectSocket(KafkaNetSocket):  # type: ignore[misc]
-    """kafka-python leaves the socket of a failed connection open, which fails a suite that runs with `-W error`.
+@cache
+def _with_fewer_calls(base: type) -> type:
+    """A socket class that spares kafka-python most of its system calls, each of which makes threads change turns.
 
-    Its one hook for making sockets is that for proxies. This is no proxy: it only closes that socket.
+    The library reads 4 kB at a time, and has `selectors` describe the socket whenever it begins to wait.
+    """
+
+    class Socket(base):  # type: ignore[misc]
+        __repr__ = object.__repr__
+
+        def recv(self, _size: int) -> Any:
+            return super().recv(2**16)
+
+    return Socket
+
+
+class _DirectSocket(KafkaNetSocket):  # type: ignore[misc]
+    """kafka-python's one hook for making sockets is that for proxies. This is no proxy: it only makes faster sockets,
+    and closes that of a failed connection, which the library leaves open to fail a suite that runs with `-W error`.
     """
 
     SCHEMES = ("queuelag-direct",)
+
+    def socket(self, *kind: int) -> Any:
+        return _with_fewer_calls(socket.socket)(*kind)  # looked up now, as locust may have patched it since the import
 
     async def sock_connect(self, net: Any, sock: Any, sockaddr: Any, timeout_at: float | None = None) -> Any:
         try:

@@ -4,8 +4,10 @@ This takes the place of one of its private classes. tests/brokers/test_kafka_rea
 """
 
 import re
+from bisect import bisect_left
 from collections import deque
 from collections.abc import Callable, Iterable
+from operator import itemgetter
 from typing import Any
 
 from ..clients import DUE_HEADER, ID_HEADER, RUN_HEADER, Delivery
@@ -13,6 +15,8 @@ from .library import BATCH_MAGIC, encoded_records, errors
 
 Record = tuple[int, int, bytes | None, bytes | None, bytes]  # partition, offset, key, value and encoded headers
 NO_HEADERS = b"\0"
+_SHORT = [(value >> 1) ^ -(value & 1) for value in range(2**14)]  # the zigzag numbers of up to two bytes
+_ABSENT = 1  # a size of -1
 
 
 class PartitionReader:
@@ -33,7 +37,7 @@ class PartitionReader:
         self.bytes_read = batches.size_in_bytes()
         self._batches = batches
         self._on_drain = on_drain
-        self._records: deque[Record] = deque()
+        self._records: list[Record] = []
         self._end = fetch_offset  # of the last batch, which stays the same whichever records compaction removes
         self._aborts = deque(sorted((each.first_offset, each.producer_id) for each in aborted_transactions or ()))
         self._aborted: set[int] = set()  # the producers whose current transaction ends in an abort
@@ -45,11 +49,13 @@ class PartitionReader:
         """Up to `count` records. It returns none only when none are left."""
         try:
             while not self._records and (batch := self._batches.next_batch()) is not None:
-                self._records.extend(record for record in self._read(batch) if record[1] >= self.next_fetch_offset)
+                records = self._read(batch)
+                self._records = records[bisect_left(records, self.next_fetch_offset, key=itemgetter(1)) :]
         except Exception:
             self.drain()  # the same offset is fetched again, so that nothing is skipped
             raise
-        taken = [self._records.popleft() for _ in range(min(count, len(self._records)))]
+        taken = self._records[:count]
+        del self._records[:count]
         if taken:
             self.next_fetch_offset = taken[-1][1] + 1
         else:
@@ -91,7 +97,10 @@ def _records_of(batch: Any, partition: int) -> list[Record]:
         while data[at - 1] > 0x7F:
             at += 1
         delta, at = _varint(data, at)
-        key, at = _sized(data, at)
+        if data[at] == _ABSENT:
+            key, at = None, at + 1
+        else:
+            key, at = _sized(data, at)
         value, at = _sized(data, at)
         records.append((partition, first + delta, key, value, data[at:end]))
         at = end
@@ -129,7 +138,10 @@ def _sized(data: bytes, at: int) -> tuple[bytes | None, int]:
 
 def _varint(data: bytes, at: int) -> tuple[int, int]:
     """The zigzag number at `at`, and where it ends."""
-    byte = data[at]
+    if (byte := data[at]) < 0x80:
+        return _SHORT[byte], at + 1
+    if (second := data[at + 1]) < 0x80:
+        return _SHORT[second << 7 | byte & 0x7F], at + 2
     value, shift = byte & 0x7F, 7
     while byte > 0x7F:
         at += 1

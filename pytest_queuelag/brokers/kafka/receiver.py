@@ -21,6 +21,7 @@ from .reader import PartitionReader, Record, headers_of, id_reader
 from .servers import Servers
 
 CLIENT_ID = "queuelag-worker"
+BULK_POLL = 5000  # records, for a worker that acknowledges them all at once and so holds none
 COMMIT_INTERVAL = 0.1
 FETCH_PATIENCE = 0.5  # for records that the last fetch showed, since the wait for those is no lack of work
 POLL_INTERVAL = 0.25  # a rebalance waits for every member to poll
@@ -33,6 +34,7 @@ class KafkaReceiver(ConsumerRebalanceListener, BulkReceiver):  # type: ignore[mi
         self._again: list[Record] = []  # handed back, in order
         self._assignment = 0  # records from before a rebalance are no longer ours to commit
         self._topic = topic
+        self._poll_size = prefetch
         self._finished: dict[int, int] = {}  # offsets, for the partitions that we hold
         self._committed: dict[int, int] = {}
         self._committing = False
@@ -43,7 +45,6 @@ class KafkaReceiver(ConsumerRebalanceListener, BulkReceiver):  # type: ignore[mi
             enable_auto_commit=False,
             auto_offset_reset="earliest",
             isolation_level="read_committed",
-            max_poll_records=prefetch,
             fetch_max_wait_ms=100,
             heartbeat_interval_ms=250,
             session_timeout_ms=6000,
@@ -90,6 +91,7 @@ class KafkaReceiver(ConsumerRebalanceListener, BulkReceiver):  # type: ignore[mi
     def ack_buffered(self, run: str) -> list[tuple[int | None, bytes | None, int]]:
         finished, records = self._finished, list(self._inbox)  # in this order: a rebalance replaces the first
         self._inbox.clear()
+        self._poll_size = max(self._poll_size, BULK_POLL)
         finished.update({partition: offset + 1 for partition, offset, _, _, _ in records})
         id_of = id_reader(run)
         return [(id_of(headers), key, partition) for partition, _, key, _, headers in records]
@@ -130,7 +132,7 @@ class KafkaReceiver(ConsumerRebalanceListener, BulkReceiver):  # type: ignore[mi
         # Joining takes several round trips, and starts again if it ends between two polls.
         timeout = timeout if self.attached else max(timeout, 0.5)
         with suppress(errors.RetriableError):
-            for records in self._consumer.poll(timeout_ms=timeout * 1000).values():
+            for records in self._consumer.poll(timeout_ms=timeout * 1000, max_records=self._poll_size).values():
                 self._inbox.extend(records)
         self._last_poll = time.monotonic()
 
