@@ -46,6 +46,7 @@ class KafkaReceiver(ConsumerRebalanceListener, BulkReceiver):  # type: ignore[mi
             auto_offset_reset="earliest",
             isolation_level="read_committed",
             fetch_max_wait_ms=100,
+            max_partition_fetch_bytes=4 * 2**20,  # the default holds one full batch
             heartbeat_interval_ms=250,
             session_timeout_ms=6000,
             request_timeout_ms=7000,
