@@ -30,6 +30,7 @@ class Connection:
         self.reply_code: int | None = None
         self.bytes_received = 0
         self.frame_max = FRAME_MAX
+        self.read_pause = 0.0  # see Transport.exchange
         self.server_properties: dict[str, Any] = {}
         self.on_method: Callable[[Any], None] = lambda method: None
         self.on_message: Callable[[Any, Any, bytes], None] = lambda method, properties, body: None
@@ -54,7 +55,7 @@ class Connection:
         if self._heartbeat and self.open and time.monotonic() - self._written_at > self._heartbeat / 2:
             self.write(pika.frame.Heartbeat().marshal())
         try:
-            data = self._transport.exchange(min(timeout, self._heartbeat / 2 or timeout))
+            data = self._transport.exchange(min(timeout, self._heartbeat / 2 or timeout), self.read_pause)
             frames = self._splitter.feed(data)
         except (OSError, ValueError) as error:
             self._closed = True

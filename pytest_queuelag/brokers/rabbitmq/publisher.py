@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import deque
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -21,6 +22,10 @@ from .frames import Encoder
 CONFIRM_PATIENCE = 10.0
 # On 3.10, a channel that first publishes during an election goes on asking the dead leader, and refuses everything.
 REFUSAL_PATIENCE = 2.0
+# A quorum queue confirms some 300 times a second, and waking for each takes half of the publisher's CPU. So where
+# confirms take long, they are read at intervals of this share of their latency, which adds at most as much to it.
+READ_SHARE = 0.02
+SHORTEST_PAUSE = 0.002
 
 
 class RabbitPublisher:
@@ -44,6 +49,7 @@ class RabbitPublisher:
         self._blocked = False
         self._unconfirmed: dict[int, int] = {}  # delivery tag -> id, oldest first
         self._returned: set[int] = set()  # the ids of messages that no queue took
+        self._sent_at: deque[tuple[int, float]] = deque()  # the last delivery tag of each batch, and when it was sent
         self._last_tag = 0
         self._settled_tag = 0
         self._progress = 0.0
@@ -66,6 +72,7 @@ class RabbitPublisher:
         self._conn.write(self._encoder.encode(batch))
         self._unconfirmed.update(enumerate(batch.ids, self._last_tag + 1))
         self._last_tag += len(batch)
+        self._sent_at.append((self._last_tag, time.monotonic()))
 
     def pump(self, timeout: float) -> None:
         self._failover.pump(timeout)
@@ -92,6 +99,7 @@ class RabbitPublisher:
         self._outcomes.unknown(list(self._unconfirmed.values()), reason)
         self._unconfirmed.clear()
         self._returned.clear()
+        self._sent_at.clear()
 
     def _on_method(self, conn: Connection, method: Any) -> None:
         match method:
@@ -119,6 +127,7 @@ class RabbitPublisher:
         if method.multiple:
             self._settled_tag = max(self._settled_tag, method.delivery_tag)
         ids = [self._unconfirmed.pop(tag) for tag in tags if tag in self._unconfirmed]
+        self._pace_reading(method.delivery_tag)
         if self._returned and (returned := self._returned.intersection(ids)):
             self._returned -= returned
             self._outcomes.rejected(sorted(returned), UNROUTABLE)
@@ -129,6 +138,14 @@ class RabbitPublisher:
         else:
             self._refused = self._progress
             self._outcomes.rejected(ids, "basic.nack")
+
+    def _pace_reading(self, tag: int) -> None:
+        """Sets the pause before each read, by how long the batch to be answered next has waited."""
+        while self._sent_at and self._sent_at[0][0] <= tag:
+            self._sent_at.popleft()
+        pause = READ_SHARE * (self._progress - self._sent_at[0][1]) if self._sent_at else 0
+        if self._conn:
+            self._conn.read_pause = pause if pause >= SHORTEST_PAUSE else 0
 
 
 def _as_call(task: Task, message: Message, run: str) -> Message:

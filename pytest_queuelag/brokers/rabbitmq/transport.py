@@ -5,6 +5,7 @@ import os
 import select
 import socket
 import ssl
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -24,8 +25,11 @@ class Transport:
     def write(self, data: bytes) -> None:
         self._unsent += data
 
-    def exchange(self, timeout: float) -> bytes:
-        """Sends what it can, and returns what arrives within `timeout`, if anything. Raises OSError at the end."""
+    def exchange(self, timeout: float, pause: float = 0) -> bytes:
+        """Sends what it can, and returns what arrives within `timeout`, if anything. Raises OSError at the end.
+
+        With `pause`, it returns all that has arrived after that long, rather than waking for the first byte.
+        """
         if self._awaited is not None:
             if not self._awaited or self._wait(self._awaited, timeout):
                 self._awaited = next(self._connecting, None)
@@ -34,7 +38,9 @@ class Transport:
         with suppress(*_NOT_NOW, BrokenPipeError, ConnectionResetError):  # the peer's last words may say why it left
             while self._unsent and (sent := self._socket.send(self._unsent[:CHUNK])):
                 del self._unsent[:sent]
-        if self._wait(select.POLLIN | (select.POLLOUT if self._unsent else 0), timeout):
+        if paused := 0 < min(pause, timeout) and not self._unsent:
+            time.sleep(min(pause, timeout))
+        if paused or self._wait(select.POLLIN | (select.POLLOUT if self._unsent else 0), timeout):
             with suppress(*_NOT_NOW):
                 if data := self._socket.recv(CHUNK):  # more than a TLS record, so none stays behind unannounced
                     return data
