@@ -82,7 +82,7 @@ def _await_step(cluster: Cluster, what: str, step: Callable[[], bool], timeout: 
             node.require_up()
 
     try:
-        wait_for(what, step, timeout=timeout, guard=all_up, interval=0.5)
+        wait_for(what, step, timeout=timeout, guard=all_up, interval=0.15)
     except (BrokerError, UsageError) as error:  # the second, if a failed attempt's queue is still there
         all_up()
         lines = [f"{cluster.title} did not start: {error}", *map(_state_of, cluster.nodes)]

@@ -38,7 +38,7 @@ class Transport:
         with suppress(*_NOT_NOW, BrokenPipeError, ConnectionResetError):  # the peer's last words may say why it left
             while self._unsent and (sent := self._socket.send(self._unsent[:CHUNK])):
                 del self._unsent[:sent]
-        if paused := 0 < min(pause, timeout) and not self._unsent:
+        if paused := min(pause, timeout) > 0 and not self._unsent:
             time.sleep(min(pause, timeout))
         if paused or self._wait(select.POLLIN | (select.POLLOUT if self._unsent else 0), timeout):
             with suppress(*_NOT_NOW):
