@@ -37,9 +37,9 @@ class OnePoll:
     def subscribe(self, topics, listener):
         listener.on_partitions_assigned([PARTITION])
 
-    def poll(self, timeout_ms):
+    def poll(self, timeout_ms, max_records):
         self._worker.stopping = not self._part
-        return {PARTITION: poll(self._part, 500)}
+        return {PARTITION: poll(self._part, max_records)}
 
     def commit(self, offsets, *_, **__):
         self.committed = offsets[PARTITION].offset

@@ -1,8 +1,10 @@
 """What the pacer hands to a publisher, against what the source and the schedule give for each id alone."""
 
+from collections import Counter
+
 import pytest
 
-from pytest_queuelag import Message, keyed, mix, retry, steady
+from pytest_queuelag import Message, idle, keyed, mix, preload, retry, steady
 from pytest_queuelag.load.messages import source_of
 
 from .test_pacer import Bench
@@ -50,3 +52,17 @@ def test_each_message_and_its_resend_have_the_key_body_and_due_time_of_their_id(
 @pytest.mark.parametrize("messages", [2**20, keyed(2**20, keys=9), lambda n: bytes(2**20)])
 def test_no_more_than_one_message_goes_beyond_32_mib_in_flight(messages):
     assert Bench(steady(100, 1), source=source_of(messages), blocked=(0, 2)).most_in_flight == 33
+
+
+@pytest.mark.parametrize(("cost", "size"), [(1e-6, 2000), (4.999e-6, 1000), (1e-4, 500)])
+def test_a_batch_is_as_many_messages_as_take_a_tick_to_send_from_500_to_2000(cost, size):
+    sent = Bench([idle(0.1), preload(20_000)], cost=cost, max_in_flight=20_000).sent
+
+    assert max(Counter(time for _, time in sent).values()) == size
+
+
+@pytest.mark.parametrize("source", SOURCES.values(), ids=SOURCES)
+def test_a_load_that_follows_another_gets_the_messages_of_the_later_numbers(source):
+    bench = Keeping(steady(1000, 0.1), source=source, first_id=777)
+
+    assert [each.message for each in bench.outgoing] == [source(777 + id) for id in range(100)]

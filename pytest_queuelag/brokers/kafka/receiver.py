@@ -23,6 +23,7 @@ from .servers import Servers
 CLIENT_ID = "queuelag-worker"
 BULK_POLL = 5000  # records, for a worker that acknowledges them all at once and so holds none
 COMMIT_INTERVAL = 0.1
+FAST_PREFETCH = 500  # as simulated workers have from 2,000 msg/s each
 FETCH_PATIENCE = 0.5  # for records that the last fetch showed, since the wait for those is no lack of work
 POLL_INTERVAL = 0.25  # a rebalance waits for every member to poll
 
@@ -46,7 +47,9 @@ class KafkaReceiver(ConsumerRebalanceListener, BulkReceiver):  # type: ignore[mi
             auto_offset_reset="earliest",
             isolation_level="read_committed",
             fetch_max_wait_ms=100,
-            max_partition_fetch_bytes=4 * 2**20,  # the default holds one full batch
+            # The usual megabyte is one full batch, which a fast worker finishes sooner than it can fetch the next.
+            # A slow one keeps to it, or each of its partitions would wait longer for the others than in other clients.
+            max_partition_fetch_bytes=(4 if prefetch >= FAST_PREFETCH else 1) * 2**20,
             heartbeat_interval_ms=250,
             session_timeout_ms=6000,
             request_timeout_ms=7000,
