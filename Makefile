@@ -1,8 +1,7 @@
 # Runs programs from .venv with this machine's settings.
 RUN = set -a && . ./.env && PATH="$(CURDIR)/.venv/bin:$(CURDIR)/.cache/bin:$$PATH" &&
 LINT = ruff check . && ruff format --check . && mypy && lint-imports
-# test_speed.py goes first, because others compare with the rates that it records.
-BENCHMARKS = benchmarks/test_speed.py $(filter-out %/test_speed.py %/test_accuracy.py,$(wildcard benchmarks/test_*.py))
+BENCHMARKS = $(filter-out %/test_accuracy.py,$(wildcard benchmarks/test_*.py))
 
 .PHONY: setup demo lint test systems links scenarios bench reference
 

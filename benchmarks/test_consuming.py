@@ -1,30 +1,39 @@
-"""Whether Kafka `Workers` that do no work keep up with our own publisher. See docs/performance.md."""
-
-from statistics import median
+"""Whether `Workers` that do no work keep up with our own publisher. See docs/performance.md."""
 
 import pytest
 
 from pytest_queuelag import Workers, keyed, preload
 
-from . import results
-from .measuring import REPEATS, quiet_queuelag
-from .test_speed import flat_out
+from .measuring import quiet_queuelag
+from .rounds import compare
+from .test_speed import flat_out, measured
 
-SECONDS = 3  # of the publisher's best, which the workers then take
-MESSAGES = {"kafka_workers_vs_publisher": 1000, "kafka_workers_vs_publisher_keyed": keyed(1000, keys=50_000, skew=0.8)}
+SECONDS = 5  # of the publisher's best, which the workers then take
+MESSAGES = {"": 1000, "_keyed": keyed(1000, keys=50_000, skew=0.8)}
 
 
-@pytest.mark.parametrize("key", MESSAGES)
-def test_kafka_workers(kafka_cluster, key):
-    """The publisher and the workers take turns, each on a new topic."""
-    published, consumed = [], []
-    for _ in range(REPEATS):
-        rate, _ = flat_out(kafka_cluster.queue("orders"), MESSAGES[key])
-        kafka_cluster.reset()
-        count = round(SECONDS * rate)
-        run = quiet_queuelag().run(kafka_cluster.queue("orders"), preload(count), Workers(4), messages=MESSAGES[key])
-        kafka_cluster.reset()
+def race(cluster, suffix):
+    """The publisher and the workers take turns, each on a new queue."""
+    published = []
+
+    def publisher():
+        published.append(measured(flat_out, MESSAGES[suffix], cluster)[""])
+        return {"": published[-1]}
+
+    def workers():
+        count = round(SECONDS * published[0])
+        run = quiet_queuelag().run(cluster.queue("orders"), preload(count), Workers(4), messages=MESSAGES[suffix])
+        cluster.reset()
         assert run.counts.processed == count
-        published.append(round(rate))
-        consumed.append(round(count / run.drain_time()))
-    results.record(key, median(consumed) / median(published), published=published, consumed=consumed)
+        return {"": count / run.drain_time()}
+
+    compare(f"{cluster.broker}_workers_vs_publisher", publisher, {suffix: workers})
+
+
+@pytest.mark.parametrize("suffix", MESSAGES)
+def test_kafka_workers(kafka_cluster, suffix):
+    race(kafka_cluster, suffix)
+
+
+def test_rabbitmq_workers(rabbitmq_cluster):
+    race(rabbitmq_cluster, "")

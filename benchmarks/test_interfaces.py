@@ -115,6 +115,16 @@ def test_headless_locust(rabbitmq_cluster, tmp_path):
     record("locust", measure)
 
 
+def test_capacity(cli, rabbitmq_cluster):
+    """A search on four workers that finish 400 msg/s."""
+
+    def measure(size):
+        arguments = ("--queue", f"orders-{size}", "--simulate", f"4x{10 / size:g}ms")
+        return cli("capacity", *arguments, QUEUELAG_URL=rabbitmq_cluster.url)
+
+    record("capacity", measure)
+
+
 def test_a_database_witness(rabbitmq_cluster, queuelag):
     """100 msg/s, each of which a handler inserts into PostgreSQL."""
     with postgres() as login, closing(psycopg.connect(**login, autocommit=True)) as database:

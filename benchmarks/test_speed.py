@@ -1,6 +1,5 @@
-"""How fast the whole product publishes and consumes, beside the other tools. See docs/performance.md."""
+"""How fast the whole product publishes, beside the other tools. See docs/performance.md."""
 
-import os
 import time
 from contextlib import suppress
 from functools import partial
@@ -9,17 +8,18 @@ from statistics import median
 import numpy as np
 import pytest
 
-from pytest_queuelag import BrokerError, Message, Workers, keyed, preload, steady
+from pytest_queuelag import BrokerError, Message, keyed, steady
+from pytest_queuelag.brokers.clients import DUE_HEADER, ID_HEADER, RUN_HEADER
 from pytest_queuelag.generator.job import DEFAULT_MAX_IN_FLIGHT
 from pytest_queuelag.recording.entries import Sent
 from pytest_queuelag.waiting import wait_for
 
 from . import intervals, peers, results
 from .measuring import REPEATS, cpu_seconds, quiet_queuelag
+from .rounds import compare, round_off
 
-TOO_MUCH = 400_000  # msg/s
+TOO_MUCH = 2_000_000  # msg/s
 THREE_NODES = {"rabbitmq": "rabbitmq_quorum_vs_perftest", "kafka": "kafka_vs_producer_perf"}
-ROUNDS = max(2, min(int(os.environ.get("BENCH_ROUNDS", intervals.MOST_ROUNDS)), intervals.MOST_ROUNDS))
 NOTE = "x" * 950
 
 
@@ -41,7 +41,7 @@ def cpu_of_order(count=100_000):
 
 
 def flat_out(queue, messages):
-    with suppress(Enough), quiet_queuelag().start(queue, steady(TOO_MUCH, "1m"), messages=messages) as live:
+    with suppress(Enough), quiet_queuelag().start(queue, steady(TOO_MUCH, "20s"), messages=messages) as live:
         live.wait(peers.WARM_UP)
         first, cpu = live.sent, cpu_seconds()
         live.wait(peers.MEASURED)
@@ -59,47 +59,24 @@ def backlog_of(queue):
 
 
 def race(key, cluster, size, peer, ours, **options):
-    """Runs the peer and each of `ours` once a round, each on a new queue, until every ratio is known within 10%.
-
-    `ours` gives the messages for each suffix of `key`. Returns the CPU seconds for a message, of each in each round.
-    """
-    tools = [("peer", peer, size), *((suffix, flat_out, messages) for suffix, messages in ours.items())]
-    rates, cpus = {name: [] for name, *_ in tools}, {name: [] for name, *_ in tools}
-    for rounds in range(1, ROUNDS + 1):
-        for name, tool, messages in tools:
-            rate, cpu = measured(tool, messages, cluster, **options)
-            rates[name].append(rate)
-            cpus[name].append(cpu)
-        tools.append(tools.pop(0))
-        if rounds >= min(intervals.FEWEST_ROUNDS, ROUNDS):
-            ratios = [record_ratio(key + name, "rates", rates[name], rates["peer"]) for name in ours]
-            ratios += [record_ratio(f"{key}{name}_cpu", "cpu_seconds", cpus[name], cpus["peer"]) for name in ours]
-            if all(ratio.precise for ratio in ratios):
-                break
-    return cpus
+    """`ours` gives the messages for each suffix of `key`. Returns the CPU seconds a message of each, by round."""
+    tools = {suffix: partial(measured, flat_out, messages, cluster, **options) for suffix, messages in ours.items()}
+    figures = compare(key, partial(measured, peer, size, cluster, **options), tools)
+    return {name: [run["_cpu"] for run in runs] for name, runs in figures.items()}
 
 
 def measured(tool, messages, cluster, **options):
+    """A tool's rate and its CPU for a message, on a new queue."""
     queue = cluster.queue("orders", **options)
     rate, cpu = tool(queue, messages)
     held = wait_for("a reading", partial(backlog_of, queue), timeout=20)
     assert held >= 3 * rate  # the broker has what the tool claims
     cluster.reset()
-    return rate, cpu
-
-
-def record_ratio(key, what, ours, peer):
-    ratio, runs = intervals.ratio(ours, peer), {"ours": list(map(round_off, ours)), "peer": list(map(round_off, peer))}
-    results.record(key, ratio.value, interval=ratio[1:], rounds=len(ours), **{what: runs})
-    return ratio
-
-
-def round_off(value):
-    return float(f"{value:.4g}")
+    return {"": rate, "_cpu": cpu}
 
 
 def median_rate(key):
-    return median(results.saved()["details"][key]["rates"]["ours"])
+    return median(results.saved()["details"][key]["ours"])
 
 
 def perf_test(queue, size):
@@ -121,6 +98,16 @@ def test_three_nodes(broker_cluster):
     results.record(f"{key}_function_extra_us", extra.value, **details)
 
 
+def test_what_our_headers_cost_a_quorum_queue(rabbitmq_cluster):
+    """A plain socket writes one ready-made message over and over, so any difference is the broker's."""
+
+    def rate(headers):
+        return {"": measured(partial(peers.plain_socket, headers=headers), 1000, rabbitmq_cluster)[""]}
+
+    ours = {RUN_HEADER: "0a1b2c3d", ID_HEADER: 2**40, DUE_HEADER: 2**40}
+    compare("rabbitmq_quorum_with_vs_without_headers", partial(rate, None), {"": partial(rate, ours)})
+
+
 @pytest.mark.queuelag(nodes=1)
 def test_classic(rabbitmq_cluster):
     race("rabbitmq_classic_vs_perftest", rabbitmq_cluster, 200, perf_test, {"": 200}, type="classic")
@@ -129,7 +116,7 @@ def test_classic(rabbitmq_cluster):
 def test_against_plain_locust(rabbitmq_cluster, kafka_cluster):
     ratios = {}
     for cluster in rabbitmq_cluster, kafka_cluster:
-        plain = median(measured(peers.plain_locust, 1000, cluster)[0] for _ in range(REPEATS))
+        plain = median(measured(peers.plain_locust, 1000, cluster)[""] for _ in range(REPEATS))
         ratios[cluster.broker] = median_rate(THREE_NODES[cluster.broker]) / plain
     assert min(ratios.values()) > 1
     results.record("vs_plain_locust", min(ratios.values()), **ratios)
@@ -146,15 +133,3 @@ def test_the_rate_at_half_of_the_maximum(rabbitmq_cluster, kafka_cluster):
         assert run.counts.confirmed > 0.9 * run.counts.planned
         errors.setdefault(cluster.broker, []).append(round_off(np.abs(each_second / rate - 1).max()))
     results.record("rate_error", max(map(median, errors.values())), **errors)
-
-
-def test_consumers_keep_up(rabbitmq_cluster, kafka_cluster):
-    """Three seconds of the publisher's best, taken by workers that do no work."""
-    rates = {}
-    for cluster in [rabbitmq_cluster, kafka_cluster] * 3:
-        count = round(3 * median_rate(THREE_NODES[cluster.broker]))
-        run = quiet_queuelag().run(cluster.queue("orders"), preload(count), Workers(4), messages=1000)
-        cluster.reset()
-        assert run.counts.processed == count
-        rates.setdefault(cluster.broker, []).append(round_off(count / run.drain_time()))
-    results.record("consumer_rate", {broker: median(runs) for broker, runs in rates.items()}, **rates)

@@ -8,6 +8,12 @@ import time
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+import pika.frame
+from pika import spec
+
+from pytest_queuelag.brokers.rabbitmq.connection import CHANNEL, Connection
+from pytest_queuelag.generator.job import DEFAULT_MAX_IN_FLIGHT
+
 from ..measuring import cpu_seconds
 
 JARS = Path(__file__).parents[2] / ".cache/peers"
@@ -70,3 +76,26 @@ def plain_locust(queue, size):
     with _running(*locust, "--headless", "--only-summary", "-u", users, "-r", users, **environment) as process:
         rate, cpu = map(float, process.stdout.readline().split())
     return rate, cpu
+
+
+def plain_socket(queue, size, headers):
+    """Writes the frames of one persistent message to RabbitMQ, whenever confirms have made room for 100 more."""
+    frames = [
+        pika.frame.Method(CHANNEL, spec.Basic.Publish(routing_key=queue.name, mandatory=True)),
+        pika.frame.Header(CHANNEL, size, spec.BasicProperties(delivery_mode=2, headers=headers)),
+        pika.frame.Body(CHANNEL, bytes(size)),
+    ]
+    message, confirmed, sent, marks = b"".join(frame.marshal() for frame in frames), [0], 0, []
+    with closing(Connection(queue.url, "benchmark")) as connection:
+        connection.call(spec.Confirm.Select(), 5)
+        connection.on_method = lambda ack: confirmed.append(ack.delivery_tag)
+        for seconds in (WARM_UP, MEASURED):
+            end = time.monotonic() + seconds
+            while time.monotonic() < end:
+                if (room := DEFAULT_MAX_IN_FLIGHT - sent + confirmed[-1]) >= 100:
+                    connection.write(message * room)
+                    sent += room
+                connection.pump(0.02)
+            marks.append((confirmed[-1], time.process_time()))
+    count, cpu = (last - first for first, last in zip(*marks, strict=True))
+    return count / MEASURED, cpu / count
