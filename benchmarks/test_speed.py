@@ -18,7 +18,7 @@ from . import intervals, peers, results
 from .measuring import REPEATS, cpu_seconds, quiet_queuelag
 from .rounds import compare, round_off
 
-TOO_MUCH = 2_000_000  # msg/s
+TOO_MUCH = 1_000_000  # msg/s
 THREE_NODES = {"rabbitmq": "rabbitmq_quorum_vs_perftest", "kafka": "kafka_vs_producer_perf"}
 NOTE = "x" * 950
 

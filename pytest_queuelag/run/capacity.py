@@ -30,6 +30,7 @@ from .proxy import Proxies
 
 SHORTEST_TRIAL = 5
 START, STRIDE = 100.0, 4.0
+FAST_START = 800.0  # for simulated workers that may be faster than their broker
 GENTLE_START, GENTLE_STRIDE = 10.0, 2.0  # for a queue whose backlog we cannot discard
 
 Stages = Mapping[Queue, Consumers | None]
@@ -166,6 +167,8 @@ class Searcher:
                 paces.append(min(consumers.count, queue.partitions or consumers.count) / work)
         if expected is None and paces and min(paces) <= 20 * START:  # above that, something else is likely the limit
             expected = min(paces)
+        elif paces and self._ours and not needed:
+            start = FAST_START
         if self._start_given and not self.last:
             start = self._search.start
         elif expected:

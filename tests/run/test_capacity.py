@@ -62,6 +62,13 @@ def test_each_trial_starts_on_an_empty_queue_and_is_shown(runner, shown):
     assert json.loads(json.dumps(found.as_json()))["rate"] == runner.measures.measures["capacity"].value == 390
 
 
+@pytest.mark.parametrize(("ours", "start"), [(True, 800), (False, 10)])
+def test_very_fast_workers_start_higher_on_our_own_queue_and_a_lower_limit_is_still_found(runner, ours, start):
+    found = runner.capacity(Model(ours=ours), Workers(4, work="1ms"))  # the model finishes 400 msg/s all the same
+    assert found.trials[0].rate == start
+    assert 380 <= found.rate <= 400 <= found.high
+
+
 def test_a_queue_that_is_not_ours_is_drained_and_loaded_gently(runner):
     queue = Model(ours=False, waiting=70)
     found = runner.capacity(queue)
