@@ -1,4 +1,4 @@
-"""Encodes record batches, a column at a time. kafka-python's builder takes ten times as long for each record."""
+"""Encodes record batches, a column at a time. kafka-python's builder takes several times as long for each record."""
 
 import time
 from array import array
@@ -65,8 +65,11 @@ def _tails(numbers: Numbers) -> tuple[list[bytes], Numbers]:
     fewest, most = ([len(str(each)) for each in ends.tolist()] for ends in (numbers.min(1), numbers.max(1)))
     count = numbers.shape[1]
     if fewest != most:  # a number gains a digit somewhere, which is rare
-        (first, first_sizes), (rest, sizes) = _tails(numbers[:, : count // 2]), _tails(numbers[:, count // 2 :])
-        return first + rest, np.concatenate([first_sizes, sizes])
+        row = int(fewest[0] == most[0])
+        short, tails, sizes = numbers[row] < 10 ** fewest[row], np.empty(count, object), np.empty(count, np.int64)
+        for part in (short, ~short):
+            tails[part], sizes[part] = _tails(numbers[:, part])
+        return tails.tolist(), sizes
     id_width, due_width = most
     fours = np.empty((2, count, (max(most) + 3) // 4), np.uint32)
     for column in reversed(range(fours.shape[2])):
