@@ -7,6 +7,9 @@ from pytest_queuelag.brokers import registered
 # These start many nodes at once, or install things. They run after the other lanes, in two of their own.
 HEAVY = {"test_compose", "test_endings", "test_links", "test_shapes"}
 INSTALLING = {"test_installed"}
+# This one installs too, but its Kafka consumer really falls behind while nodes start beside it on two cores. So it
+# takes its turn with the heavy tests, late enough for the other installs to be over.
+STARTER = "test_the_starter_from_a_wheel_with_the_lowest_dependencies"
 # These hold figures to arithmetic. They come last in each lane, with the examples, when the others start no nodes.
 EXACT = {"test_capacity", "test_right_answers"}
 # These need no shared cluster. They come first, since a cluster takes CPU even when it is idle.
@@ -17,7 +20,7 @@ def lane_of(item):
     if item.path.parent.name not in ("real", "examples"):
         return None
     if item.path.stem in INSTALLING:
-        return "installing_lane"
+        return "heavy_lane" if item.name == STARTER else "installing_lane"
     if item.path.stem in HEAVY:
         return "heavy_lane"
     chosen = item.callspec.params.get("broker_cluster") if hasattr(item, "callspec") else None
@@ -32,7 +35,8 @@ def lane_of(item):
 def place_of(item):
     """The example of a link stays beside the tests of links, whose two clusters it shares."""
     stem = item.path.stem
-    return stem == "test_links", stem in EXACT or item.path.parent.name == "examples", stem not in FIRST
+    late = stem in EXACT or item.path.parent.name == "examples" or item.name == STARTER
+    return stem == "test_links", late, stem not in FIRST
 
 
 @pytest.hookimpl(tryfirst=True)
