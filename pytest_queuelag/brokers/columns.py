@@ -58,7 +58,7 @@ class Columns(Sequence[Outgoing]):
         return Outgoing(id, due_us, message if key is message.key else relabelled(message, key, message.type))
 
 
-def packed(numbers: Numbers) -> Sequence[int]:
+def packed(numbers: Numbers) -> "array[int]":
     """The numbers as a sequence of plain ints, which is extended, pickled and `unpacked` as one block of memory."""
     return array("q", numbers.astype(np.int64, copy=False).tobytes())
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ..brokers.clients import Outgoing
-from ..brokers.columns import Columns, unpacked
+from ..brokers.columns import Columns, packed, unpacked
 from ..brokers.message import Message
 from ..load.refusals import RefusalPolicy
 from ..load.schedule import Ids
@@ -35,7 +35,7 @@ class InFlight:
     def remove(self, ids: Sequence[int]) -> None:
         self._removed.extend(ids)
         if len(self._removed) > max(2**15, len(self)):
-            self._added, self._removed = array("q", self._left().tobytes()), array("q")
+            self._added, self._removed = packed(self._left()), array("q")
 
     def ids(self) -> list[int]:
         return sorted(self._left().tolist())

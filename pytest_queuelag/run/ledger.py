@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..analysis.evidence.known import Evidence
+from ..brokers.columns import unpacked
 from ..consumers.work import Outcome
 from ..consumers.worker import FOREIGN, Attempt, Row
 from ..generator.job import Progress
@@ -41,26 +42,26 @@ class MessageLedger:
         self._nameless_deaths: Counter[str] = Counter()
         self._nameless_discards = self._issued = 0
         self._tapped: list[tuple[int, float]] = []
-        self._compacted, self._kept = 0, _ids([])
+        self._compacted, self._kept = 0, unpacked([])
 
     def published(self, progress: Progress, elsewhere: Sequence[int] = ()) -> None:
         if (short := self._schedule.total - len(self._state)) > 0:  # a locustfile's load has no known size
             self._state = np.pad(self._state, (0, short + len(self._state)))
         self.timings.learn(progress.kinds)
-        confirmed, moments = _ids(progress.confirmed), np.array(progress.confirmed_at)
+        confirmed, moments = unpacked(progress.confirmed), np.array(progress.confirmed_at)
         self._state[confirmed] |= CONFIRMED
         self.confirmed += len(confirmed)
-        self._state[_ids(progress.rejected)] |= REJECTED
-        self._state[_ids(progress.unknown)] |= UNKNOWN
-        not_here = _ids([*progress.rejected, *progress.unknown, *elsewhere])
+        self._state[unpacked(progress.rejected)] |= REJECTED
+        self._state[unpacked(progress.unknown)] |= UNKNOWN
+        not_here = unpacked([*progress.rejected, *progress.unknown, *elsewhere])
         self.witnessed_count -= int((self._state[not_here] & WITNESSED > 0).sum())
-        self._state[_ids(progress.shed)] |= SHED
-        self._state[_ids(progress.abandoned)] |= ABANDONED
-        self._state[_ids(elsewhere)] |= ELSEWHERE
+        self._state[unpacked(progress.shed)] |= SHED
+        self._state[unpacked(progress.abandoned)] |= ABANDONED
+        self._state[unpacked(elsewhere)] |= ELSEWHERE
         timed = ~np.isnan(moments)
         self.timings.since_due("publish_latency", confirmed[timed], moments[timed])
         if progress.sent:  # for all that is known, these would have taken longer still
-            self.timings.since_due("publish_latency", _ids(progress.unknown), progress.sent.at, open=True)
+            self.timings.since_due("publish_latency", unpacked(progress.unknown), progress.sent.at, open=True)
         self._issued = progress.issued
         self._time_tapped()
 
@@ -121,7 +122,7 @@ class MessageLedger:
 
     def compacted(self, count: int, kept: Sequence[int]) -> None:
         """Notes how many records compaction removed ahead of the consumers, and the ids that it did not remove."""
-        self._compacted, self._kept = count, _ids(kept)
+        self._compacted, self._kept = count, unpacked(kept)
 
     def unwitnessed(self) -> int:
         return sum(int((state & (CONFIRMED | WITNESSED | DEAD) == CONFIRMED).sum()) for _, state in self._chunks())
@@ -208,7 +209,7 @@ class MessageLedger:
             self._state[np.flatnonzero(gone)[: self._compacted]] |= SUPERSEDED
 
     def _time_tapped(self) -> None:
-        ids = _ids([id for id, _ in self._tapped])
+        ids = unpacked([id for id, _ in self._tapped])
         self.timings.since_due("end_to_end", ids, np.array([at for _, at in self._tapped]))
         self._state[ids] |= TAPPED
         self._tapped = []
@@ -238,7 +239,3 @@ class MessageLedger:
     def _chunks(self) -> Iterator[tuple[int, NDArray[np.uint16]]]:
         for first in range(0, len(self._state), _CHUNK):
             yield first, self._state[first : first + _CHUNK]
-
-
-def _ids(ids: Sequence[int]) -> Ids:
-    return np.array(ids, dtype=np.int64)

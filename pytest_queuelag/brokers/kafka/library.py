@@ -111,7 +111,7 @@ def record_batches(records: bytes | None) -> Iterator[Any]:
 
 @cache
 def _with_fewer_calls(base: type) -> type:
-    """A socket class that spares kafka-python most of its system calls, each of which makes threads change turns.
+    """A socket class that spares kafka-python most of its system calls, each of which gives up the GIL.
 
     The library reads 4 kB at a time, and has `selectors` describe the socket whenever it begins to wait.
     """
