@@ -1,16 +1,18 @@
 """Publishes through a user's own function, the `publish=` of a run, in place of a broker's client."""
 
 import queue
-import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from ..brokers.clients import DUE_HEADER, ID_HEADER, RUN_HEADER, Delivery, Outcomes, Outgoing
 from ..passwords import summary_of
 from ..recording.causes import EventKind, http_reason
+from .calls import Calls
+from .mistakes import ErrorNotes
 
 DEFAULT_CALLS_IN_FLIGHT = 200
 # After one of these HTTP statuses, the message may well be in the queue.
@@ -30,12 +32,12 @@ def classify(result: object) -> tuple[str, str]:
     """The outcome of a call, and its reason, from what the call returned or raised."""
     if isinstance(result, NotConfirmed):
         return result.outcome, result.reason
-    response = getattr(result, "response", None) if isinstance(result, Exception) else result
+    response = getattr(result, "response", None) if isinstance(result, BaseException) else result
     for source in (response, result):
         status = getattr(source, "status_code", None) or getattr(source, "status", None) or source
         if isinstance(status, int) and 400 <= status < 600:
             return "unknown" if status in _AMBIGUOUS else "rejected", http_reason(int(status))
-    if isinstance(result, Exception):
+    if isinstance(result, BaseException):
         return "unknown", type(result).__name__
     return ("rejected", "False") if result is False else ("confirmed", "")
 
@@ -57,21 +59,24 @@ class FunctionTarget:
 
 
 class FunctionPublisher:
-    """Calls the function on a greenlet for each message, so that a slow call holds up no other message."""
+    """Calls the function for each message without waiting for it, so that a slow call holds up no other message."""
 
     connected = True
     problem = ""
 
     def __init__(self, function: Callable[[Delivery], Any], run: str, outcomes: Outcomes) -> None:
-        self._function = function
+        self._calls = Calls(function)
         self._run = run
         self._outcomes = outcomes
         self._results: queue.Queue[tuple[int, object]] = queue.Queue()
         self._raised: set[type] = set()
+        self._errors = ErrorNotes(outcomes)
 
     def send(self, batch: Sequence[Outgoing]) -> None:
-        for outgoing in batch:
-            threading.Thread(target=self._call, args=(outgoing,), daemon=True).start()
+        for id, due_us, message in batch:
+            headers = {**message.all_headers, RUN_HEADER: self._run, ID_HEADER: str(id), DUE_HEADER: str(due_us)}
+            delivery = Delivery(message.body, message.key, headers, priority=message.priority)
+            self._calls.start(delivery, partial(self._done, id))
 
     def pump(self, timeout: float) -> None:
         time.sleep(0)  # lets the calls run, however little time there is
@@ -81,19 +86,18 @@ class FunctionPublisher:
                 self._settle(*self._results.get_nowait())
 
     def close(self) -> None:
-        pass
+        self._calls.close()
 
-    def _call(self, outgoing: Outgoing) -> None:
-        id, due_us, message = outgoing
-        headers = {**message.all_headers, RUN_HEADER: self._run, ID_HEADER: str(id), DUE_HEADER: str(due_us)}
-        try:
-            result = self._function(Delivery(message.body, message.key, headers, priority=message.priority))
-        except Exception as error:
-            result = error
+    def _done(self, id: int, result: object) -> None:
         self._results.put((id, result))
 
     def _settle(self, id: int, result: object) -> None:
-        record_outcome(self._outcomes, id, *classify(result))
-        if isinstance(result, Exception) and type(result) not in self._raised:
+        outcome, reason = classify(result)
+        record_outcome(self._outcomes, id, outcome, reason)
+        if not isinstance(result, BaseException):
+            return
+        if reason == type(result).__name__:  # an error with an HTTP status is the system's answer
+            self._errors.add(result)
+        if type(result) not in self._raised:
             self._raised.add(type(result))
             self._outcomes.note(EventKind.PUBLISH_RAISED.value, summary_of(result))

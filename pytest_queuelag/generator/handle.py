@@ -5,18 +5,20 @@ import time
 from collections.abc import Callable
 from typing import Any, Protocol
 
-from ..errors import BrokerError, HarnessError
+from ..errors import BrokerError, HarnessError, UsageError
 from ..load.processes import Processes
 from ..runtime.processes.child import Child
 from ..waiting import wait_for
-from .job import Job, Progress
+from .in_process import PacerThread
+from .job import Job, LoadJob, Progress
+from .mistakes import Mistakes
 
 CONNECT_TIMEOUT = 60.0
 PRELOAD_STALL_TIMEOUT = 10.0
 
 
 class Sender(Protocol):
-    """What sends the load: a Child process, or the Master of locust workers."""
+    """What sends the load: a Child process, a PacerThread, or the Master of locust workers."""
 
     @property
     def ended(self) -> bool: ...
@@ -31,7 +33,10 @@ class Sender(Protocol):
 Launch = Callable[[Job, Callable[[Progress], None]], Sender]
 
 
-def in_a_child(job: Job, on_progress: Callable[[Progress], None]) -> Child:
+def in_a_child(job: Job, on_progress: Callable[[Progress], None]) -> Sender:
+    """Starts the generator's process, unless the job needs the test's own."""
+    if isinstance(job, LoadJob) and job.in_process:
+        return PacerThread(job, on_progress)
     module = "child" if job.planned and job.processes == Processes() else "master_child"
     return Child(f"{__package__}.locust.{module}", job, on_progress)
 
@@ -44,6 +49,7 @@ class Generator:
         self._job = job
         self._on_progress = on_progress
         self._latest = Progress()
+        self._mistakes = Mistakes()
         self._sender = launch(job, self._receive)
 
     @property
@@ -57,6 +63,12 @@ class Generator:
     def failure(self) -> str | None:
         """Describes how the generator ended, if it did so unexpectedly."""
         return f"the load generator {self._sender.exit_report()}" if self._sender.ended else None
+
+    def raise_any_mistake(self, *, faults: bool, may_fail: bool) -> None:
+        """Raises a UsageError if the user's `publish=` function is at fault."""
+        __tracebackhide__ = True
+        if mistake := self._mistakes.found(faults=faults, may_fail=may_fail):
+            raise UsageError(self._redact(mistake))
 
     def prepare(self) -> None:
         """Connects, and publishes the preload. What the broker does not accept yet is sent once the clock starts."""
@@ -83,6 +95,7 @@ class Generator:
         self._sender.close(grace=5)
 
     def _receive(self, progress: Progress) -> None:
+        self._mistakes.read(progress)
         self._on_progress(progress)
         self._latest = progress
 

@@ -31,6 +31,7 @@ class LoadJob:
     processes: Processes = field(default_factory=Processes)
     first_id: int = 0  # the number that the source is given for the load's first message
     digests: bool = False  # whether to report each body's digest
+    in_process: bool = False  # whether it is sent from the test's own process
 
     @property
     def preloaded(self) -> int:

@@ -1,7 +1,9 @@
 """Sends each message when it is due, whatever became of the earlier ones."""
 
 import time
+from collections import deque
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -36,6 +38,7 @@ class Pacer:
         shard: int = 0,
         shards: int = 1,
     ) -> None:
+        self.commands: deque[tuple[Any, ...]] = deque()  # from another thread: a method's name, and its arguments
         self._job = job
         self._shard = Shard(job.schedule, shard, shards)
         self._max_in_flight = max(1, len(range(shard, job.max_in_flight, shards)))
@@ -82,6 +85,9 @@ class Pacer:
         reported, worked = None, 0.0
         try:
             while not self._stopped:
+                while self.commands:
+                    name, *arguments = self.commands.popleft()
+                    getattr(self, name)(*arguments)
                 began = self._clock()
                 if began >= next_step or len(self._outbox.in_flight) < self._resume_below:
                     was_at_cap, self._resume_below = self._resume_below > 0, 0.0

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack
 
+from ..brokers.faults import FaultLog
 from ..brokers.node import BaseCluster
 from ..brokers.queue import Queue
 from ..generator.handle import Generator, Launch
@@ -15,6 +16,7 @@ from ..recording.history import History, spool
 from .accounting.bindings import Bindings
 from .accounting.bodies import BodyIndex
 from .accounting.dead_letters import DeadLetterQueues
+from .accounting.may_fail import MayFail
 from .accounting.own_ids import with_own_ids
 from .accounting.routed_load import got_any
 from .accounting.witness import FunctionWitness, OutputWitness, start_witness
@@ -59,6 +61,10 @@ class Lifecycle:
     @property
     def under_load(self) -> bool:
         return self.now < self._plan.schedule.duration
+
+    @property
+    def _fault_logs(self) -> list[FaultLog]:
+        return [*dict.fromkeys(recorder.queue.cluster.faults for recorder in self.recorders), self._faults]
 
     def start(self) -> None:
         """Starts all parts and then the load. After an error, nothing is left running."""
@@ -207,6 +213,7 @@ class Lifecycle:
         return read
 
     def await_load_and_drain(self) -> None:
+        __tracebackhide__ = True
         plan = self._plan
         early_stop = EarlyStop(plan, self.recorders) if plan.stop_early else None
         failure = None
@@ -251,9 +258,8 @@ class Lifecycle:
         fed = [recorder for recorder in self.recorders if recorder.fed]
         workers = [r.consumers.handle for r in fed if r.consumers.handle and r.plan.has_workers]
         side_by_side(lambda handle: handle.stop(), workers)
-        logs = [*dict.fromkeys(recorder.queue.cluster.faults for recorder in self.recorders), self._faults]
         for recorder in self.recorders:
-            for fault in (fault for log in logs for fault in log.faults):
+            for fault in (fault for log in self._fault_logs for fault in log.faults):
                 recorder.journal.fault(fault, end)
             if complete:
                 recorder.count_acknowledgements()
@@ -291,13 +297,17 @@ class Lifecycle:
 
     def wait_until(self, done: Callable[[], bool]) -> None:
         """Waits, and keeps polling meanwhile. Each `done` has a deadline of its own."""
+        __tracebackhide__ = True
         while not done():
             time.sleep(0.01)
             self._poll()
 
     def _poll(self) -> None:
         """Does the work that needs the test's own thread. Every wait of the run calls it."""
+        __tracebackhide__ = True
         self._exits.notice()
+        faults = any(log.faults for log in self._fault_logs)
+        self.generator.raise_any_mistake(faults=faults, may_fail=self._plan.may_fail != MayFail())
         for witness in self._witnesses:
             witness.poll()
         for autoscaler in self.autoscalers.values():

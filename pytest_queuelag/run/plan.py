@@ -1,6 +1,5 @@
 """A run's arguments, all checked before anything starts."""
 
-import inspect
 import os
 import platform
 from collections import Counter
@@ -23,6 +22,7 @@ from ..consumers.workers import Workers
 from ..errors import UsageError
 from ..generator.function import DEFAULT_CALLS_IN_FLIGHT, FunctionTarget
 from ..generator.job import DEFAULT_MAX_IN_FLIGHT, Job, LoadJob, LocustfileJob
+from ..generator.mistakes import checked_function
 from ..generator.renumbered import RenumberedTarget
 from ..generator.traced import TracedTarget
 from ..load.locustfile import LearnedSchedule, Locustfile
@@ -106,8 +106,6 @@ class RunPlan:
             raise arguments.refuse("queue", target, "a queue or an exchange from a cluster fixture")
         if on_refusal is not None and not isinstance(on_refusal, RefusalPolicy):
             raise arguments.refuse("on_refusal", on_refusal, "give_up(), retry(), throttle(...) or shed(...)")
-        if publish is not None and (not callable(publish) or inspect.iscoroutinefunction(publish)):
-            raise arguments.refuse("publish", publish, "a plain function of one message")
         self.target, self.first_id = target, first_id
         self.locustfile = load if isinstance(load, Locustfile) else None
         if self.locustfile and any(given is not None for given in (messages, max_in_flight, on_refusal, publish)):
@@ -116,7 +114,7 @@ class RunPlan:
             )
         self.schedule = LearnedSchedule(load.duration, seed) if isinstance(load, Locustfile) else Schedule(load, seed)
         self.source = source_of(messages)
-        self.publish = publish
+        self.publish = None if publish is None else checked_function(publish)
         self.producer = "locustfile" if self.locustfile else "function" if publish else "harness"
         self.processes = processes_of(options.get("processes", 1))
         self.stop_early = options.get("stop_early", False)
@@ -164,7 +162,9 @@ class RunPlan:
             environment = self.queues[0].queue.environment(in_container=False)
             return LocustfileJob(self.locustfile, environment, self.interval, self.processes)
         assert isinstance(self.schedule, Schedule)
-        send_by_value(self.publish)
+        in_process = self.publish is not None and self.processes == Processes()
+        if not in_process:
+            send_by_value(self.publish)
         publish_target: PublishTarget = FunctionTarget(self.publish) if self.publish else self.target.endpoint
         if self.first_id:
             publish_target = RenumberedTarget(publish_target, self.first_id)
@@ -183,6 +183,7 @@ class RunPlan:
             self.processes,
             self.first_id,
             digests=any(each.roles.dead_letters or each.queue.dead_letter_copies for each in self.queues),
+            in_process=in_process,
         )
 
     def setup(self, plan: QueuePlan, initial_backlog: int | None) -> Setup:

@@ -143,8 +143,8 @@ def pickled(job: object) -> bytes:
         return bytes(cloudpickle.dumps(job))
     except (TypeError, pickle.PicklingError) as error:
         raise UsageError(
-            f"messages=, publish= and the functions of simulated workers run in another process, and one of them "
-            f"refers to something that cannot be copied there: {error}"
+            f"messages=, the functions of simulated workers, and publish= with processes= run in another process, "
+            f"and one of them refers to something that cannot be copied there: {error}"
         ) from None
 
 
