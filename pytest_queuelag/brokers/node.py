@@ -3,12 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
+from urllib.parse import urlsplit
 
 from .. import arguments
 from ..errors import UsageError
-from ..runtime.nodes.base import Host, Interface, Isolable, Program, Runtime, death_of
+from ..runtime.nodes.base import LOOPBACK, ContainerSpec, Host, Interface, Isolable, Program, Runtime, death_of
 from ..waiting import wait_for
 from .clients import HealthProbe
 from .faults import Action, ClusterFaults, Condition, Fault
@@ -88,15 +90,17 @@ class BaseCluster(ABC):
     def redact(self, text: str) -> str:
         return redacted(text, self.url)
 
-    def companion(
-        self, image: str, command: Sequence[str] | None, env: Mapping[str, str], python_path: Path | None = None
-    ) -> Program:
+    def companion(self, spec: ContainerSpec) -> Program:
         """Starts a container in which `inner_url` works."""
         if not self.shape.url:
-            return self.runtime.companion(image, command, env, (), python_path)
-        from ..runtime.nodes.containers import ContainerProgram
+            return self.runtime.companion(spec)
+        from ..runtime.nodes.container_program import ContainerProgram
+        from ..runtime.nodes.host_network import require_host_network
 
-        return ContainerProgram(image, command, env, files_in(self.shape.url), python_path=python_path)
+        if urlsplit(self.shape.url).hostname in (LOOPBACK, "localhost"):
+            require_host_network(spec.image)
+        tls_files = {path: Path(path).read_bytes() for path in files_in(self.shape.url)}
+        return ContainerProgram(replace(spec, files={**tls_files, **spec.files}))
 
     def companion_interface(self) -> Interface | None:
         """Where such a container reaches this process. None if it cannot."""

@@ -159,6 +159,13 @@ class Queue(Target):
         url = self.cluster.inner_url if in_container else self.url
         return {"QUEUELAG_URL": url, "QUEUELAG_QUEUE": self.name, "QUEUELAG_GROUP": self.group or ""}
 
+    def purge(self) -> int:
+        """Remove the ready messages, and return how many there were."""
+        self.require_ours("purge() would change")
+        before = self.backlog().total
+        self.discard_backlog()
+        return max(0, (before or 0) - (self.backlog().total or 0))
+
     def discard_backlog(self) -> None:
         """Removes the waiting messages, as far as the broker allows now. A queue that is not ours is left alone."""
 

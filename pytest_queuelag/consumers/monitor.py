@@ -1,6 +1,5 @@
 """Observes the copies of a user's program: their traffic through the relay, and their use of CPU and memory."""
 
-import re
 import time
 from collections.abc import Callable, Sequence
 
@@ -11,12 +10,9 @@ from ..recording.entries import ConsumerEvent, JobError, LoggedErrors, OfAProgra
 from ..relay.handle import Relay
 from ..relay.job import RelayJob, RelayReport
 from ..runtime.nodes.base import Interface, Program
+from .configuration import Readdress
 from .stacks.server import Injection, StackServer
 from .usage import CopyUsage, UsageReader
-
-_LOOPBACK_PORT = re.compile(r"(?:127\.0\.0\.1|localhost):(\d+)")
-
-Readdress = Callable[[str], str]
 
 
 class ProgramMonitor:
@@ -39,12 +35,11 @@ class ProgramMonitor:
     def launch(self, start: Callable[[Readdress], Program]) -> Program:
         """Starts a copy. `start` gets a function that puts the copy's own relay addresses for the nodes' in a text."""
         self._launched = number = self._launched + 1
-        addresses = {}
+        readdress, ports = Readdress(), {}
         if self.relay:
-            ports = zip(self.relay.job.servers, self.relay.listen(number), strict=True)
-            addresses = {str(port): f"{self.relay.job.interface.host}:{own}" for (_, port), own in ports}
-        program = start(lambda text: _LOOPBACK_PORT.sub(lambda found: addresses.get(found[1], found[0]), text))
-        broker_ports = {int(port) for pair in addresses.items() for port in (pair[0], pair[1].rpartition(":")[2])}
+            ports = dict(zip((port for _, port in self.relay.job.servers), self.relay.listen(number), strict=True))
+            readdress = Readdress(self.relay.job.interface.host, ports)
+        program, broker_ports = start(readdress), {*ports, *ports.values()}
         self._usage[program] = CopyUsage(number, program, broker_ports)
         self._numbers[program] = number
         self._note(number, ConsumerEventKind.STARTED)

@@ -14,12 +14,22 @@ from ..brokers.queue import Queue
 from ..errors import UsageError
 from ..recording.entries import ConsumerSetup
 from ..relay.job import RelayJob
-from ..runtime.nodes.base import LOOPBACK, Interface, Program
+from ..runtime.nodes.base import LOOPBACK, ContainerSpec, Interface, Program
 from ..runtime.processes.program import ProcessProgram
 from ..traces.settings import require_the_extra
 from .base import STOP_TIMEOUT, Assignment, ConsumerHandle, Consumers, TraceVariables
+from .configuration import (
+    Files,
+    Readdress,
+    Variables,
+    Volumes,
+    checked_env,
+    checked_files,
+    checked_volumes,
+    read_env_file,
+)
 from .membership import Membership
-from .monitor import ProgramMonitor, Readdress
+from .monitor import ProgramMonitor
 from .stacks.server import Inject, Injection
 from .supervisor import Supervisor, Version
 
@@ -46,9 +56,7 @@ class _Programs(Consumers):
         self._traces, self._profile = traces, profile
         self._not_observed = "" if observe else "it has observe=False"
         self._interface: Interface | None = None  # where its relay listens, once that is known
-        if env is not None and not isinstance(env, Mapping):
-            raise arguments.refuse("env", env, "a dict of environment variables")
-        self._env = {arguments.text("a name in env", name): str(value) for name, value in (env or {}).items()}
+        self._env = checked_env(env)
         self._ready = None if ready is None else arguments.text("ready", ready)
         self._stop_timeout = arguments.seconds("stop_timeout", stop_timeout, zero=True)
 
@@ -99,13 +107,12 @@ class _Programs(Consumers):
         start = partial(self._launch, assignment.queue, assignment.trace_variables, handle.monitor.inject)
         handle.version = Version(partial(handle.monitor.launch, start), self._ready, self._stop_timeout)
 
-    def _environment(self, ours: Mapping[str, str], tracing: TraceVariables, readdress: Readdress) -> dict[str, str]:
-        """Adds the user's variables to ours, expanding ours in them: BROKER_URL=${QUEUELAG_URL}. Other $ signs stay."""
-        theirs = dict(self._env)
-        ours = {**ours, **tracing(self.trace_interface, theirs)} if self.trace_interface else ours
-        for name, value in ours.items():
-            theirs = {key: text.replace(f"${{{name}}}", value) for key, text in theirs.items()}
-        return {name: readdress(text) for name, text in {**ours, **theirs}.items()}
+    def _variables(self, ours: Mapping[str, str], tracing: TraceVariables, readdress: Readdress) -> Variables:
+        traced = tracing(self.trace_interface, self._env) if self.trace_interface else {}
+        return Variables({**ours, **traced}, readdress)
+
+    def _environment(self, variables: Variables) -> dict[str, str]:
+        return variables.ours | variables.expand_values(self._env)
 
     @abstractmethod
     def _interface_for(self, queue: Queue) -> Interface | None: ...
@@ -117,6 +124,7 @@ class _Programs(Consumers):
 class Command(_Programs):
     """`count` copies of a program. No shell is involved.
 
+    ${QUEUELAG_URL} and the other variables are expanded in `argv`, in `env`, and in the templates of `files`.
     The load starts once the broker sees them attached, or, with `ready`, once each has written that text.
     With `observe`, they reach the broker through a relay that reads their traffic. With `traces`, the run
     receives their OpenTelemetry spans, which needs the extra `otel`. With `profile`, the stacks of a Python
@@ -129,6 +137,7 @@ class Command(_Programs):
         count: int = 1,
         *,
         env: Mapping[str, object] | None = None,
+        files: Files | None = None,
         cwd: str | os.PathLike[str] | None = None,
         ready: str | None = None,
         stop_timeout: Duration = STOP_TIMEOUT,
@@ -138,19 +147,25 @@ class Command(_Programs):
     ) -> None:
         super().__init__(count, env, ready, stop_timeout, observe, traces, profile)
         self._argv = _split_argv("argv", argv)
+        self._files = checked_files(files, may_be_absolute=False)
         self._cwd = cwd
 
     def _interface_for(self, queue: Queue) -> Interface:
         return Interface()
 
     def _launch(self, queue: Queue, tracing: TraceVariables, inject: Inject, readdress: Readdress) -> Program:
-        env = self._environment(queue.environment(in_container=False), tracing, readdress)
+        variables = self._variables(queue.environment(in_container=False), tracing, readdress)
         sampler = inject(Interface(), self._argv) if self._profile else Injection()
-        return ProcessProgram(list(map(readdress, self._argv)), env | sampler.env, self._cwd, sampler.python_path)
+        argv, env = variables.expand_arguments(self._argv), self._environment(variables) | sampler.env
+        return ProcessProgram(argv, env, self._cwd, sampler.python_path, variables.expand_values(self._files))
 
 
 class Container(_Programs):
-    """`count` containers of an image. The other options are as for Command."""
+    """`count` containers of an image.
+
+    `volumes` mounts this machine's files or folders, and `env_file` names a file of variables. The other options are
+    as for Command.
+    """
 
     def __init__(
         self,
@@ -159,6 +174,9 @@ class Container(_Programs):
         *,
         command: Argv | None = None,
         env: Mapping[str, object] | None = None,
+        env_file: str | os.PathLike[str] | None = None,
+        files: Files | None = None,
+        volumes: Volumes | None = None,
         ready: str | None = None,
         stop_timeout: Duration = STOP_TIMEOUT,
         observe: bool = True,
@@ -168,14 +186,23 @@ class Container(_Programs):
         super().__init__(count, env, ready, stop_timeout, observe, traces, profile)
         self._image = arguments.text("image", image)
         self._command = None if command is None else _split_argv("command", command)
+        self._defaults = {} if env_file is None else read_env_file(env_file)
+        self._files = checked_files(files, may_be_absolute=True)
+        self._volumes = checked_volumes(volumes)
 
     def _interface_for(self, queue: Queue) -> Interface | None:
         return queue.cluster.runtime.companion_interface()
 
     def _launch(self, queue: Queue, tracing: TraceVariables, inject: Inject, readdress: Readdress) -> Program:
-        env = self._environment(queue.environment(in_container=not self._interface), tracing, readdress)
+        variables = self._variables(queue.environment(in_container=not self._interface), tracing, readdress)
         sampler = inject(queue.cluster.companion_interface(), self._command or ()) if self._profile else Injection()
-        return queue.cluster.companion(self._image, self._command, env | sampler.env, sampler.python_path)
+        # A file of variables is written for another broker, so ours win over it, as for CELERY_BROKER_URL.
+        env = variables.expand_values(self._defaults) | self._environment(variables) | sampler.env
+        command = self._command and variables.expand_arguments(self._command)
+        files = {name: text.encode() for name, text in variables.expand_values(self._files).items()}
+        return queue.cluster.companion(
+            ContainerSpec(self._image, command, env, files, self._volumes, sampler.python_path)
+        )
 
 
 def _split_argv(name: str, argv: Argv) -> list[str]:

@@ -30,7 +30,7 @@ from ..analysis.measures.time.consumer_count import consumer_seconds
 from ..analysis.measures.time.dependencies import Dependency, dependencies_of
 from ..analysis.measures.time.profile import ProfileLine, profile_of
 from ..analysis.measures.time.programs import ConsumerSummary, summaries_of
-from ..analysis.verdict import Check, Verdict, as_checks, worst_first
+from ..analysis.verdict import Check, Status, Verdict, as_checks, worst_first
 from ..analysis.verdict_list import Verdicts
 from ..analysis.windows import Stretch, faults, name_of, named, under_load, whole_run
 from ..errors import ChecksFailed, Inconclusive, UsageError
@@ -45,6 +45,13 @@ OnJudged = Callable[["Recording", list[Verdict]], str]
 def aligned(rows: Sequence[Sequence[str]]) -> str:
     width = max((len(label) for label, _ in rows), default=0) + 2
     return "\n".join(label.ljust(width) + text.replace("\n", "\n" + " " * width) for label, text in rows)
+
+
+def failure(status: Status, rows: Sequence[Row]) -> AssertionError:
+    """Returns the error for a result that did not pass. Its first line is the reason, for pytest's short summary."""
+    worst = next((text for label, text in rows if label == status.upper()), rows[0][1])
+    reason = worst.partition("\n")[0]
+    return (ChecksFailed if status == "fail" else Inconclusive)(f"{reason}\n{aligned(rows)}")
 
 
 class Recording:
@@ -122,7 +129,7 @@ class Recording:
         if all(verdicts):
             return verdicts
         rows = self.rows(verdicts) + ([("report", report)] if report else [])
-        raise (ChecksFailed if any(v.status == "fail" for v in verdicts) else Inconclusive)("\n" + aligned(rows))
+        raise failure(worst_first(verdicts)[0].status, rows)
 
     def rows(self, verdicts: list[Verdict]) -> list[Row]:
         """Labelled lines for a report: the verdicts, worst first, their causes, and the quality of the evidence."""

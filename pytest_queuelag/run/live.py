@@ -107,15 +107,18 @@ class LiveRun:
         count = checked_count(count)
         self._control("scale", queue).scale(count)
 
-    def deploy(self, consumers: Consumers | None = None, queue: Queue | None = None) -> Fault:
+    def deploy(self, consumers: Consumers | None = None, queue: Queue | None = None, *, surge: bool = False) -> Fault:
         """Replaces the consumers one at a time, oldest first, with `consumers` or else with new ones like them.
 
+        With `surge`, each replacement is attached before the old one is stopped.
         It returns when the last is attached. The result is for `during=` and `after=`.
         """
         control = self._control("deploy", queue)
         if not control.handle.count and control not in self._lifecycle.autoscalers:
             raise UsageError("deploy() needs a running consumer to replace")
-        return control.deploy(consumers)
+        if not isinstance(surge, bool):
+            raise arguments.refuse("surge", surge, "True or False")
+        return control.deploy(consumers, surge=surge)
 
     def autoscale(self, policy: Policy, every: Duration = SYNC_PERIOD, queue: Queue | None = None) -> None:
         """Until the run ends, calls `policy` with the latest reading, and runs as many consumers as it returns."""

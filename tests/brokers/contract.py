@@ -18,6 +18,11 @@ class Contract:
         plain_clients.put(orders, 500)
         assert orders.backlog().total == 500
 
+    def test_a_purge_empties_the_queue_and_counts_what_it_removed(self, broker_cluster):
+        orders = broker_cluster.queue("orders")
+        plain_clients.put(orders, 7)
+        assert (orders.purge(), orders.backlog().total) == (7, 0)
+
     def test_a_queue_is_removed_after_its_test_and_then_reads_as_unknown(self, broker_cluster):
         orders = broker_cluster.queue("orders")
         plain_clients.put(orders, 3)

@@ -4,8 +4,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal
 
 from ... import arguments
-from ...errors import ChecksFailed, Inconclusive
-from ...recording.recording import Row
+from ...recording.recording import Row, failure
 from .. import wording as say
 from ..verdict import Status
 from .tracking import Trackable
@@ -160,6 +159,4 @@ def needed_rate(peak: float, factor: float) -> float:
 def require(status: Status, rows: list[Row]) -> None:
     __tracebackhide__ = True
     if status != "pass":
-        width = max(len(label) for label, _ in rows) + 2
-        text = "\n".join(label.ljust(width) + message.replace("\n", "\n" + " " * width) for label, message in rows)
-        raise (ChecksFailed if status == "fail" else Inconclusive)("\n" + text)
+        raise failure(status, rows)

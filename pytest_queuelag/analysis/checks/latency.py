@@ -126,7 +126,7 @@ def _judge(
         stages = {"time_lag": [curves], "end_to_end": curves.covered}.get(budget.kind, [])
         if excuse := explains_lag(stages, window, low - least.resolution, p, limit):
             return host_was_busy(excuse)
-        figures = f"{say.span(low)}, {say.span(limit)} allowed"
+        figures = f"{_proven(budget, known, p)}, {say.span(limit)} allowed"
         stage, note = at or curves.setup, f"{note}, and count with their age." if note else ""
         return failed_at(stage.broker, stage.queue, f"{label} is too high", figures, cause, note)
     if (most := known.most) is None or (high := most.percentile(p)) is None:
@@ -140,3 +140,9 @@ def _judge(
         return inconclusive(f"{most.open:,} {open_ones}, and might have taken any time at all")
     figure = say.span(high) if most is least else f"at most {say.span(high)}"
     return passed(f"{label} is {figure}, {say.span(limit)} allowed" + (f"; {note}" if note else ""))
+
+
+def _proven(budget: Budget, known: Range, p: float) -> str:
+    """The figure of a failure. It is the run's own, unless that is only an upper bound on a time lag."""
+    low, high = (say.span(each.percentile(p) or 0) for each in (known.least, known.most or known.least))
+    return high if budget.kind == "end_to_end" or low == high else f"at least {low}"

@@ -42,14 +42,14 @@ class ConsumerControl:
             if count != self.handle.count and not self._kept_dead:
                 self._resize(count)
 
-    def deploy(self, consumers: Consumers | None) -> Fault:
+    def deploy(self, consumers: Consumers | None, *, surge: bool = False) -> Fault:
         with self.lock:
             if consumers is not None:
                 self._recorder.consumers.switch_to(consumers)
             fault = Fault(self._faults, FaultKind.DEPLOY.value, None, lambda: None, lambda: True, lambda: None)
             # An exit halts the deploy. It is on the timeline, where it fails every check.
             with fault, suppress(ConsumerExited):
-                self._replace_each(self._guard())
+                self._replace_each(self._guard(), surge)
         return fault
 
     def killed(self, count: int | None) -> Fault:
@@ -92,7 +92,7 @@ class ConsumerControl:
         self._all_attached = False
         self.handle.scale(count)
 
-    def _replace_each(self, guard: Action) -> None:
+    def _replace_each(self, guard: Action, surge: bool) -> None:
         guard()
         if not self._all_attached:
             self._await_attached(guard)
@@ -101,9 +101,12 @@ class ConsumerControl:
         each = math.ceil(self._counted() / max(1, count))
         for _ in range(count):
             others = self._counted() - each
+            if surge:
+                self.handle.scale(count + 1)
+                self._await_attached(guard, subscriptions=others + each + 1)
             self.handle.retire_oldest()
             _wait_until(lambda: self.handle.in_effect, guard)
-            self.handle.scale(count)
+            self.handle.scale(count)  # which starts none after a surge
             _pause(self.journal.interval, guard)  # a reading that is under way may still count the old one
             self._await_attached(guard, subscriptions=others + 1)
 

@@ -46,6 +46,18 @@ class NodeSpec:
 
 
 @dataclass(frozen=True)
+class ContainerSpec:
+    """How to start a user's container."""
+
+    image: str
+    command: Sequence[str] | None = field(repr=False)
+    env: Mapping[str, str] = field(repr=False)
+    files: Mapping[str, bytes] = field(default_factory=dict, repr=False)  # by path, which may be in its working folder
+    volumes: Sequence[str] = ()
+    python_path: Path | None = None  # a folder of modules, whose copy goes first on its PYTHONPATH
+
+
+@dataclass(frozen=True)
 class Interface:
     """Where a port of this process must listen for a program to reach it."""
 
@@ -123,18 +135,8 @@ class Runtime(Protocol):
     def adopt(self, specs: Sequence[NodeSpec]) -> Sequence[Host]:
         """Returns the hosts that were launched in `resource_dir` earlier, perhaps by another process."""
 
-    def companion(
-        self,
-        image: str,
-        command: Sequence[str] | None,
-        env: Mapping[str, str],
-        files: Sequence[str],
-        python_path: Path | None = None,
-    ) -> Program:
-        """Starts a container that can reach the nodes, with this machine's `files` copied to the same paths.
-
-        `python_path` is a folder of modules, whose copy goes first on the container's PYTHONPATH.
-        """
+    def companion(self, spec: ContainerSpec) -> Program:
+        """Starts a container that can reach the nodes."""
 
     def companion_interface(self) -> Interface | None:
         """Where such a container reaches this process. None if it cannot."""

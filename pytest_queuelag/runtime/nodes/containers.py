@@ -5,38 +5,30 @@ ports.py. Leaving the first therefore cuts a node off from its peers but not fro
 the image.
 """
 
-import io
 import ipaddress
 import socket
-import tarfile
-import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import docker.errors
 import docker.types
-import psutil
 from testcontainers.core.container import DockerContainer
 
 from ...errors import BrokerError
-from ..processes.program import with_python_path
 from ..processes.state_dir import clear, own_state_dir
-from ..processes.tree import with_descendants
-from .base import LOOPBACK, Interface, NodeSpec, ProgramUsage, checked_output, free_ports
-from .engine import ERRORS, LABEL, docker_errors, engine, testcontainers_settings
+from .base import LOOPBACK, ContainerSpec, Interface, NodeSpec, checked_output, free_ports
+from .container_program import ContainerProgram, copy_into
+from .engine import LABEL, docker_errors, engine, testcontainers_settings
 from .images import ensure_image
-from .location import bridge_interface, own_container
+from .location import bridge_interface
 from .ports import Ports, ports_of
 
 # testcontainers starts a container as it creates it. As in its own Kafka module, the container waits for a file, which
 # comes after the node's configuration and its second network.
 _PREPARED = "/.queuelag-prepared"
-_PYTHON_PATH = "/.queuelag-python"
 _ENTRYPOINT = ["sh", "-c", f'until [ -e {_PREPARED} ]; do sleep 0.1; done; exec "$@"', "sh"]
-CFS_PERIOD = 0.1  # seconds for which Docker's CPU quotas apply
 
 
 class ContainerHost:
@@ -105,113 +97,6 @@ class ContainerHost:
         return str(self._container.status)
 
 
-class ContainerProgram:
-    """A user's container, on the same networks as our nodes.
-
-    If the nodes are not containers (`peers` is None), it shares pytest's network, where the cluster's own URL works.
-    Its image may have no shell to wait in, so Docker's client creates it and starts it in two steps.
-    """
-
-    def __init__(
-        self,
-        image: str,
-        command: Sequence[str] | None,
-        env: Mapping[str, str],
-        files: Sequence[str],
-        peers: Any = None,
-        addresses: Mapping[str, str] | None = None,
-        python_path: Path | None = None,
-    ) -> None:
-        self._ended = threading.Event()
-        self._code: int | None = None
-        self._out_of_memory: bool | None = None
-        own = own_container()
-        for_clients, shared = (own.network, f"container:{own.id}") if own else ("bridge", "host")
-        image = ensure_image(image)
-        resource_dir = own_state_dir().resource_dir("docker")  # removed with this process, even if the cluster stays
-        with docker_errors(f"start {image}"), ExitStack() as removal:
-            removal.callback(clear, resource_dir)
-            copied = {path: Path(path).read_bytes() for path in files}
-            if python_path:
-                modules = python_path.rglob("*.py")
-                copied |= {f"{_PYTHON_PATH}/{path.relative_to(python_path)}": path.read_bytes() for path in modules}
-                of_image = (engine().images.get(image).attrs.get("Config") or {}).get("Env") or ()
-                inherited = dict(each.split("=", 1) for each in of_image if each.startswith("PYTHONPATH="))
-                env = with_python_path({**inherited, **env}, _PYTHON_PATH)
-            self._wrapped = engine().containers.create(
-                image,
-                command,
-                environment=dict(env),
-                labels={LABEL: resource_dir.name},
-                network_mode=for_clients if peers else shared,
-                extra_hosts=addresses,
-                init=True,  # so that a program which is process 1 still ends on SIGTERM
-            )
-            _copy_into(self._wrapped, copied)
-            if peers:
-                peers.connect(self._wrapped)
-            self._wrapped.start()
-            self._removal = removal.pop_all()
-
-    def output(self) -> Iterator[bytes]:
-        with suppress(*ERRORS), closing(self._wrapped.logs(stream=True, follow=True)) as stream:
-            yield from stream
-        self._ended.set()
-
-    def usage(self) -> ProgramUsage | None:
-        with suppress(*ERRORS, KeyError):
-            stats, sizes = self._wrapped.stats(stream=False, one_shot=True), {}
-            cpu, memory = stats["cpu_stats"], stats["memory_stats"]["stats"]
-            for process in self.processes():
-                with suppress(psutil.Error):
-                    sizes[process] = process.memory_info().rss
-            throttled = cpu.get("throttling_data", {}).get("throttled_periods", 0) * CFS_PERIOD
-            resident = memory.get("anon", memory.get("rss", 0))
-            return ProgramUsage(cpu["cpu_usage"]["total_usage"] / 1e9, resident, sizes, throttled)
-        return None
-
-    def processes(self) -> list[psutil.Process]:
-        return with_descendants(self._root)
-
-    def out_of_memory(self) -> bool | None:
-        return self._out_of_memory
-
-    @cached_property
-    def _root(self) -> psutil.Process | None:
-        """Its first process. The id is another's where the engine is in a virtual machine, or we are in a container."""
-        with suppress(*ERRORS, psutil.Error, OSError):
-            pid = self._state()["Pid"]
-            if self._wrapped.id in Path(f"/proc/{pid}/cgroup").read_text():
-                return psutil.Process(pid)
-        return None
-
-    def _state(self) -> Any:
-        return engine().api.inspect_container(self._wrapped.id)["State"]
-
-    def exit_code(self) -> int | None:
-        if self._code is None and self._ended.is_set():
-            with docker_errors("wait for a consumer"):
-                self._code = self._wrapped.wait(timeout=30)["StatusCode"]
-                self._out_of_memory = self._state().get("OOMKilled") or None  # the event can come after the exit
-        return self._code
-
-    def freeze(self) -> None:
-        with docker_errors("pause a consumer"):
-            self._wrapped.pause()
-
-    def thaw(self) -> None:
-        with docker_errors("unpause a consumer"):
-            self._wrapped.unpause()
-
-    def terminate(self) -> None:
-        with suppress(docker.errors.APIError):  # it has ended already
-            self._wrapped.kill("SIGTERM")
-
-    def remove(self) -> None:
-        self._code = -9 if self._code is None else self._code
-        self._removal.close()
-
-
 class ContainerRuntime:
     def __init__(self, resource_dir: Path) -> None:
         self.resource_dir = resource_dir
@@ -231,7 +116,7 @@ class ContainerRuntime:
             with docker_errors(f"start {spec.name}"):
                 container = _start_waiting(spec, images[spec.image], self.resource_dir, self._addresses)
                 self._peers.connect(container, ipv4_address=self._addresses[spec.name])
-                _copy_into(container, {**{path: text.encode() for path, text in spec.files.items()}, _PREPARED: b""})
+                copy_into(container, {**{path: text.encode() for path, text in spec.files.items()}, _PREPARED: b""})
         return self.adopt(specs)
 
     def adopt(self, specs: Sequence[NodeSpec]) -> list[ContainerHost]:
@@ -244,16 +129,9 @@ class ContainerRuntime:
         ]
         return self._hosts
 
-    def companion(
-        self,
-        image: str,
-        command: Sequence[str] | None,
-        env: Mapping[str, str],
-        files: Sequence[str],
-        python_path: Path | None = None,
-    ) -> ContainerProgram:
+    def companion(self, spec: ContainerSpec) -> ContainerProgram:
         relay = {interface.host: interface.address} if (interface := self._interface) else {}
-        return ContainerProgram(image, command, env, files, self._peers, {**self._addresses, **relay}, python_path)
+        return ContainerProgram(spec, self._peers, {**self._addresses, **relay})
 
     def companion_interface(self) -> Interface | None:
         """Our own address on the containers' bridge, if a node reaches it. A firewall or a virtual machine may not."""
@@ -320,16 +198,6 @@ def _start_waiting(spec: NodeSpec, image: str, resource_dir: Path, addresses: Ma
             started = engine().containers.get(container.start().get_wrapped_container().id)
     ports.open(started)
     return started
-
-
-def _copy_into(container: Any, files: Mapping[str, bytes]) -> None:
-    """Writes files into a container, in order."""
-    with tarfile.open(fileobj=(packed := io.BytesIO()), mode="w") as archive:
-        for path, content in files.items():
-            member = tarfile.TarInfo(path.lstrip("/"))
-            member.size = len(content)
-            archive.addfile(member, io.BytesIO(content))
-    container.put_archive("/", packed.getvalue())
 
 
 def _docker_name(resource_dir: Path) -> str:

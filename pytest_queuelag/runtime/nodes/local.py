@@ -1,9 +1,9 @@
 """Broker nodes as processes of this user, each in a folder of its own, on loopback."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
-from .base import Interface, NodeSpec, Program
+from .base import ContainerSpec, Interface, NodeSpec, Program
 from .process_host import ProcessHost
 
 
@@ -20,19 +20,14 @@ class ProcessRuntime:
     def adopt(self, specs: Sequence[NodeSpec]) -> list[ProcessHost]:
         return [ProcessHost(spec, self.resource_dir) for spec in specs]
 
-    def companion(
-        self,
-        image: str,
-        command: Sequence[str] | None,
-        env: Mapping[str, str],
-        files: Sequence[str],
-        python_path: Path | None = None,
-    ) -> Program:
-        from .containers import ContainerProgram  # only this needs Docker
+    def companion(self, spec: ContainerSpec) -> Program:
+        from .container_program import ContainerProgram  # only this needs Docker
+        from .host_network import require_host_network
         from .location import require_same_host
 
         require_same_host()
-        return ContainerProgram(image, command, env, files, python_path=python_path)
+        require_host_network(spec.image)
+        return ContainerProgram(spec)
 
     def companion_interface(self) -> Interface:
         return Interface()

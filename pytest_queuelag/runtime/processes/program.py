@@ -11,6 +11,7 @@ import psutil
 
 from ...errors import HarnessError
 from ..nodes.base import ProgramUsage
+from .own_files import with_own_files
 from .state_dir import own_state_dir
 from .tree import ProcessTree, with_descendants
 
@@ -26,15 +27,18 @@ class ProcessProgram:
         env: Mapping[str, str],
         cwd: str | os.PathLike[str] | None,
         python_path: Path | None = None,
+        files: Mapping[str, str] | None = None,
     ) -> None:
-        """`python_path` is a folder that goes first on its PYTHONPATH."""
-        env = {**os.environ, "PYTHONUNBUFFERED": "1", **env}
-        if python_path:
-            env = with_python_path(env, str(python_path))
+        """`python_path` is a folder that goes first on its PYTHONPATH. `files` has texts by their relative paths."""
         self._resource_dir = own_state_dir().resource_dir("process")
         self._tree = ProcessTree(self._resource_dir / "consumer.tree")
         self.freeze, self.thaw = self._tree.freeze, self._tree.thaw
         try:
+            if files:
+                argv, env, cwd = with_own_files(files, self._resource_dir / "files", argv, env, Path(cwd or "."))
+            env = {**os.environ, "PYTHONUNBUFFERED": "1", **env}
+            if python_path:
+                env = with_python_path(env, str(python_path))
             self._process = subprocess.Popen(
                 argv,
                 cwd=cwd,

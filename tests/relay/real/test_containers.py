@@ -2,7 +2,10 @@
 
 import os
 
-from pytest_queuelag import Container, checks, steady
+import pytest
+
+from pytest_queuelag import Container, UsageError, checks, steady
+from pytest_queuelag.runtime.nodes.host_network import is_refused, own_network
 from tests.relay.test_network_faults import ride_out
 from tests.support.judging import fails
 from tests.support.paths import PROGRAMS
@@ -44,3 +47,39 @@ def test_on_kafka_where_no_broker_can_be_reached_past_the_relay(kafka_cluster, q
     run.expect(checks.drains_within("60s"))
     (copy,) = run.consumers
     assert (copy.partitions, copy.commits > 0) == ((0, 1, 2), True)
+
+
+FROM_A_FILE = """
+import os, runpy
+os.environ["QUEUELAG_URL"] = open("/etc/shop/url").read()
+open("/out/seen", "w").write(os.environ["FROM_FILE"] + os.environ["FROM_BOTH"])
+runpy.run_path("/programs/bare_amqp_consumer.py", run_name="__main__")
+"""
+
+
+def test_a_container_is_configured_by_a_file_a_file_of_variables_and_volumes(rabbitmq_cluster, queuelag, tmp_path):
+    (tmp_path / ".env").write_text("FROM_FILE=a\nFROM_BOTH=b\n")
+    image, orders = os.environ["QUEUELAG_PYTHON_IMAGE"], rabbitmq_cluster.queue("orders", type="classic")
+    url = "amqp://${QUEUELAG_USER}:${QUEUELAG_PASSWORD}@${QUEUELAG_HOST}:${QUEUELAG_PORT}/"
+    with echo_server() as port:
+        api = queuelag.proxy(LOOPBACK, port, for_containers=True)
+        consumer = Container(
+            image,
+            command=["python", "-c", FROM_A_FILE],
+            env={"ECHO": f"{api.host}:{api.port}", "FROM_BOTH": "c"},
+            env_file=tmp_path / ".env",
+            files={"/etc/shop/url": url},
+            volumes={PROGRAMS: "/programs:ro", tmp_path: "/out"},
+        )
+        run = queuelag.run(orders, steady(20, "0.5s"), consumer)
+    assert (run.consumers[0].acknowledged, (tmp_path / "seen").read_text()) == (10, "ac")
+
+    with pytest.raises(UsageError, match="lies in the volume"):
+        queuelag.run(orders, steady(1, 1), Container(image, files={"/out/seen": ""}, volumes={tmp_path: "/out"}))
+    assert (tmp_path / "seen").read_text() == "ac"
+
+
+def test_an_engine_without_host_networking_is_noticed():
+    """A bridge stands in for Docker Desktop's virtual machine: on either, a container's loopback is not ours."""
+    image = os.environ["QUEUELAG_PYTHON_IMAGE"]
+    assert (is_refused(image, own_network()), is_refused(image, "bridge")) == (False, True)

@@ -52,6 +52,20 @@ def test_a_graceful_deploy_replaces_the_oldest_first_and_one_at_a_time(memory_br
     assert run.consumer_seconds == pytest.approx(sum(each.ended - each.started for each in run.consumers))
 
 
+def test_a_surge_attaches_each_replacement_before_the_old_one_stops(memory_broker, queuelag, service):
+    old = service.command("graceful", count=2, SUBSCRIPTIONS=2)
+    with queuelag.start(memory_broker.queue("orders"), steady(20, "5m"), old, witness=service.ids) as live:
+        until(live, lambda: live.sample.consumers == 4)
+        deploy = live.deploy(service.command("graceful", "v2", START_UP=0.3, SUBSCRIPTIONS=2), surge=True)
+        live.end_load()
+
+    run = live.recording
+    run.expect(checks.nothing_lost(), checks.no_duplicates(), checks.recovers_within("30s", after=deploy))
+    first, second, third, fourth = run.consumers
+    assert third.started + 0.3 < first.ended <= fourth.started < second.ended - 0.3
+    assert min(sample.consumers for sample in run.history.all(Sample) if sample.at >= third.started) >= 4
+
+
 def test_results_that_are_still_buffered_at_sigterm_are_lost_and_the_finding_names_the_deploy(
     memory_broker, queuelag, service
 ):

@@ -10,7 +10,7 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 
 from .... import arguments
-from ....errors import BrokerError
+from ....errors import BrokerError, UsageError
 from ....waiting import wait_for
 from ...clients import Backlog, Outcomes
 from ...node import Node
@@ -183,6 +183,17 @@ class KafkaQueue(Queue):
         if group.stable and not any(member.subscribed for member in group.members):
             return True  # the group also serves other topics, and may never be empty
         return all(member.static for member in group.members) and self._reading().total == 0
+
+    def purge(self) -> int:
+        """Moves the group's commits to the end of the topic, which keeps its records for other groups."""
+        self.require_ours("purge() would change")
+        if (reading := self._reading()).consumers != 0:
+            raise UsageError(
+                f"purge() moves the commits of the group {self.group!r}, which Kafka refuses while that has members. "
+                "Stop them first, as with live.scale(0)"
+            )
+        self._commit(dict(enumerate(reading.ends)))
+        return sum(reading.ends) - sum(reading.positions)
 
     def discard_backlog(self) -> None:
         if self.ours:

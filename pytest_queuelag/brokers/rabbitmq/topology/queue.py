@@ -179,7 +179,6 @@ class RabbitQueue(Queue):
         return int(row["arguments"].get("x-max-priority", 0)) + 1
 
     def purge(self) -> int:
-        """Remove the ready messages, and return how many there were."""
         self.require_ours("purge() would change")
         return int(self._admin.call(spec.Queue.Purge(queue=self.name)).message_count)
 
