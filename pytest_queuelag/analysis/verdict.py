@@ -64,6 +64,7 @@ class Check:
     budgets: Callable[[Curves], Iterable[Budget]] = lambda _: ()
     follows_messages: bool = False  # whether a witness answers for all the stages that it covers
     counts_failures: bool = False  # whether dead letters and other failures fail it, unless the test expects them
+    expects_refusals: bool = False  # whether its pass says that the test expects all of the producer's errors
     feature: str | None = None  # one that it needs, and that not every broker has
 
     def __repr__(self) -> str:

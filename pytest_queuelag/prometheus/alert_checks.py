@@ -10,7 +10,7 @@ from .. import arguments
 from ..analysis import wording as say
 from ..analysis.checks.windowed import OWN_PACE, windowed
 from ..analysis.evidence.flaw import FlawKind
-from ..analysis.evidence.needs import Requirement, first_flaw
+from ..analysis.evidence.needs import WHOLE_LOAD, Requirement, first_flaw
 from ..analysis.evidence.readings import missing_samples
 from ..analysis.measures.curves import Curves
 from ..analysis.measures.messages.flow import episodes
@@ -103,7 +103,7 @@ def alert_silent(
         if evaluation.doubt:
             raise NoEvidence(evaluation.doubt)
         # A broker that lets nothing in is a result that an alert may miss, so this check weighs that itself.
-        if (flaw := first_flaw(curves, window, Requirement.ARRIVALS)) and flaw.kind is not FlawKind.NOTHING_CONFIRMED:
+        if (flaw := first_flaw(curves, window, WHOLE_LOAD)) and flaw.kind is not FlawKind.NOTHING_CONFIRMED:
             raise NoEvidence(flaw.text)
         if flaw and not _kept_out(curves, window):
             raise NoEvidence(f"no message got into the queue{window.during}, and no fault, alarm or limit explains it")

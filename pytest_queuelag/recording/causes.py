@@ -73,6 +73,7 @@ class Fact(StrEnum):
     # From the publisher:
     CONFIRMED = "confirmed"
     UNANSWERED = "unanswered"
+    REFUSED = "refused"  # in its last attempt
     # From Workers:
     PROCESSED = "processed"
     FAILED = "failed"  # in any attempt

@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from .. import arguments
-from ..analysis.checks.gate import judge_all
+from ..analysis.checks.gate import judge_together
 from ..analysis.diagnosis.failures import further_causes
 from ..analysis.diagnosis.finding import Finding
 from ..analysis.diagnosis.rules import diagnose
@@ -116,7 +116,7 @@ class Recording:
 
         With several queues, a check passes only if it does on each.
         """
-        return Verdicts([judge_all(check, self._all_curves) for check in as_checks(checks)], self._on_read)
+        return Verdicts(judge_together(as_checks(checks), self._all_curves), self._on_read)
 
     def expect(self, *checks: Check) -> Verdicts:
         """Judge all the checks, and raise an AssertionError that shows them all unless each passes."""

@@ -118,7 +118,7 @@ class RunPlan:
         self.producer = "locustfile" if self.locustfile else "function" if publish else "harness"
         self.processes = processes_of(options.get("processes", 1))
         self.stop_early = options.get("stop_early", False)
-        self.on_refusal = on_refusal or give_up()
+        self.on_refusal, self._expects_refusals = on_refusal or give_up(), on_refusal is not None
         if max_in_flight is None:
             max_in_flight = DEFAULT_CALLS_IN_FLIGHT if publish else DEFAULT_MAX_IN_FLIGHT
         self.max_in_flight = arguments.whole("max_in_flight", max_in_flight, low=1, high=1_000_000)
@@ -194,6 +194,7 @@ class RunPlan:
             phases=self.schedule.spans,
             consumers=plan.consumers.setup if plan.consumers else ConsumerSetup(),
             producer=self.producer,
+            expects_refusals=self._expects_refusals,
             arrivals_known=plan.route is not None,
             witness=next(each.label for each in self.queues if each.witness == plan.witness) if plan.witness else "",
             listed=plan.listed,

@@ -11,7 +11,7 @@ from ...recording.recording import Recording
 from .. import wording as say
 from ..capacity.result import Capacity
 from ..diagnosis.host import host_busy
-from ..evidence.needs import Requirement, first_flaw
+from ..evidence.needs import WHOLE_LOAD, Requirement, first_flaw
 from ..measures.curves import Curves
 from ..measures.latency.time_lag import may_be_too_low, time_lag
 from ..measures.messages.drain import drain_of
@@ -131,11 +131,7 @@ def _waits_for_drain(curves: Curves) -> bool:
 def _flaw(curves: Curves, window: Window, needs: Requirement) -> str | None:
     """Says why a measure cannot be trusted, if the run lacks what every measure needs or `window` lacks `needs`."""
     common = (
-        Requirement.LOAD
-        | Requirement.WORKERS_PACE
-        | Requirement.ARRIVALS
-        | Requirement.CONSUMPTION
-        | Requirement.NO_HIDDEN_WORK
+        Requirement.LOAD | Requirement.WORKERS_PACE | WHOLE_LOAD | Requirement.CONSUMPTION | Requirement.NO_HIDDEN_WORK
     )
     exited = next((event.detail for event in curves.events(EventKind.CONSUMER_EXITED)), None)
     flaw = exited or first_flaw(curves, whole_run(curves.history), common) or first_flaw(curves, window, needs)

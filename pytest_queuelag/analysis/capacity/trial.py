@@ -12,6 +12,7 @@ from ...recording.recording import Recording
 from .. import wording as say
 from ..evidence.flaw import FlawKind
 from ..evidence.load import broken_load, starved_workers
+from ..evidence.own_producer import failed_to_enqueue
 from ..evidence.readings import missing_samples
 from ..evidence.sources import ProgressSource
 from ..measures.curves import Curves
@@ -79,9 +80,12 @@ def _of_a_stage(recording: Recording, verdicts: Sequence[Verdict]) -> Trial:
     if flaw := broken_load(curves, load):
         limit: Limit = "generator" if flaw.kind is FlawKind.SLOW_GENERATOR else "unknown"
         return replace(trial, reason=flaw.text, limit=limit, saturated=False, ceiling=None)
+    undecided = all(verdict.status != "fail" for verdict in verdicts)
+    if undecided and curves.producer_errors(np.inf) and (flaw := failed_to_enqueue(curves, load)):
+        return replace(trial, reason=flaw.text, limit="unknown", saturated=False, ceiling=None)
     if flaw := missing_samples(curves, load):
         trial = replace(trial, saturated=False, ceiling=None)
-        if all(verdict.status != "fail" for verdict in verdicts):
+        if undecided:
             return replace(trial, reason=flaw.text)
     trial = _judged(trial, curves, verdicts)
     if trial.status == "pass":
@@ -109,6 +113,8 @@ def _measured(recording: Recording, curves: Curves, rate: float) -> Trial:
     window = Window(WARM_UP * phase.end, phase.end)
     finish, busy = _finish_rate(curves, window), _busy(curves, window)
     handling = curves.setup.consumers.work or recording.handling_time.percentile(50) or _first_finish(curves)
+    enqueued = 1 - float(curves.producer_errors(np.inf)) / max(1, phase.messages)
+    finish = finish and finish / max(enqueued, CLEAR)  # in messages of the load, of which some may fail to be enqueued
     error = 0.4 / max(1.0, (finish or 0) * window.duration)
     if not curves.evidence.workers:
         error += curves.setup.sample_interval / 4 / window.duration
@@ -215,7 +221,9 @@ def _unsent(curves: Curves, trial: Trial) -> str | None:
 
 def _owed(curves: Curves, window: Window, stage: str) -> tuple[Series, Series]:
     """Messages that were due and not yet sent, or not yet confirmed."""
-    return _within(window, curves.column(Sent, "at"), curves.column(Sent, "due") - curves.column(Sent, stage))
+    at = curves.column(Sent, "at")
+    failed = curves.producer_errors(at) if stage == "confirmed" else 0
+    return _within(window, at, curves.column(Sent, "due") - curves.column(Sent, stage) - failed)
 
 
 def _within(window: Window, at: Series, values: Series) -> tuple[Series, Series]:

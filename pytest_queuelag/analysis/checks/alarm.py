@@ -8,7 +8,7 @@ from ... import arguments
 from ...arguments import Duration
 from ...recording.entries import ALARMS, DISK_ALARMS, Sent
 from .. import wording as say
-from ..evidence.needs import Requirement
+from ..evidence.needs import WHOLE_LOAD, Requirement
 from ..measures.curves import Curves
 from ..measures.messages.flow import STALL, AlarmSpan, Blockage, alarm_spans, blockages, episodes, window_of
 from ..measures.messages.rates import arrival_rate
@@ -124,7 +124,7 @@ def never_blocked(*, during: Stretch | None = None) -> Check:
             return inconclusive(f"nothing was due to be published{window.during}")
         return passed(f"publishers were never blocked{window.during}")
 
-    return on_publishers("never_blocked", question, during, judge, Requirement.ARRIVALS)
+    return on_publishers("never_blocked", question, during, judge, WHOLE_LOAD)
 
 
 def _resumes(curves: Curves, cause: Window, budget: float) -> Verdict:

@@ -133,7 +133,7 @@ def _by_message(
     return Check(
         name,
         judge,
-        needs=needs,
+        needs=needs | Requirement.ENQUEUED,
         needs_to_fail=Requirement.NOTHING,
         question=question,
         covers=covers,

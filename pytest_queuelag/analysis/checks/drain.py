@@ -8,7 +8,7 @@ from ...recording.entries import Budget
 from .. import wording as say
 from ..diagnosis.causes import to_clear_in_time, why
 from ..evidence import busy_host, old_counts
-from ..evidence.needs import Requirement
+from ..evidence.needs import WHOLE_LOAD, Requirement
 from ..evidence.readings import missing_samples
 from ..measures.curves import Curves
 from ..measures.messages.account.ids import first_ids, lost_ids
@@ -62,7 +62,7 @@ def _drain_check(
     return Check(
         check,
         judge,
-        needs=Requirement.ARRIVALS | Requirement.CONSUMPTION | hidden,  # one low reading in time shows a drain
+        needs=WHOLE_LOAD | Requirement.CONSUMPTION | hidden,  # one low reading in time shows a drain
         needs_to_fail=OWN_PACE,
         question=question,
         window=window,

@@ -13,6 +13,7 @@ from .. import wording as say
 from ..evidence.needs import Requirement
 from ..measures.curves import Curves
 from ..measures.messages.flow import flow_controlled
+from ..measures.messages.not_enqueued import limit_in_messages
 from ..verdict import Check, Verdict, failed, inconclusive, passed
 from ..windows import Stretch, Window
 from .windowed import on_publishers
@@ -26,7 +27,7 @@ def overflow_rejected(*, during: Stretch | None = None) -> Check:
         limits = curves.setup.limits
         refusals = round(curves.gain(Sent, "refusals", window if window.name else Window(0, np.inf)))
         _, ready = curves.known(curves.sampled("ready"), window)
-        peak, limit = round(ready.max(initial=0)), _limit_in_messages(curves)
+        peak, limit = round(ready.max(initial=0)), limit_in_messages(curves)
         if not curves.gain(Sent, "due", window):
             return inconclusive(f"nothing was due to be published{window.during}")
         if limit is not None and peak > (allowed := limit + _overshoot(curves)):
@@ -75,7 +76,8 @@ def refused_with(*statuses: int, during: Stretch | None = None) -> Check:
             return failed(curves, f"the producer never answered {wanted}{window.during}", figures)
         return passed(f"the producer refused as it should{window.during}: {figures}")
 
-    return on_publishers("refused_with", f"whether the producer answers {wanted}", during, judge, Requirement.LOAD)
+    question = f"whether the producer answers {wanted}"
+    return on_publishers("refused_with", question, during, judge, Requirement.LOAD, expects_refusals=during is None)
 
 
 def throttled(at_least: Duration = 0, *, during: Stretch | None = None) -> Check:
@@ -109,12 +111,6 @@ def _refusals(curves: Curves, window: Window) -> Counter[str]:
     before = [report.reasons for report in reports if window.start > 0 and report.at <= window.start]
     until = [report.reasons for report in reports if window.name is None or report.at <= window.end]
     return Counter(until[-1] if until else {}) - Counter(before[-1] if before else {})
-
-
-def _limit_in_messages(curves: Curves) -> int | None:
-    limits, size = curves.setup.limits, curves.message_size(Window(0, np.inf))
-    by_size = None if limits.max_bytes is None or not size else int(limits.max_bytes / size)
-    return min((limit for limit in (limits.max_length, by_size) if limit is not None), default=None)
 
 
 def _overshoot(curves: Curves) -> int:

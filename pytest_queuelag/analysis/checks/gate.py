@@ -10,10 +10,12 @@ from ...recording.causes import EventKind
 from .. import wording as say
 from ..diagnosis.early_acks import acks_before_work
 from ..diagnosis.finding import Finding
+from ..diagnosis.own_producer import enqueue_failed
 from ..diagnosis.rules import cause_of
 from ..evidence.flaw import FlawKind
 from ..evidence.needs import Requirement, first_flaw
 from ..evidence.other_queues import note_on_other_queues
+from ..evidence.own_producer import failed_to_enqueue, holder
 from ..evidence.relay_failures import broken_relay
 from ..evidence.sources import Level
 from ..evidence.spans import spans_show_failures
@@ -27,6 +29,13 @@ from ..windows import whole_run
 from .failures import dead_lettered_by_the_broker, unexpected_failures
 
 ABOUT_OUTCOMES = Requirement.OUTCOMES | Requirement.ACCOUNTS | Requirement.IDS | Requirement.DELIVERIES
+
+
+def judge_together(checks: Sequence[Check], queues: Sequence[Curves]) -> list[Verdict]:
+    """Judges each check. Refusals that one of them asks for do not keep the others from passing."""
+    if any(check.expects_refusals and judge_all(check, queues) for check in checks):
+        checks = [replace(check, needs=check.needs & ~Requirement.ENQUEUED) for check in checks]
+    return [judge_all(check, queues) for check in checks]
 
 
 def judge_all(check: Check, queues: Sequence[Curves]) -> Verdict:
@@ -120,7 +129,9 @@ def _gated(check: Check, curves: Curves) -> Verdict:
         curves, window, check.needs_to_fail if verdict.status == "fail" else check.needs | Requirement.LOAD
     )
     if flaw and flaw.kind is FlawKind.NOTHING_CONFIRMED:
-        return failed(curves, f"the broker let nothing in{window.during}", flaw.text)
+        return failed(curves, f"{holder(curves)} let nothing in{window.during}", flaw.text)
+    if flaw and flaw.code == failed_to_enqueue.__name__:
+        return replace(_cannot_tell(check, curves, flaw.text, enqueue_failed(curves)), flaw=flaw.code)
     if flaw:  # a consumer's bug may be why the evidence is weak, as when it leaves the queue undrained
         cause = cause_of(curves) or acks_before_work(curves) if flaw.kind is FlawKind.WEAK_EVIDENCE else None
         return replace(_cannot_tell(check, curves, flaw.text, cause), flaw=flaw.code)

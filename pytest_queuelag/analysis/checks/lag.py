@@ -9,6 +9,7 @@ from ..diagnosis.causes import why, why_it_rose
 from ..evidence import busy_host, old_counts
 from ..evidence.needs import LAG
 from ..evidence.other_queues import peak_elsewhere
+from ..evidence.own_producer import holder
 from ..measures.curves import Curves
 from ..measures.messages.backlog import highest_unseen, trend_of
 from ..measures.messages.overload import HiddenGrowth
@@ -81,7 +82,7 @@ def lag_below(messages: int, *, during: Stretch | None = None) -> Check:
         if (most := highest_unseen(curves, curves.waiting + dropped, window)) >= limit:
             return inconclusive(f"up to {most:,.0f} may have waited while the broker was not read")
         refused = curves.gain(Sent, "rejected", window)
-        note = f"; the broker refused {say.counted(refused, 'message')}" if refused else ""
+        note = f"; {holder(curves)} refused {say.counted(refused, 'message')}" if refused else ""
         return passed(f"lag peaks at {say.counted(peak, 'message')}{window.during}{counting}, below {limit:,}{note}")
 
     budget = Budget(kind="backlog", limit=limit)

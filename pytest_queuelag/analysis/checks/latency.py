@@ -10,7 +10,8 @@ from ...recording.entries import Budget, BudgetKind, Sent, Setup
 from .. import wording as say
 from ..diagnosis.causes import why_it_rose
 from ..evidence.busy_host import explains_lag
-from ..evidence.needs import Requirement
+from ..evidence.needs import WHOLE_LOAD, Requirement
+from ..evidence.own_producer import holder
 from ..measures.curves import Curves
 from ..measures.latency.durations import Durations, Range, durations
 from ..measures.latency.time_lag import by_deliveries, end_to_end_range, method, time_lag_range
@@ -39,7 +40,7 @@ def time_lag_below(limit: Duration, *, percentile: float = 99, during: Stretch |
         evidence = "spans" if curves.trusts_spans else "deliveries" if by_deliveries(curves) else ""
         return replace(verdict, message=f"{verdict.message}\n{method(curves)}".strip(), evidence=evidence)
 
-    needs = Requirement.PROGRESS | Requirement.ARRIVALS | Requirement.CONSUMPTION | Requirement.NO_HIDDEN_WORK
+    needs = Requirement.PROGRESS | WHOLE_LOAD | Requirement.CONSUMPTION | Requirement.NO_HIDDEN_WORK
     return _check("time_lag", limit, percentile, during, judge, needs, needs_to_fail=OWN_PACE, counts_failures=True)
 
 
@@ -64,7 +65,7 @@ def end_to_end_below(limit: Duration, *, percentile: float = 99, during: Stretch
         percentile,
         during,
         judge,
-        Requirement.ARRIVALS,
+        WHOLE_LOAD,
         covers=ends_at_a_witness,
         counts_failures=True,
     )
@@ -76,10 +77,10 @@ def publish_latency_below(limit: Duration, *, percentile: float = 99, during: St
     def judge(curves: Curves, window: Window, budget: Budget) -> Verdict:
         latencies = Range.exactly(durations(curves.history, "publish_latency", window if window.name else None))
         held = curves.gain(Sent, "held", window)
-        cause = f"The broker held publishers back for {say.span(held)}." if held >= 0.1 else ""
+        cause = f"{holder(curves).capitalize()} held publishers back for {say.span(held)}." if held >= 0.1 else ""
         return _judge(curves, window, budget, latencies, cause)
 
-    return _check("publish_latency", limit, percentile, during, judge, Requirement.ARRIVALS, covers=published_to)
+    return _check("publish_latency", limit, percentile, during, judge, WHOLE_LOAD, covers=published_to)
 
 
 def _where_they_waited(curves: Curves, window: Window, budget: Budget, lags: Durations) -> tuple[str, Setup | None]:

@@ -6,6 +6,7 @@ import numpy as np
 
 from ...recording.entries import Sent
 from .. import wording as say
+from ..evidence.own_producer import holder
 from ..measures.curves import Curves
 from ..measures.messages.drain import IN_FLIGHT, forecast
 from ..measures.messages.flow import episodes
@@ -118,8 +119,9 @@ def why_it_rose(curves: Curves, window: Window) -> str:
 
 def _not_in_the_queue(curves: Curves, window: Window) -> str:
     """Describes the waiting messages that never got into the queue, or are outside it and outnumber those in it."""
-    if refused := curves.gain(Sent, "rejected", window):
-        return f"The broker refused {say.counted(refused, 'message')}, which count as waiting."
+    who = holder(curves).capitalize()
+    if refused := curves.refused.any() and curves.gain(Sent, "rejected", window):
+        return f"{who} refused {say.counted(refused, 'message')}, which count as waiting."
     if shed := curves.gain(Sent, "shed", window):
         return f"The producer shed {say.counted(shed, 'message')}, which count as waiting."
     reasons = {
@@ -134,5 +136,5 @@ def _not_in_the_queue(curves: Curves, window: Window) -> str:
         counts["removed"] = round(curves.known(curves.dropped, window)[1].max(initial=0))
     outside = [f"{say.counted(n, 'message')} {reasons[field]}." for field, n in counts.items() if n > in_the_queue]
     if not outside and (held := curves.gain(Sent, "held", window)) > 0.2 * window.duration:
-        return f"The broker held publishers back for {say.span(held)}, and what they owe counts as waiting."
+        return f"{who} held publishers back for {say.span(held)}, and what they owe counts as waiting."
     return " ".join(outside)

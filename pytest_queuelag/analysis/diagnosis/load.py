@@ -158,6 +158,7 @@ def producer_slowdown(curves: Curves) -> Finding | None:
     if before is None or after is None or not len(waiting) or first.duration < max(1, 2 * curves.commit_interval):
         return None
     errors = curves.gain(Worked, "failed", window) + curves.refused[-1] + curves.gain(Sent, "unknown", window)
+    errors += float(curves.producer_errors(window.end))
     lagged = waiting.max() > (1 + curves.commit_interval) * before
     if arrival_rate(curves, last) > LESS_SENT * arrival_rate(curves, first):  # as with a preload, or with drops
         return None

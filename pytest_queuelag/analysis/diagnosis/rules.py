@@ -24,6 +24,7 @@ from . import (
     links,
     load,
     outliers,
+    own_producer,
     partitions,
     positions,
     prefetch,
@@ -97,6 +98,7 @@ REASONS: dict[str, tuple[Rule, ...]] = {
 }
 # These may apply together, and beside a cause.
 OTHERS: tuple[Rule, ...] = (
+    own_producer.enqueue_failed,
     positions.started_at_the_end,
     positions.repeated_after_rebalance,
     jobs.jobs_stalled,
@@ -110,6 +112,7 @@ OTHERS: tuple[Rule, ...] = (
     load.priority_starvation,
     load.producer_slowdown,
     broker.broker_blocked,
+    own_producer.producer_slow,
     broker.messages_dropped,
     broker.resource_runway,
 )

@@ -6,7 +6,7 @@ from enum import Flag, auto
 
 from ..measures.curves import Curves
 from ..windows import Window
-from . import consumption, load, other_queues, outcomes, readings, spans
+from . import consumption, load, other_queues, outcomes, own_producer, readings, spans
 from .flaw import Flaw
 
 
@@ -17,6 +17,7 @@ class Requirement(Flag):
     BACKLOG = auto()  # the same, apart from faults that the test asked for
     PROGRESS = auto()  # what shows the consumers' progress has no hole
     HEALTH = auto()  # alarms and flow control were read throughout
+    ENQUEUED = auto()  # the user's own producer enqueued all of the load, but for what the test expects to fail
     ARRIVALS = auto()  # the load reached the queue
     DELIVERABLE = auto()  # and was not still held by a delay
     CONSUMPTION = auto()  # consumers took the messages that left the queue
@@ -33,11 +34,12 @@ class Requirement(Flag):
     WORKERS_PACE = auto()  # simulated workers were as fast as the test asked for
 
 
+WHOLE_LOAD = Requirement.ENQUEUED | Requirement.ARRIVALS
 LAG = (
     Requirement.LOAD
     | Requirement.BACKLOG
     | Requirement.PROGRESS
-    | Requirement.ARRIVALS
+    | WHOLE_LOAD
     | Requirement.DELIVERABLE
     | Requirement.CONSUMPTION
     | Requirement.NO_HIDDEN_WORK
@@ -50,6 +52,7 @@ FLAWS: dict[Requirement, tuple[Callable[[Curves, Window], Flaw | None], ...]] = 
     Requirement.BACKLOG: (readings.missing_samples_apart_from_faults,),
     Requirement.PROGRESS: (readings.missing_progress,),
     Requirement.HEALTH: (readings.missing_health,),
+    Requirement.ENQUEUED: (own_producer.failed_to_enqueue,),
     Requirement.ARRIVALS: (
         load.nothing_confirmed,
         load.vanished_load,

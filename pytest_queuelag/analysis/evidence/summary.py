@@ -8,6 +8,7 @@ from ..measures.curves import Curves
 from ..measures.messages.disagreement import never_committed
 from ..measures.timeline import gaps
 from ..windows import Window
+from .own_producer import holder
 from .relay import not_observed
 from .sources import Level, ProgressSource
 from .spans import why_spans_are_unused
@@ -22,7 +23,9 @@ def summary(curves: Curves) -> str:
     if curves.setup.producer == "locustfile":
         parts = [f"{say.counted(sent, 'request')}, at the locustfile's own pace: a slow answer lowers the load"]
     if held >= 0.5:
-        parts = [f"{say.amount(sent)} of {say.amount(planned)} sent, held back by the broker for {say.span(held)}"]
+        parts = [
+            f"{say.amount(sent)} of {say.amount(planned)} sent, held back by {holder(curves)} for {say.span(held)}"
+        ]
     if (yielded := curves.gain(Sent, "yielded", run)) >= 0.5:
         parts = [f"{say.amount(sent)} of {say.amount(planned)} sent, throttled by the backlog for {say.span(yielded)}"]
     if unanswered := curves.gain(Sent, "unknown", run):

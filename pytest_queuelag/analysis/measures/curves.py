@@ -16,6 +16,7 @@ from .messages.account.balance import Balance, balances_of
 from .messages.account.coverage import covered_stages
 from .messages.account.wire import wire_counts
 from .messages.load_jobs import LoadJobSeries, load_job_series
+from .messages.not_enqueued import NotEnqueued
 from .messages.traced import TracedMessages
 from .messages.witnessed import reading_interval, witnessed_backlog, witnessed_count
 from .partitions.commits import batch_interval, partition_commit_interval, skipped_in_time
@@ -221,7 +222,8 @@ class Curves(Timeline):
 
     @cached_property
     def refused(self) -> Series:
-        return self.total(Sent, "rejected", self.times) + self.total(Sent, "shed", self.times)
+        rejected = self.total(Sent, "rejected", self.times) - self._rejected_in_error(self.times)
+        return rejected + self.total(Sent, "shed", self.times)
 
     @cached_property
     def waiting(self) -> Series:
@@ -246,9 +248,25 @@ class Curves(Timeline):
             compacted -= skipped_in_time(self, self.broker_commit_interval)
         return self.waiting + self.refused + self.dropped + compacted + self.vanished(self.times)
 
+    @cached_property
+    def not_enqueued(self) -> NotEnqueued | None:
+        """None unless the user's own producer sent the load, and some of it was not confirmed."""
+        if self.setup.producer == "harness" or not self.ledger.rejected + self.ledger.unknown:
+            return None
+        return NotEnqueued(self, self.balance.facts, [stage.balance.facts for stage in self.run])
+
+    def producer_errors(self, at: ArrayLike) -> Series:
+        """Calls of the user's own producer that failed, and not from back-pressure. They are not lag."""
+        return self._rejected_in_error(at) + self.total(Sent, "unknown", at) * bool(self.not_enqueued)
+
+    def _rejected_in_error(self, at: ArrayLike) -> Series:
+        share = 1 - self.not_enqueued.back_pressure / max(1, self.ledger.rejected) if self.not_enqueued else 0
+        return share * self.total(Sent, "rejected", at)
+
     def vanished(self, at: ArrayLike) -> Series:
-        """Publishes that got no answer, and that nobody saw afterwards."""
-        return self.total(Sent, "unknown", at) * (self.balance.fates.doubtful / max(1, self.ledger.unknown))
+        """Publishes that got no answer, and that nobody saw afterwards. The user's own producer has `not_enqueued`."""
+        doubtful = 0 if self.not_enqueued else self.balance.fates.doubtful
+        return self.total(Sent, "unknown", at) * (doubtful / max(1, self.ledger.unknown))
 
     @property
     def reporting_delay(self) -> float:

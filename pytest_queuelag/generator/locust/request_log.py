@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
+from weakref import WeakSet
 
 import gevent
 from locust.env import Environment
@@ -12,6 +13,7 @@ from locust.env import Environment
 from ...brokers.columns import Columns
 from ...brokers.message import Message
 from ...load.refusals import give_up
+from ...passwords import summary_of
 from ...recording.causes import EventKind
 from ...recording.entries import Sent
 from ..function import classify, record_outcome
@@ -38,6 +40,7 @@ class RequestLog:
         self._cpu_at_start = self._stall = 0.0
         self._busy_since: dict[object, float] = {}  # by user: in a task, with no request ended since
         self._errors: set[type] = set()
+        self._just_failed: WeakSet[object] = WeakSet()  # the users whose last publish failed
         self._outbox = Outbox(give_up(), self._now, lambda: True)
         os.environ.update(job.environment)
 
@@ -128,11 +131,17 @@ class RequestLog:
         if outcome == "confirmed" and exception is not None:
             outcome, reason = classify(exception)
         record_outcome(self._outbox, id, outcome, reason)
+        (self._just_failed.discard if outcome == "confirmed" else self._just_failed.add)(gevent.getcurrent())
 
     def _on_error(self, exception: BaseException, **_: object) -> None:
+        """A task that raises may not have made its request, so it counts as one that failed, unless that has."""
+        if (user := gevent.getcurrent()) in self._just_failed:
+            self._just_failed.remove(user)
+        else:
+            self._outbox.unknown([self._new_request(self._now())], type(exception).__name__)
         if type(exception) not in self._errors:
             self._errors.add(type(exception))
-            self._outbox.note(EventKind.PUBLISH_RAISED, f"{type(exception).__name__}: {str(exception)[:300]}")
+            self._outbox.note(EventKind.PUBLISH_RAISED, summary_of(exception))
 
     def _flush(self) -> None:
         progress, self._outbox.progress = self._outbox.progress, Progress()

@@ -160,7 +160,7 @@ class MessageLedger:
         self._time_the_rest(at, time_lag=known.workers and known.arrivals_known and not anonymous, observed=observed)
         ledger = Ledger(
             confirmed=len(facts[Fact.CONFIRMED]),
-            rejected=len(having(self._state, REJECTED)),
+            rejected=len(facts[Fact.REFUSED]),
             unknown=len(facts[Fact.UNANSWERED]),
             shed=len(having(self._state, SHED)),
             processed=len(facts[Fact.WITNESSED if witnessed else Fact.PROCESSED]) + by_count,
@@ -190,6 +190,7 @@ class MessageLedger:
         flags = {
             Fact.CONFIRMED: CONFIRMED,
             Fact.UNANSWERED: UNKNOWN,
+            Fact.REFUSED: REJECTED,
             Fact.PROCESSED: PROCESSED,
             Fact.FAILED: FAILED,
             Fact.DISCARDED: DISCARDED,
