@@ -37,3 +37,32 @@ def test_a_broken_producer_never_passes(memory_broker, queuelag, tmp_path):
     (tmp_path / "broken.py").write_text("import missing\n")
     with pytest.raises(HarnessError, match="No module named 'missing'"):
         queuelag.run(orders, locustfile(tmp_path / "broken.py", 1, "1s"))
+
+
+USERS = """
+import itertools
+from locust import User, constant, task
+from locust.exception import StopUser
+
+class Customer(User):
+    wait_time, numbers = constant(0), itertools.count()
+
+    @task
+    def order(self):
+        if (n := next(self.numbers)) == 10:
+            raise StopUser
+        if n == 2:
+            raise KeyError("before its request")
+        error = OSError() if n == 5 else None
+        self.environment.events.request.fire(name="order", response_time=1, response_length=0, exception=error)
+        if error:
+            raise error
+"""
+
+
+def test_a_failed_request_and_a_task_that_raises_each_count_once(memory_broker, queuelag, tmp_path):
+    (tmp_path / "users.py").write_text(USERS)
+    load = locustfile(tmp_path / "users.py", 1, "0.5s", enqueues="order")
+    run = queuelag.run(memory_broker.queue("orders"), load, drain=0)
+    assert (run.counts.confirmed, run.counts.unknown) == (8, 2)
+    assert {finding.code: finding.numbers for finding in run.findings}["enqueue_failed"] == {"messages": 2}
