@@ -253,7 +253,7 @@ class Curves(Timeline):
         """None unless the user's own producer sent the load, and some of it was not confirmed."""
         if self.setup.producer == "harness" or not self.ledger.rejected + self.ledger.unknown:
             return None
-        return NotEnqueued(self, self.balance.facts, [stage.balance.facts for stage in self.run])
+        return NotEnqueued(self, self.balance.facts, {stage: stage.balance.facts for stage in self.run})
 
     def producer_errors(self, at: ArrayLike) -> Series:
         """Calls of the user's own producer that failed, and not from back-pressure. They are not lag."""

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -19,9 +19,10 @@ _ARRIVED = (Fact.PROCESSED, Fact.FAILED, Fact.WITNESSED, Fact.ACKNOWLEDGED, Fact
 class NotEnqueued:
     """A call that failed, and whose message a consumer or a witness saw all the same, did enqueue it."""
 
-    def __init__(self, stage: Timeline, facts: StageFacts, run: Sequence[StageFacts]) -> None:
-        self._stage, ledger = stage, stage.ledger
-        arrived = IdSet.union(each[fact] for each in (facts, *run) if each.by_id or each is facts for fact in _ARRIVED)
+    def __init__(self, stage: Timeline, facts: StageFacts, run: Mapping[Timeline, StageFacts]) -> None:
+        self._stage, self._run, ledger = stage, run, stage.ledger
+        sources = [facts, *(each for each in run.values() if each.by_id)]
+        arrived = IdSet.union(each[fact] for each in sources for fact in _ARRIVED)
         refused, unanswered = facts[Fact.REFUSED] - arrived, facts[Fact.UNANSWERED] - arrived
         self._refused_unidentified = ledger.rejected - len(facts[Fact.REFUSED])  # in recordings without those ids
         self._refused, self._unanswered = refused - facts[Fact.MAY_FAIL], unanswered - facts[Fact.MAY_FAIL]
@@ -43,7 +44,7 @@ class NotEnqueued:
 
     def _count(self, window: Window) -> int:
         refused = self._due_in(self._refused, window) + self._refused_unidentified
-        if self._stage.setup.expects_refusals or self._queue_was_full():
+        if self._stage.setup.expects_refusals or any(map(_was_full, self._run)):
             refused = min(refused, self._bad_requests)
         return refused + self._due_in(self._unanswered, window)
 
@@ -54,10 +55,11 @@ class NotEnqueued:
         due = np.interp(ids.numbers(), *np.array(facts[0].due).T)
         return int(((due >= window.start) & (due < window.end)).sum())
 
-    def _queue_was_full(self) -> bool:
-        """A length limit states that the queue is to refuse. Readings may miss its peak, so half of it is enough."""
-        limit = limit_in_messages(self._stage)
-        return limit is not None and any((sample.total or 0) >= limit / 2 for sample in self._stage.samples)
+
+def _was_full(stage: Timeline) -> bool:
+    """A length limit states that the queue is to refuse. Readings may miss its peak, so half of it is enough."""
+    limit = limit_in_messages(stage)
+    return limit is not None and any((sample.total or 0) >= limit / 2 for sample in stage.samples)
 
 
 def limit_in_messages(stage: Timeline) -> int | None:
