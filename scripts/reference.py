@@ -18,7 +18,7 @@ from pytest_queuelag.analysis.measures.messages.account.ids import MessageIdList
 from pytest_queuelag.analysis.measures.messages.backlog import BacklogSummary
 from pytest_queuelag.analysis.measures.messages.counts import Counts
 from pytest_queuelag.analysis.measures.messages.stage_summary import StageSummary
-from pytest_queuelag.analysis.measures.time.dependencies import Dependency
+from pytest_queuelag.analysis.measures.time.dependencies import Dependency, Statement
 from pytest_queuelag.analysis.measures.time.profile import ProfileLine
 from pytest_queuelag.analysis.measures.time.programs import ConsumerSummary
 from pytest_queuelag.analysis.windows import FAULT_KINDS
@@ -103,6 +103,7 @@ def objects():
         ("`run.time_lag` and the other times", code(["percentile(p)", "max", "count", "resolution"])),
         ("Each of `run.consumers`", fields_of(ConsumerSummary)),
         ("Each of `run.dependencies`", fields_of(Dependency)),
+        ("Each of a dependency's `statements`", fields_of(Statement)),
         ("Each of `run.profile`", fields_of(ProfileLine)),
         ("Each of `run.stages`", fields_of(StageSummary)),
         ("`Verdict`, which a `Check` gives", code(["status", "message", "check", "evidence"])),

@@ -1,14 +1,15 @@
 """Counts and times the round trips through a proxy, whatever their protocol.
 
 A round trip is the client's bytes followed by the server's. It lasts from the client's send until the server's last
-byte before the next request.
+byte before the next request. For PostgreSQL it is also named by its SQL statement.
 """
 
 import itertools
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
+from .postgresql import Statements
 from .reading import Activity, Closer, WireReader
 
 WHOLE_REQUEST = 1024  # bytes. A longer chunk may be the start of an upload, which the next chunk goes on with
@@ -28,6 +29,7 @@ class ConnectionCalls:
     seconds: float = 0.0
     connections: int = 0  # 1 in its first report
     connecting: float = 0.0
+    statements: dict[str, tuple[int, float]] = field(default_factory=dict)  # the calls and seconds of each
 
 
 class RoundTrips:
@@ -56,9 +58,10 @@ class _Reader(WireReader):
         self._row = ConnectionCalls(next(self._serials), time.monotonic())
         self._counted_until = self._row.accepted
         self._uploading = False
+        self._statements, self._statement = Statements(), ""  # the name of the current round trip
 
     def take(self) -> ConnectionCalls:
-        row, self._row = self._row, replace(self._row, calls=0, seconds=0.0, connections=0, connecting=0.0)
+        row, self._row = self._row, replace(self._row, calls=0, seconds=0.0, connections=0, connecting=0.0, statements={})
         return row
 
     def opened(self, at: float) -> None:
@@ -71,16 +74,21 @@ class _Reader(WireReader):
         if self._row.unanswered_since is None or not self._uploading:
             self._advance(at)
         if self._row.unanswered_since is None:
-            self._row.unanswered_since = at
+            self._row.unanswered_since, self._statement = at, ""
+        # A request may have BEGIN and COMMIT around its statement. Only a name with a table has a space.
+        self._statement = max([self._statement, *self._statements.run_by(data)], key=lambda name: (" " in name, bool(name)))
         self._row.last_request, self._uploading = at, len(data) > WHOLE_REQUEST
 
     def from_server(self, data: bytes, at: float) -> None:
-        row = self._row
+        row, seconds, answers = self._row, self._advance(at), self._row.unanswered_since is not None
         if row.last_request:
-            row.seconds += self._advance(at)
+            row.seconds += seconds
         else:  # a greeting
-            row.connecting += self._advance(at)
-        row.calls += row.unanswered_since is not None
+            row.connecting += seconds
+        if self._statement:
+            calls, earlier = row.statements.get(self._statement, (0, 0.0))
+            row.statements[self._statement] = calls + answers, earlier + seconds
+        row.calls += answers
         row.unanswered_since = None
 
     def closed(self, by: Closer, at: float) -> None:

@@ -4,7 +4,7 @@ import pytest
 
 from pytest_queuelag.traces import trees
 from pytest_queuelag.traces.job import Sender
-from pytest_queuelag.traces.names import statement_name, without_values
+from pytest_queuelag.call_names import statement_name, without_values
 from pytest_queuelag.traces.spans import spans_of
 from tests.support.spans import RUN, export, message, span
 
@@ -111,6 +111,7 @@ def test_the_oldest_spans_are_forgotten(add, monkeypatch):
         ("SELECT 'cut short from hunter2", "SELECT"),
         ("/* from hunter2 */ INSERT INTO orders VALUES (1)", "INSERT orders"),
         ("UPDATE users SET password = 'hunter2'", "UPDATE users"),
+        (r"SELECT 'C:\', 'from hunter2' FROM t", "SELECT"),
         ("AUTH hunter2", ""),
     ],
 )

@@ -8,7 +8,7 @@ from ..measures.curves import Curves
 from ..measures.messages.rates import finish_rate
 from ..measures.time.account import time_account
 from ..measures.time.calls import calls_of, span_errors
-from ..measures.time.dependencies import Dependency, calls_in_words, dependencies_of, unanswered_in_words
+from ..measures.time.dependencies import Dependency, calls_in_words, dependencies_of, statement_in_words, unanswered_in_words
 from ..measures.time.handlers import outside_handlers
 from ..measures.time.pace import BUSY
 from ..measures.time.profile import (
@@ -95,7 +95,7 @@ def where_it_works(curves: Curves, window: Window, consumer: int | None = None) 
     if lines := profile_of(curves, window, consumer):
         sentences.append(where_the_time_goes(lines))
     if (found := costly_dependency(curves, window)) and not found[0].traced:
-        sentences.append(f"It makes {calls_in_words(*found)}")
+        sentences += filter(None, [f"It makes {calls_in_words(*found)}", statement_in_words(found[0])])
     if limit := dependency_at_its_limit(curves, window):
         name, most = limit
         sentences.append(

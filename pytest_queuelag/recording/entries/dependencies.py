@@ -13,6 +13,8 @@ class DependencyCalls(Tagged, frozen=True, kw_only=True):
     seconds: float = 0.0  # from each request to the last byte of its answer
     connections: int = 0  # that were opened
     connecting: float = 0.0  # seconds that this took, up to any greeting of the server
+    # Since the previous entry, the round trips and seconds of the few SQL statements that took most time:
+    statements: dict[str, tuple[int, float]] = {}
     # At this moment:
     unanswered: int = 0  # requests
     longest_wait: float = 0.0  # the age of the oldest of those

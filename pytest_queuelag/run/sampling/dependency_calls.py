@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 import psutil
 from msgspec.structs import replace
 
+from ...analysis.measures.time.dependencies import summed_statements
 from ...recording.entries import DependencyCalls, ProxyUsage
 from ...relay.job import RelayReport
 from ...relay.round_trips import ConnectionCalls
@@ -16,6 +17,7 @@ from ...runtime.processes.tree import tcp_connections
 from .queue_recorder import QueueRecorder
 
 LOOKUP_SHARE = 0.01  # of a core, for finding out which process holds a connection
+MOST_STATEMENTS = 5  # in one entry
 
 Stages = tuple[QueueRecorder, ...]
 
@@ -122,6 +124,12 @@ def _added(total: DependencyCalls, connections: Sequence[_Connection], now: floa
         seconds=round(total.seconds + sum(row.seconds for row in rows), 5),
         connections=total.connections + sum(row.connections for row in rows),
         connecting=round(total.connecting + sum(row.connecting for row in rows), 5),
+        statements=_statements(rows),
         unanswered=len(waits),
         longest_wait=round(max(waits, default=0.0), 2),
     )
+
+
+def _statements(rows: Sequence[ConnectionCalls]) -> dict[str, tuple[int, float]]:
+    totals = summed_statements(row.statements for row in rows)[:MOST_STATEMENTS]
+    return {name: (calls, round(seconds, 5)) for name, calls, seconds in totals}

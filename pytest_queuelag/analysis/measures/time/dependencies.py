@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 
@@ -14,6 +14,18 @@ from ...windows import Window
 from ..curves import Curves
 from ..messages.rates import finish_rate
 from .calls import Call, calls_of
+
+LISTED_STATEMENTS = 5
+MAIN_STATEMENT = 0.25  # the share of a dependency's time from which a finding names a statement
+
+
+@dataclass(frozen=True)
+class Statement:
+    """The round trips of one SQL statement through a proxy. Its name is its verb and its first table."""
+
+    name: str
+    calls_per_message: float
+    seconds_per_message: float
 
 
 @dataclass(frozen=True)
@@ -31,6 +43,7 @@ class Dependency:
     longest_wait: float = 0.0  # the age of the oldest of those
     shared: bool = False  # whether these may be another stage's calls, which then lists them too
     traced: bool = False  # whether spans show these calls, and not a proxy, which may count the same ones
+    statements: tuple[Statement, ...] = ()  # for PostgreSQL without TLS: those that took most time, largest first
 
 
 def dependencies_of(curves: Curves, window: Window) -> list[Dependency]:
@@ -71,6 +84,25 @@ def unanswered_in_words(dependency: Dependency) -> str:
     return f"{say.counted(count, 'call')} to {dependency.name} {how_long} {say.span(dependency.longest_wait)}"
 
 
+def statement_in_words(dependency: Dependency) -> str:
+    """Such as "Of those, 40 are SELECT prices". Empty unless one statement takes much of the dependency's time."""
+    for top in dependency.statements[:1]:
+        if top.seconds_per_message >= MAIN_STATEMENT * (dependency.seconds_per_message or 0):
+            calls = _rounded(top.calls_per_message)
+            return f"Of those, {say.counted(calls, 'round trip')} {'is' if calls == 1 else 'are'} for {top.name}"
+    return ""
+
+
+def summed_statements(parts: Iterable[Mapping[str, tuple[int, float]]]) -> list[tuple[str, int, float]]:
+    """Returns each statement's name, round trips and seconds, with the one that took most time first."""
+    totals: dict[str, tuple[str, int, float]] = {}
+    for part in parts:
+        for name, (calls, seconds) in part.items():
+            _, calls_so_far, seconds_so_far = totals.get(name, (name, 0, 0.0))
+            totals[name] = name, calls_so_far + calls, seconds_so_far + seconds
+    return sorted(totals.values(), key=lambda total: total[2], reverse=True)
+
+
 def _dependency(entries: Sequence[DependencyCalls], window: Window, messages: float) -> Dependency | None:
     def at(moment: float) -> DependencyCalls:
         index = bisect_right(entries, moment, key=attrgetter("at"))
@@ -85,6 +117,8 @@ def _dependency(entries: Sequence[DependencyCalls], window: Window, messages: fl
     seconds = in_calls + last.connecting - first.connecting
     if not (calls or connections or seconds or last.unanswered):
         return None
+    parts = (entry.statements for entry in entries if window.start < entry.at <= window.end)
+    statements = summed_statements(parts)[:LISTED_STATEMENTS] if messages >= 1 else []
     return Dependency(
         last.name,
         each(calls),
@@ -96,6 +130,7 @@ def _dependency(entries: Sequence[DependencyCalls], window: Window, messages: fl
         last.unanswered,
         last.longest_wait,
         last.shared,
+        statements=tuple(Statement(name, count / messages, time / messages) for name, count, time in statements),
     )
 
 

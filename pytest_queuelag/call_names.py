@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 from urllib.parse import urlsplit
 
-from ..passwords import without_passwords
+from .passwords import without_passwords
 
 LONGEST = 120
 _QUOTED = re.compile(r"""(?<!\w)'(?:[^'\\]|\\.)*(?:'|$)|"(?:[^"\\]|\\.)*(?:"|$)""", re.S)
@@ -28,7 +28,8 @@ def without_values(text: str) -> str:
 @lru_cache(maxsize=1024)
 def statement_name(statement: str) -> str:
     """Returns the verb and the first table of an SQL statement, and nothing for any other text."""
-    bare = _LITERAL.sub(" ", statement)
+    # Whether \' ends a quotation depends on the database, so what follows may be a value.
+    bare = _LITERAL.sub(" ", statement.partition("\\'")[0])
     if found := _SQL.match(bare):
         table = re.sub('["`]', "", found[3])
         return without_values(f"{(found[1] or found[2]).upper()} {table}")
