@@ -20,6 +20,7 @@ from .consumers.distributions import lognormal as lognormal
 from .consumers.distributions import uniform as uniform
 from .consumers.programs import Command as Command
 from .consumers.programs import Container as Container
+from .consumers.service import Service as Service
 from .consumers.workers import Workers as Workers
 from .errors import BrokerError as BrokerError
 from .errors import ChecksFailed as ChecksFailed
@@ -40,6 +41,7 @@ from .load.refusals import retry as retry
 from .load.refusals import shed as shed
 from .load.refusals import throttle as throttle
 from .load.replay import replay as replay
+from .load.response_ids import from_response as from_response
 from .locust_plugin import KafkaUser as KafkaUser
 from .locust_plugin import QueueUser as QueueUser
 from .locust_plugin import RabbitMQUser as RabbitMQUser

@@ -1,6 +1,7 @@
 """A user's own locustfile as the load."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,7 +24,7 @@ class Locustfile:
     duration: float
     spawn_rate: float
     host: str | None
-    enqueues: str | None
+    enqueues: tuple[str, ...]
 
 
 def locustfile(
@@ -33,22 +34,24 @@ def locustfile(
     *,
     spawn_rate: float | None = None,
     host: str | None = None,
-    enqueues: str | None = None,
+    enqueues: str | Sequence[str] | None = None,
 ) -> Locustfile:
     """Run `users` of the file's users, with their own wait times.
 
-    `enqueues` is the name in locust's statistics of the request that puts one message in the queue.
+    `enqueues` is the name in locust's statistics of the request that puts one message in the queue, or a list of
+    such names.
     """
     if not Path(path).is_file():
         raise arguments.refuse("path", path, "a locustfile that exists")
     users = arguments.whole("users", users, low=1, high=MAX_USERS)
+    names = () if enqueues is None else enqueues if isinstance(enqueues, list | tuple) and enqueues else [enqueues]
     return Locustfile(
         Path(path).absolute(),
         users,
         arguments.number("duration", arguments.seconds("duration", duration), high=MAX_DURATION),
         users if spawn_rate is None else arguments.number("spawn_rate", spawn_rate, low=0.01),
         None if host is None else arguments.text("host", host),
-        None if enqueues is None else arguments.text("enqueues", enqueues),
+        tuple(arguments.text("enqueues", name) for name in names),
     )
 
 

@@ -43,7 +43,13 @@ def add_options(parser: Any) -> None:
     add("--drain", "how long to wait for the backlog after the load", metavar="DURATION")
     add("--may-fail", "the messages that are meant to fail: a share such as 2%%, or a type", metavar="SHARE|TYPE")
     add("--messages", "a size in bytes, or a JSON or JSON Lines file", metavar="SIZE|FILE")
-    add("--enqueues", "the name of the request that puts one message in the queue", metavar="NAME")
+    add(
+        "--enqueues",
+        "the name of a request that puts one message in the queue; give it once for each",
+        action="append",
+        type=partial(_given_once, parser, "--enqueues"),
+        metavar="NAME",
+    )
     add("--broker-url", "the broker, where --host is your API", metavar="URL", env_var="QUEUELAG_URL")
     add(
         "--management-url",
@@ -67,7 +73,8 @@ def _given_once(parser: Any, flag: str, value: str) -> str:
             text = read_text("--config", path, MAX_CONFIG_SIZE)
             lines = re.findall(rf"^[ \t]*(?:--)?{key}[ \t]*[=: \t](.*?)(?:\s[#;].*)?$", text, re.MULTILINE)
             if len(values := dict.fromkeys(line.strip(" \t[]") for line in lines)) > 1:
-                lists = {"expect": f"[{', '.join(values)}]", "queue-options": ",".join(values)}
+                lists = dict.fromkeys(("expect", "enqueues"), f"[{', '.join(values)}]")
+                lists["queue-options"] = ",".join(values)
                 remedy = f"Write one line: {key} = {lists[key]}" if key in lists else "A run has one: remove the others"
                 raise ArgumentTypeError(
                     f"{path} has {len(lines)} lines for {key}, and only the last would count. {remedy}"

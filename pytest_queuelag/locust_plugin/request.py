@@ -66,7 +66,7 @@ class RunRequest:
         elif options.messages:
             raise UsageError("--messages needs a user with a `load`: tasks make their own messages")
         else:
-            self._enqueues = options.enqueues or (f"{PUBLISH} {self.queue}" if users else None)
+            self._enqueues = tuple(options.enqueues or ([f"{PUBLISH} {self.queue}"] if users else ()))
             self._path = Path(inspect.getfile(environment.user_classes[0]))
 
     def plan(self, queue: Queue, generators: int) -> RunPlan:

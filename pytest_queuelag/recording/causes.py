@@ -10,6 +10,7 @@ class EventKind(StrEnum):
     WORKERS_DIED = "workers_died"
     RELAY_DIED = "relay_died"
     CONSUMER_EXITED = "consumer_exited"
+    SERVICE_EXITED = "service_exited"  # a process of queuelag.service()
     INTERRUPTED = "interrupted"
     STOPPED_EARLY = "stopped_early"
     SCALED = "scaled"

@@ -17,7 +17,7 @@ KEEP_DAYS = 14
 
 _HEADING = "Made by pytest-queuelag, which removes the files below when they are out of date. Process"
 _LOGS = "the consumers' logs of "
-_CONSUMER_LOG = re.compile(r"(run-\d+)-\d+-[\w.-]*-\d+\.log")
+_CONSUMER_LOG = re.compile(r"(run-\d+(?=-\d+-)|service-\d+)-[\w.-]*-\d+\.log")
 
 
 class Folder:
@@ -63,7 +63,7 @@ class Folder:
         return self.path / name
 
     def consumer_logs(self) -> list[tuple[str, str]]:
-        """The consumers' logs in the folder, each as the stem of its run and its file name."""
+        """The logs of consumers and services in the folder, each as the stem of its run or service and its file name."""
         found = filter(None, map(_CONSUMER_LOG.fullmatch, sorted(os.listdir(self.path))))
         return [(log[1], log[0]) for log in found if _LOGS + log[1] in self._made]
 

@@ -57,7 +57,7 @@ class RunOutput:
         self.origin = origin or Origin()
         self._status = status
         self._title = title
-        self._started = 0
+        self._started = self._services = 0
         self._runs: dict[Run, Path] = {}  # with the file of its recording
         self._conclusions: list[tuple[Conclusion, list[Run]]] = []  # with its trials
         self._saved: set[Run] = set()
@@ -100,6 +100,12 @@ class RunOutput:
             self._files.reserve_logs(f"run-{self._started}")
             self._files.reserve(f"run-{self._started}.jsonl.gz")
         return self.folder / f"run-{self._started}"
+
+    def next_service_stem(self) -> Path:
+        self._services += 1
+        with suppress(OSError):
+            self._files.reserve_logs(f"service-{self._services}")
+        return self.folder / f"service-{self._services}"
 
     def not_saved(self, path: Path, reason: str) -> None:
         self._problems.append(("error", f"could not write {shown_path(path)}: {reason}"))
@@ -166,7 +172,8 @@ class RunOutput:
         written = [path for run in pages if (path := self._write(run))]
         if self.outcome and self.outcome.status in ("fail", "inconclusive"):
             with suppress(OSError):  # the folder may be gone
-                logs = self._files.consumer_logs()[:SHOWN_LOGS]
+                logs = self._files.consumer_logs()
+                logs = logs[:SHOWN_LOGS] + [log for log in logs[SHOWN_LOGS:] if log[0].startswith("service")]
                 rows += [("logs", shown_path(self.folder / name)) for _, name in logs]
         if self._broker_logs:
             rows.append(("logs", shown_path(self.folder / "broker-*.log")))

@@ -145,6 +145,8 @@ class Searcher:
                 step = f"{obstacle}, which would distort the next trial"
                 break
             self.last = self._run(stages, steady(step.rate, step.duration), self._drain(step))
+            if any(stage.curves.events(EventKind.SERVICE_EXITED) for stage in self.last.queues.values()):
+                self.last.expect(*self._checks)  # which raises: without the service there is nothing to measure
             trials.append(trial_of(self.last, self._checks, step.rate))
             if trials[-1] is _nearest(trials):
                 nearest = {trials[-1]: self.last}

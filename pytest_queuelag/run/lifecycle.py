@@ -102,6 +102,7 @@ class Lifecycle:
     def _start(self) -> None:
         plan, run, parts, recorders = self._plan, secrets.token_hex(4), self._parts, self.recorders
         self.stem = self._observer.next_stem()
+        plan.services = tuple(service.name for service in self._faults.services)
         self._tracing = Tracing(plan, run, parts)
         consumers = self._prepare_consumers(run)
         self.generator = Generator(plan.job(run), self._on_progress, plan.target.cluster.redact, self._launch)
@@ -145,7 +146,7 @@ class Lifecycle:
         parts.callback(self._monitors[-1].stop)
         for monitor in self._monitors:
             monitor.start()
-        self._exits = Exits(self.generator, recorders)
+        self._exits = Exits(self.generator, recorders, self._faults.services)
         self.controls += [
             ConsumerControl(r, self._faults, self._poll, self._exits) for r in recorders if r.consumers.handle
         ]

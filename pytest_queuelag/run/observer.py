@@ -17,6 +17,9 @@ class Observer(Protocol):
     def next_stem(self) -> Path:
         """The path, without a suffix, after which the files of a new run are named."""
 
+    def next_service_stem(self) -> Path:
+        """The same for the log of a new service."""
+
     def progress(self, duration: float, sample: Sample, sent: Sent | None) -> None: ...
     def not_saved(self, path: Path, reason: str) -> None: ...
     def recorded(self, recording: Recording, stem: Path) -> None: ...

@@ -116,6 +116,7 @@ class RunPlan:
         self.source = source_of(messages)
         self.publish = None if publish is None else checked_function(publish)
         self.producer = "locustfile" if self.locustfile else "function" if publish else "harness"
+        self.services: tuple[str, ...] = ()  # as in a Setup; known when the run starts
         self.processes = processes_of(options.get("processes", 1))
         self.stop_early = options.get("stop_early", False)
         self.on_refusal = on_refusal or give_up()
@@ -194,6 +195,7 @@ class RunPlan:
             phases=self.schedule.spans,
             consumers=plan.consumers.setup if plan.consumers else ConsumerSetup(),
             producer=self.producer,
+            services=self.services,
             arrivals_known=plan.route is not None,
             witness=next(each.label for each in self.queues if each.witness == plan.witness) if plan.witness else "",
             listed=plan.listed,

@@ -7,6 +7,7 @@ import numpy as np
 from msgspec import structs
 
 from ...recording.causes import EventKind
+from ...recording.entries import Event
 from .. import wording as say
 from ..diagnosis.early_acks import acks_before_work
 from ..diagnosis.finding import Finding
@@ -55,9 +56,16 @@ def judge_all(check: Check, queues: Sequence[Curves]) -> Verdict:
             verdicts = [_cannot_tell(check, curves, reason)]
             break
         if event := curves.first_event(EventKind.CONSUMER_EXITED):
-            how, _, log = event.detail.partition("\n")
-            verdicts.insert(0, failed(curves, how, f"at {say.span(event.at)}, before the run was over", log))
+            verdicts.insert(0, _exited(curves, event))
+    # The same for its service. Other failures would only follow from the load that it did not take.
+    if exits := [(curves, event) for curves in queues for event in curves.events(EventKind.SERVICE_EXITED)]:
+        verdicts = [_exited(curves, event) for curves, event in exits]
     return replace(worst_of(verdicts), check=check.name, budgets=tuple(budgets))
+
+
+def _exited(curves: Curves, event: Event) -> Verdict:
+    how, _, log = event.detail.partition("\n")
+    return failed(curves, how, f"at {say.span(event.at)}, before the run was over", log)
 
 
 def _stages_to_judge(check: Check, queues: Sequence[Curves]) -> list[Curves]:

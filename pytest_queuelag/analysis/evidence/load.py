@@ -150,7 +150,7 @@ def still_delayed(curves: Curves, window: Window) -> Flaw | None:
 def _broken_run(curves: Curves, window: Window) -> str | None:
     if text := broken_relay(curves):
         return text
-    for event in curves.events(EventKind.GENERATOR_DIED, EventKind.WORKERS_DIED):
+    for event in curves.events(EventKind.GENERATOR_DIED, EventKind.WORKERS_DIED, EventKind.SERVICE_EXITED):
         if event.at <= window.end + curves.setup.sample_interval:
             first, *rest = event.detail.splitlines()
             return "\n".join([f"{first} at {say.span(event.at)}", *rest])

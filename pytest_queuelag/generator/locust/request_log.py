@@ -120,7 +120,7 @@ class RequestLog:
         self, name: str, response_time: float | None, request_type: str = "", exception: Any = None, **more: Any
     ) -> None:
         self._busy_since.pop(gevent.getcurrent(), None)
-        if self._job.file.enqueues not in (None, name, f"{request_type} {name}"):
+        if (names := self._job.file.enqueues) and name not in names and f"{request_type} {name}" not in names:
             return
         id = self._new_request(self._now() - (response_time or 0) / 1000)
         # A locustfile may call a 429 a success. The message is still not in the queue.

@@ -71,6 +71,7 @@ class Setup(Tagged, frozen=True, kw_only=True):
     unreached: tuple[str, ...] = ()  # the phases that were still to come when the load was ended
     consumers: ConsumerSetup = ConsumerSetup()
     producer: str = "harness"  # or the user's "function" or "locustfile"
+    services: tuple[str, ...] = ()  # the names of the programs that queuelag.service() had started
     # Whether the confirmed messages are exactly what arrives in this queue:
     arrivals_known: bool = field(default=True, name="fed")
     witness: str = ""  # the first queue that the test gave this queue's witness

@@ -3,16 +3,18 @@
 from collections.abc import Sequence
 
 from ...consumers.base import ConsumerHandle
+from ...consumers.service import Service
 from ...generator.handle import Generator
 from ...recording.causes import EventKind
 from ..sampling.queue_recorder import QueueRecorder
 
 
 class Exits:
-    def __init__(self, generator: Generator, recorders: Sequence[QueueRecorder]) -> None:
+    def __init__(self, generator: Generator, recorders: Sequence[QueueRecorder], services: Sequence[Service]) -> None:
         self.no_consumer_left = False  # whether the last program of some queue has exited
         self._generator, self._recorders = generator, recorders
         self._handles = {r: r.consumers.handle for r in recorders if r.consumers.handle}
+        self._services, self._exited_services = services, set[Service]()
         self._failures: set[str] = set()
         self.reports: dict[QueueRecorder, list[str]] = {recorder: [] for recorder in self._handles}  # a report on each
 
@@ -23,6 +25,10 @@ class Exits:
 
     def notice(self) -> None:
         self._notice_failure(EventKind.GENERATOR_DIED, self._generator)
+        for service in self._services:
+            if service not in self._exited_services and (report := service.exit_report()):
+                self._exited_services.add(service)
+                self._recorders[0].journal.event(EventKind.SERVICE_EXITED, report)
         for recorder, handle in self._handles.items():
             self._notice_failure(EventKind.RELAY_DIED if handle.monitor else EventKind.WORKERS_DIED, handle)
             for report in handle.exits():

@@ -10,6 +10,7 @@ from ...analysis.evidence.relay_failures import PROXY_INTERVAL
 from ...arguments import Duration
 from ...brokers.faults import Fault, FaultLog
 from ...brokers.relay_faults import RelayFault, Switch, checked_delay
+from ...consumers.service import Service
 from ...errors import BrokerError, UsageError
 from ...recording.causes import FaultKind
 from ...relay.handle import Relay
@@ -70,9 +71,9 @@ class Proxy:
     def close(self) -> None:
         self._relay.stop()
 
-    def _record_in(self, run: Run) -> None:
+    def _record_in(self, run: Run, services: Sequence[Service]) -> None:
         self._flush()  # which leaves out the calls so far
-        self._calls[run] = CallRecorder(self._name, self.port, run)
+        self._calls[run] = CallRecorder(self._name, self.port, run, services)
         self._flush()
 
     def _stop_recording_in(self, run: Run) -> None:
@@ -102,10 +103,11 @@ class Proxy:
 
 
 class Proxies(FaultLog):
-    """A test's proxies, with the faults of the test that are not a cluster's."""
+    """A test's proxies and services, with the faults of the test that are not a cluster's."""
 
     def __init__(self) -> None:
         super().__init__()
+        self.services: list[Service] = []
         self._proxies: list[Proxy] = []
         self._runs: list[Run] = []
 
@@ -116,14 +118,14 @@ class Proxies(FaultLog):
             name = f"{first} ({number})" if any(proxy._name == name for proxy in self._proxies) else name
         self._proxies.append(proxy := Proxy(host, port, self, name=name, for_containers=for_containers))
         for run in self._runs:
-            proxy._record_in(run)
+            proxy._record_in(run, self.services)
         return proxy
 
     def record_in(self, recorders: Sequence[QueueRecorder]) -> None:
         """Puts the calls through each proxy on a run's timeline, also of those that are opened later."""
         self._runs.append(run := tuple(recorders))
         for proxy in self._proxies:
-            proxy._record_in(run)
+            proxy._record_in(run, self.services)
 
     def stop_recording_in(self, recorders: Sequence[QueueRecorder]) -> None:
         self._runs = [run for run in self._runs if run != tuple(recorders)]

@@ -10,6 +10,7 @@ import psutil
 from msgspec.structs import replace
 
 from ...analysis.measures.time.dependencies import summed_statements
+from ...consumers.service import Service
 from ...recording.entries import DependencyCalls, ProxyUsage
 from ...relay.job import RelayReport
 from ...relay.round_trips import ConnectionCalls
@@ -27,7 +28,7 @@ class _Connection:
     latest: ConnectionCalls
     first_seen: float
     uncounted: list[ConnectionCalls] = field(default_factory=list)
-    stages: Stages | None = None  # those that it may belong to, once that is settled; none for the test's own
+    stages: Stages | None = None  # those that it may belong to, once that is settled; none for the test's or a service's
 
 
 class CallRecorder:
@@ -37,8 +38,8 @@ class CallRecorder:
     before that belongs to a witness if it lay within a call of that, and otherwise to any stage with a user's code.
     """
 
-    def __init__(self, name: str, port: int, recorders: Sequence[QueueRecorder]) -> None:
-        self._name, self._port, self._recorders = name, port, recorders
+    def __init__(self, name: str, port: int, recorders: Sequence[QueueRecorder], services: Sequence[Service]) -> None:
+        self._name, self._port, self._recorders, self._services = name, port, recorders, services
         kinds = {r: r.setup.consumers.kind for r in recorders if r.setup.listed and not r.setup.link}
         self._callers = tuple(recorder for recorder, kind in kinds.items() if kind != "workers")
         self._handlers = tuple(recorder for recorder, kind in kinds.items() if kind == "handler")
@@ -89,6 +90,8 @@ class CallRecorder:
             return
         began = time.thread_time()
         owners: dict[int, Stages] = dict.fromkeys(self._ports_of([psutil.Process()]), self._handlers)
+        for service in self._services:
+            owners |= dict.fromkeys(self._ports_of(service.processes()), ())
         for stage in self._callers if len(self._callers) > 1 else ():
             if (handle := stage.consumers.handle) and handle.monitor:
                 owners |= dict.fromkeys(self._ports_of(handle.monitor.processes()), (stage,))
