@@ -6,9 +6,10 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Protocol, cast
 
 from ..brokers.clients import DUE_HEADER, ID_HEADER, RUN_HEADER, Delivery, Outcomes, Outgoing
+from ..load.response_ids import FromResponse, ResponseId
 from ..passwords import summary_of
 from ..recording.causes import EventKind, http_reason
 from .calls import Calls
@@ -26,6 +27,13 @@ class NotConfirmed(Exception):
         super().__init__(f"{outcome}: {reason}")
         self.outcome = outcome
         self.reason = reason
+
+
+class Responses(Protocol):
+    """What the generator's Outcomes have beside the methods that a broker's publisher calls."""
+
+    def identified(self, id: int, found: ResponseId) -> None:
+        """Takes what from_response() found in the response to a confirmed message."""
 
 
 def classify(result: object) -> tuple[str, str]:
@@ -53,9 +61,10 @@ def record_outcome(outcomes: Outcomes, id: int, outcome: str, reason: str) -> No
 @dataclass(frozen=True)
 class FunctionTarget:
     function: Callable[[Delivery], Any]
+    ids: FromResponse | None = None
 
     def publisher(self, run: str, outcomes: Outcomes) -> "FunctionPublisher":
-        return FunctionPublisher(self.function, run, outcomes)
+        return FunctionPublisher(self.function, run, outcomes, self.ids)
 
 
 class FunctionPublisher:
@@ -64,8 +73,9 @@ class FunctionPublisher:
     connected = True
     problem = ""
 
-    def __init__(self, function: Callable[[Delivery], Any], run: str, outcomes: Outcomes) -> None:
+    def __init__(self, function: Callable[[Delivery], Any], run: str, outcomes: Outcomes, ids: FromResponse | None = None) -> None:
         self._calls = Calls(function)
+        self._ids = ids
         self._run = run
         self._outcomes = outcomes
         self._results: queue.Queue[tuple[int, object]] = queue.Queue()
@@ -94,6 +104,8 @@ class FunctionPublisher:
     def _settle(self, id: int, result: object) -> None:
         outcome, reason = classify(result)
         record_outcome(self._outcomes, id, outcome, reason)
+        if self._ids and outcome == "confirmed":
+            cast(Responses, self._outcomes).identified(id, self._ids.read(result))
         if not isinstance(result, BaseException):
             return
         if reason == type(result).__name__:  # an error with an HTTP status is the system's answer

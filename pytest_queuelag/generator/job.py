@@ -10,6 +10,7 @@ from ..load.locustfile import Locustfile
 from ..load.messages import Source
 from ..load.processes import Processes
 from ..load.refusals import RefusalPolicy
+from ..load.response_ids import FromResponse, ResponseId
 from ..load.schedule import Schedule
 from ..recording.entries import Event, Sent
 
@@ -47,6 +48,7 @@ class LocustfileJob:
     environment: Mapping[str, str] = field(repr=False)
     report_interval: float = 0.2
     processes: Processes = field(default_factory=Processes)
+    ids: FromResponse | None = None
 
 
 Job = LoadJob | LocustfileJob
@@ -73,6 +75,7 @@ class Progress:
     issued: int = 0  # how many have been sent or shed
     confirmed: MutableSequence[int] = field(default_factory=lambda: array("q"))
     confirmed_at: MutableSequence[float] = field(default_factory=lambda: array("d"))  # NaN before the clock starts
+    response_ids: list[tuple[int, ResponseId]] = field(default_factory=list)  # of the confirmed, with from_response()
     rejected: list[int] = field(default_factory=list)
     unknown: list[int] = field(default_factory=list)
     shed: list[int] = field(default_factory=list)

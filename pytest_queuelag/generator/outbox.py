@@ -13,6 +13,7 @@ from ..brokers.clients import Outgoing
 from ..brokers.columns import Columns, packed, unpacked
 from ..brokers.message import Message
 from ..load.refusals import RefusalPolicy
+from ..load.response_ids import ResponseId
 from ..recording.causes import EventKind
 from ..recording.entries import OUTCOMES, Event
 from .job import Progress
@@ -112,6 +113,9 @@ class Outbox:
         self._backlog += len(ids) * self._shards
         self.progress.confirmed_at.extend(array("d", [self._now() if self._clock_started() else math.nan]) * len(ids))
         self._settle("confirmed", ids)
+
+    def identified(self, id: int, found: ResponseId) -> None:
+        self.progress.response_ids.append((id, found))
 
     def rejected(self, ids: Sequence[int], reason: str) -> None:
         if not ids:

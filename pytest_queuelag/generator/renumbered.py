@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import cast
 
 from ..brokers.clients import Outcomes, Outgoing, Publisher, PublishTarget, requests_of
 from ..brokers.columns import Columns, packed, unpacked
+from ..load.response_ids import ResponseId
+from .function import Responses
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,9 @@ class _Outcomes:
 
     def confirmed(self, ids: Sequence[int]) -> None:
         self._outcomes.confirmed(self._from_zero(ids))
+
+    def identified(self, id: int, found: ResponseId) -> None:
+        cast(Responses, self._outcomes).identified(id - self._first, found)
 
     def rejected(self, ids: Sequence[int], reason: str) -> None:
         self._outcomes.rejected(self._from_zero(ids), reason)

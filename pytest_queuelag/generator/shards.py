@@ -67,6 +67,7 @@ class ProgressMerger:
         for name in _ID_LISTS:
             ids = getattr(report, name)
             getattr(self._pending, name).extend([id + shift for id in ids] if shift else ids)
+        self._pending.response_ids += [(id + shift, found) for id, found in report.response_ids]
         for name in ("confirmed_at", "due_times", "kinds", "bodies", "events"):
             getattr(self._pending, name).extend(getattr(report, name))
         self._latest[shard] = report

@@ -2,6 +2,7 @@
 
 import inspect
 from argparse import Namespace
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -45,6 +46,7 @@ class RunRequest:
             options.queue_options or _agreed(users, "queue_options"), options.group or _agreed(users, "group")
         )
         self.workers = workers_from(options.simulate) if options.simulate else None
+        self._witness_options = _witness_options(environment.user_classes)
         texts = [options.expect] if isinstance(options.expect, str) else options.expect or []
         users_checks = [check for user in users for check in user.expect]
         self.checks = checks_from(filter(None, texts)) or users_checks or [checks.lag_bounded()]
@@ -77,6 +79,7 @@ class RunRequest:
             "processes": Processes(generators),
             "stop_early": options.stop_early,
             "may_fail": options.may_fail and arguments.from_text(options.may_fail),
+            **self._witness_options,
         }
         if self._scheduled is None:
             users, rate = options.num_users or 1, options.spawn_rate or 1
@@ -95,6 +98,23 @@ def _agreed(users: list[type[QueueUser]], attribute: str) -> str:
     if len(values) > 1:
         raise UsageError(f"the users name more than one {attribute}, {values}, and a run has one: see publish(queue=)")
     return values[0] if values else ""
+
+
+def _witness_options(users: list[type]) -> dict[str, Any]:
+    """The attributes `witness` and `ids`, which any of the user classes may have. They must not differ."""
+    found: dict[str, Any] = {}
+    if not any(getattr(user, "witness", None) for user in users):
+        return found  # a locustfile may keep ids of its own under that name
+    for user in users:
+        for name in ("witness", "ids"):
+            if (value := getattr(user, name, None)) is not None and found.setdefault(name, value) != value:
+                raise UsageError(f"the users have more than one `{name}`, and a run has one: give it to one class")
+    try:
+        with suppress(ValueError):  # some built-in functions have no signature
+            inspect.signature(found["witness"]).bind()
+    except TypeError:
+        raise UsageError("a user's `witness` must be a function without arguments, such as a @staticmethod") from None
+    return found
 
 
 def _scheduled_user(users: list[type[QueueUser]]) -> type[QueueUser] | None:

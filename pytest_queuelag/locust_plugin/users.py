@@ -3,7 +3,7 @@
 import os
 import time
 from argparse import Namespace
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import ClassVar
 
 import gevent
@@ -14,6 +14,7 @@ from ..brokers.message import Body, Message
 from ..load.messages import Messages
 from ..load.phases import Phase
 from ..load.refusals import RefusalPolicy
+from ..load.response_ids import FromResponse
 from .shared_publisher import shared_publisher
 
 PUBLISH = "PUBLISH"  # the request type in locust's statistics
@@ -36,6 +37,8 @@ class QueueUser(User):
     load: ClassVar[Phases | Callable[[Namespace], Phases] | None] = None
     messages: ClassVar[Messages | None] = None
     on_refusal: ClassVar[RefusalPolicy | None] = None
+    witness: ClassVar[Callable[[], Iterable[Hashable]] | None] = None  # any other user class may have these two too
+    ids: ClassVar[Callable[[int], Hashable] | FromResponse | None] = None
     # The defaults of the options with these names:
     queue: ClassVar[str] = ""
     group: ClassVar[str] = ""

@@ -18,6 +18,7 @@ from .accounting.bodies import BodyIndex
 from .accounting.dead_letters import DeadLetterQueues
 from .accounting.may_fail import MayFail
 from .accounting.own_ids import with_own_ids
+from .accounting.response_ids import ResponseIds
 from .accounting.routed_load import got_any
 from .accounting.witness import FunctionWitness, OutputWitness, start_witness
 from .control.autoscaler import Autoscaler
@@ -97,7 +98,7 @@ class Lifecycle:
                 self._observer.not_saved(path, reason)
         histories = across_links([recorder.queue for recorder in self.recorders], histories)
         histories = [h for r, h in zip(self.recorders, histories, strict=True) if not r.plan.fallback or got_any(h)]
-        return with_own_ids(histories, own_id, self._plan.first_id) if (own_id := self._plan.own_id) else histories
+        return with_own_ids(histories, self._plan.ids.name_of, self._plan.first_id) if self._plan.own_id else histories
 
     def _start(self) -> None:
         plan, run, parts, recorders = self._plan, secrets.token_hex(4), self._parts, self.recorders
@@ -288,6 +289,8 @@ class Lifecycle:
         self._bindings.published(progress)
         for recorder in self.recorders:
             recorder.journal.published(progress)
+        if isinstance(self._plan.ids, ResponseIds):  # last, when the journals know these messages
+            self._plan.ids.learn(progress.response_ids)
 
     def _on_sample(self) -> None:
         journal = self.recorders[0].journal
@@ -307,7 +310,8 @@ class Lifecycle:
         """Does the work that needs the test's own thread. Every wait of the run calls it."""
         __tracebackhide__ = True
         self._exits.notice()
-        faults = any(log.faults for log in self._fault_logs)
+        faults = any(log.faults for log in self._fault_logs) or self._exits.service_exited
+        self._plan.ids.raise_any_problem()
         self.generator.raise_any_mistake(faults=faults, may_fail=self._plan.may_fail != MayFail())
         for witness in self._witnesses:
             witness.poll()

@@ -30,12 +30,14 @@ from ..load.messages import Messages, source_of
 from ..load.phases import Phase
 from ..load.processes import Processes, processes_of
 from ..load.refusals import RefusalPolicy, give_up
+from ..load.response_ids import FromResponse
 from ..load.schedule import Schedule
 from ..recording.entries import ConsumerSetup, Setup
 from ..runtime.nodes.base import Interface
 from ..runtime.processes.child import send_by_value
 from .accounting.ids import MessageIds
 from .accounting.may_fail import MayFailOption, may_fail_of
+from .accounting.response_ids import ResponseIds
 from .accounting.witness import Output, Witness, WitnessPlan, plan_witnesses
 from .links import end_of_links, link_from, link_setup, with_destinations
 from .sampling.readings import described
@@ -56,7 +58,7 @@ class SharedOptions(TypedDict, total=False):
     on_refusal: RefusalPolicy
     publish: Callable[[Delivery], Any]
     witness: Witness | Mapping[Queue, Witness]
-    ids: Callable[[int], Hashable]
+    ids: Callable[[int], Hashable] | FromResponse
     may_fail: MayFailOption
     processes: int | Processes
 
@@ -131,12 +133,11 @@ class RunPlan:
         for check in self.checks:
             check.validate(self.schedule.spans)
         self._listed, self._witness = consumers, options.get("witness")
-        if self._witness and self.locustfile:
-            raise UsageError("a witness needs the harness's ids, which a locustfile does not send: use publish=")
-        if options.get("ids") is not None and not self._witness:
-            raise UsageError("ids= says what a witness calls each message: give the run witness= too")
-        self.own_id = options.get("ids")
-        self._ids = MessageIds(self.schedule.total, first_id, self.own_id)
+        self.own_id = own = options.get("ids")
+        self._from_response = own if isinstance(own, FromResponse) else None
+        self._require_usable_ids()
+        total = self.schedule.total
+        self.ids = ResponseIds(total, first_id) if isinstance(own, FromResponse) else MessageIds(total, first_id, own)
         numbers = None if self.locustfile else range(first_id, first_id + self.schedule.total)
         self.may_fail = may_fail_of(options.get("may_fail"), numbers)
         self.queues = self._queues()
@@ -159,14 +160,16 @@ class RunPlan:
             self.queues, self._complete = self._queues(), True
 
     def job(self, run: str) -> Job:
+        if self._from_response and (self.locustfile or self.processes != Processes()):
+            send_by_value(self._from_response.function)
         if self.locustfile:
             environment = self.queues[0].queue.environment(in_container=False)
-            return LocustfileJob(self.locustfile, environment, self.interval, self.processes)
+            return LocustfileJob(self.locustfile, environment, self.interval, self.processes, self._from_response)
         assert isinstance(self.schedule, Schedule)
         in_process = self.publish is not None and self.processes == Processes()
         if not in_process:
             send_by_value(self.publish)
-        publish_target: PublishTarget = FunctionTarget(self.publish) if self.publish else self.target.endpoint
+        publish_target: PublishTarget = FunctionTarget(self.publish, self._from_response) if self.publish else self.target.endpoint
         if self.first_id:
             publish_target = RenumberedTarget(publish_target, self.first_id)
         if any(queue.trace_interface for queue in self.queues):
@@ -224,6 +227,17 @@ class RunPlan:
             machine={"system": platform.system(), "architecture": platform.machine(), "cpus": os.cpu_count()},
         )
 
+    def _require_usable_ids(self) -> None:
+        if self.own_id is not None and not self._witness:
+            raise UsageError("ids= says what a witness calls each message: give the run witness= too")
+        if self._from_response and self.producer == "harness":
+            raise UsageError("from_response() needs responses: send the load with publish=, or from a locustfile")
+        if self._witness and self.locustfile and not (self._from_response and self.locustfile.enqueues):
+            raise UsageError(
+                "a witness of a locustfile needs the id of each request: name the requests that enqueue, "
+                "and give ids=from_response(...)"
+            )
+
     def _queues(self) -> list[QueuePlan]:
         consumers = _consumers_by_queue(self.target, self._listed)
         named = list(self._listed) if isinstance(self._listed, Mapping) else []
@@ -235,7 +249,7 @@ class RunPlan:
         stated = [*named, *(queue for queue, given in consumers.items() if given)]
         first = next((queue for queue in stated if queue in consumers and among(queue, reached)), next(iter(consumers)))
         witnesses = plan_witnesses(
-            self.target, list(consumers), end_of_links(first, consumers), self._witness, self._ids
+            self.target, list(consumers), end_of_links(first, consumers), self._witness, self.ids
         )
         plans = []
         for queue, given in consumers.items():

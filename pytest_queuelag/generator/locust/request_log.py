@@ -128,6 +128,8 @@ class RequestLog:
         if outcome == "confirmed" and exception is not None:
             outcome, reason = classify(exception)
         record_outcome(self._outbox, id, outcome, reason)
+        if self._job.ids and outcome == "confirmed":
+            self._outbox.identified(id, self._job.ids.read(more.get("response")))
 
     def _on_error(self, exception: BaseException, **_: object) -> None:
         if type(exception) not in self._errors:

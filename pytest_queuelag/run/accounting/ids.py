@@ -15,14 +15,22 @@ UNKNOWN = -1
 
 _short = reprlib.Repr()
 _short.maxstring = _short.maxother = 80
+shown = _short.repr
 
 
 class MessageIds:
     """Finds the message that an id stands for. The run sends `count` messages, numbered from `first`."""
 
     def __init__(self, count: int, first: int = 0, own: Callable[[int], Hashable] | None = None) -> None:
-        self.first, self._count, self.own = first, count, own is not None
+        self.first, self._count, self._own = first, count, own
         self._places = None if own is None else _places(own, range(first, first + count))
+
+    def name_of(self, number: int) -> Hashable:
+        """The id of the message with this number."""
+        return self._own(number) if self._own else number
+
+    def raise_any_problem(self) -> None:
+        """Raises a UsageError if an id that was learnt during the run cannot be used."""
 
     def places_of(self, ids: Sequence[Any]) -> Integers:
         """Each id's place in the load, or UNKNOWN if this run did not send it."""
@@ -44,8 +52,8 @@ class MessageIds:
             return
         sent = next(iter(self._places)) if self._places else self.first
         raise UsageError(
-            f"the witness shows only ids that this run did not send, such as {_short.repr(unknown[0])}, and the run "
-            f"sent ids such as {_short.repr(sent)}. Make messages=, ids= and the witness agree on each id and its "
+            f"the witness shows only ids that this run did not send, such as {shown(unknown[0])}, and the run "
+            f"sent ids such as {shown(sent)}. Make messages=, ids= and the witness agree on each id and its "
             "type. If they do, no message of the run reached the witness."
         )
 
@@ -67,6 +75,6 @@ def _places(own: Callable[[int], Hashable], numbers: range) -> dict[Hashable, in
         if earlier != place:
             raise UsageError(
                 f"ids= must give each message an id of its own, and {numbers[earlier]} and {number} "
-                f"both get {_short.repr(id)}"
+                f"both get {shown(id)}"
             )
     return places

@@ -116,6 +116,11 @@ class MessageLedger:
         state[times > 1] |= WITNESSED_AGAIN
         self._witnessed_again = len(known) - int(np.count_nonzero(times))
 
+    def seen_earlier(self, results: Sequence[tuple[int, float]]) -> None:
+        """Notes when a function witness first showed results whose ids the run did not know yet."""
+        self._tapped += [(id, at) for id, at in results if not self._state[id] & TIMED]
+        self._time_tapped()
+
     def witnessed_count(self, *, routed: bool = True) -> int:
         """Returns how many different messages the witness has shown. With `routed`, only those that came here."""
         not_here = UNKNOWN | REJECTED | ELSEWHERE if routed else 0

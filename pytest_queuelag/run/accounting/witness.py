@@ -15,6 +15,7 @@ from ...recording.causes import EventKind
 from ..sampling.journal import Journal
 from ..sampling.sampler import Sampler
 from .ids import UNKNOWN, MessageIds
+from .response_ids import EarlyResults, ResponseIds
 from .tap import Tap
 
 MOST_TIME = 0.1  # the share of the test's thread that a function witness may take during the run
@@ -82,6 +83,7 @@ class OutputWitness:
         self._ids = ids
         self._known = 0
         self._unknown: list[Hashable] = []  # the first such id
+        self._early = EarlyResults(ids)
         self._run = run
         self._journals = journals
         self._problem: str | None = None
@@ -102,11 +104,13 @@ class OutputWitness:
         self._counter.stop()
         caught_up = self._tap.caught_up()
         self.poll()
-        self._ids.require_any_known(self._known, self._unknown)
         self._note_count()
+        self._ids.require_any_known(self._known, self._unknown)
         return caught_up
 
     def _note_count(self) -> None:
+        for place, at in self._early.take_known():
+            self._note_result(place, at)
         for journal in self._journals:
             journal.note_witnessed()
 
@@ -125,12 +129,17 @@ class OutputWitness:
         except Exception as error:
             self._problem = f"the witness found no id in a message of {self._output.queue.name!r}: {error!r}"
             return
-        if place == UNKNOWN:
-            self._unknown = self._unknown or [found]
+        if place != UNKNOWN:
+            self._note_result(place, self._journals[0].now)
             return
+        self._unknown = self._unknown or [found]
+        if self._output.id and isinstance(self._ids, ResponseIds):
+            self._early.add(found, self._journals[0].now, again=True)
+
+    def _note_result(self, place: int, at: float) -> None:
         self._known += 1
         for journal in self._journals:
-            journal.witnessed(place)
+            journal.witnessed(place, at)
 
 
 class FunctionWitness:
@@ -145,8 +154,11 @@ class FunctionWitness:
         self._raising = False
         self._answer: list[Hashable] = []  # the latest, and the place of each of its ids in the load
         self._places = ids.places_of([])
+        self._early = EarlyResults(ids)
         self._ask()
         self._before_the_load = self._answer
+        if isinstance(ids, ResponseIds):
+            ids.old.update(self._answer)
         if earlier := np.count_nonzero(self._places != UNKNOWN):
             raise UsageError(
                 f"the witness returns {earlier:,} ids before any load that this run will send, "
@@ -179,12 +191,13 @@ class FunctionWitness:
 
     def _read(self) -> None:
         asked_at = self._journals[0].now
-        self._ask()
+        new_from = self._ask()
+        early = self._look_up_again(self._ids, new_from) if isinstance(self._ids, ResponseIds) else []
         for journal in self._journals:
-            journal.witnessed_all(self._places, asked_at)
+            journal.witnessed_all(self._places, asked_at, early)
 
-    def _ask(self) -> None:
-        """Most answers begin with the one before, and then only the rest is looked up."""
+    def _ask(self) -> int:
+        """Most answers begin with the one before, and then only the rest is looked up. Returns where that begins."""
         if not isinstance(found := self._function(), Iterable) or isinstance(found, str | bytes):
             raise arguments.refuse(
                 "the result of the witness", type(found).__name__, "a list or another iterable of ids"
@@ -193,6 +206,16 @@ class FunctionWitness:
         same = same if answer[:same] == self._answer else 0
         self._places = np.concatenate([self._places[:same], self._ids.places_of(answer[same:])])
         self._answer = answer
+        return same
+
+    def _look_up_again(self, ids: ResponseIds, new_from: int) -> list[tuple[int, float]]:
+        """Finds the results whose responses have come meanwhile, and returns when each of them was first seen."""
+        unknown, now = np.flatnonzero(self._places == UNKNOWN), self._journals[0].now
+        for index in unknown[unknown >= new_from].tolist():
+            if self._answer[index] not in ids.old:
+                self._early.add(self._answer[index], now, again=False)
+        self._places[unknown] = ids.places_of([self._answer[index] for index in unknown.tolist()])
+        return self._early.take_known()
 
 
 def start_witness(

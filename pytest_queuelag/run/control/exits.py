@@ -23,6 +23,10 @@ class Exits:
         """Whether the generator, the workers or the relay has died."""
         return bool(self._failures)
 
+    @property
+    def service_exited(self) -> bool:
+        return bool(self._exited_services)
+
     def notice(self) -> None:
         self._notice_failure(EventKind.GENERATOR_DIED, self._generator)
         for service in self._services:

@@ -146,14 +146,15 @@ class Journal:
         """For a queue with retry queues: each attempt on a message has its time lag, and not only the first."""
         self._ledger.every_attempt = self._ledger.deliveries.every_attempt = True
 
-    def witnessed(self, id: int) -> None:
+    def witnessed(self, id: int, at: float) -> None:
         with self._lock:
-            self._ledger.witnessed(id, self.now)
+            self._ledger.witnessed(id, at)
 
-    def witnessed_all(self, ids: Integers, asked_at: float) -> None:
-        """Keep the answer of a function witness that was called at `asked_at`."""
+    def witnessed_all(self, ids: Integers, asked_at: float, early: Sequence[tuple[int, float]] = ()) -> None:
+        """Keep the answer of a function witness that was called at `asked_at`. `early` ids were seen before."""
         self.witness_calls.append((asked_at, self.now))
         with self._lock:
+            self._ledger.seen_earlier(early)
             self._ledger.witnessed_all(ids, self.now)
             self._note_witnessed(asked_at, polled=True)
 
