@@ -12,15 +12,16 @@ from pytest_queuelag import Command, checks, from_response, steady
 
 @pytest.mark.django_db(transaction=True)
 def test_each_order_gets_its_invoice_in_time(redis_broker, queuelag):
-    products = [Product.objects.create(name=f"book {n}", cents=900).id for n in range(40)]
+    order = {"customer": "Ada", "products": [Product.objects.create(cents=900).id for _ in range(40)]}
     queue, env = redis_broker.queue("invoices", kind="celery"), {"PGDATABASE": connection.settings_dict["NAME"]}
     api = queuelag.service("gunicorn shop.wsgi --preload --threads 4 --bind 127.0.0.1:${PORT}", queue, env=env)
     database = queuelag.proxy(os.environ["PGHOST"], int(os.environ["PGPORT"]), name="PostgreSQL")
-    env |= {"PGHOST": database.host, "PGPORT": database.port, "PGSSLMODE": "disable"}
     with database.delayed("5ms"):  # as far away as in production
         run = queuelag.run(
-            queue, steady(8, "6s"), Command("celery -A shop worker -c 1", env=env), drain="5s",
-            publish=lambda _: requests.post(f"{api.url}/orders", json={"customer": "Ada", "products": products}, timeout=10),
+            queue,
+            steady(8, "6s"),
+            Command("celery -A shop worker -c 1", env=env | {"PGHOST": database.host, "PGPORT": database.port}),
+            publish=lambda _: requests.post(f"{api.url}/orders", json=order, timeout=10),
             ids=from_response(lambda response: response.json()["id"]),
             witness=lambda: Invoice.objects.values_list("order_id", flat=True),
         )

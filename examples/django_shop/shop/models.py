@@ -2,7 +2,6 @@ from django.db import models
 
 
 class Product(models.Model):
-    name = models.TextField()
     cents = models.IntegerField()
 
 

@@ -11,6 +11,7 @@ DATABASES = {
         "ENGINE": "django.db.backends.postgresql",
         "NAME": os.environ.get("PGDATABASE", "shop"),
         "CONN_MAX_AGE": 600,
+        "OPTIONS": {"sslmode": "disable"},  # so that queuelag.proxy() can name the queries
     }
 }
 CELERY_TASK_DEFAULT_QUEUE = "invoices"
