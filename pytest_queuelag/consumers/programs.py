@@ -146,7 +146,7 @@ class Command(_Programs):
         profile: bool = True,
     ) -> None:
         super().__init__(count, env, ready, stop_timeout, observe, traces, profile)
-        self._argv = _split_argv("argv", argv)
+        self._argv = split_argv("argv", argv)
         self._files = checked_files(files, may_be_absolute=False)
         self._cwd = cwd
 
@@ -185,7 +185,7 @@ class Container(_Programs):
     ) -> None:
         super().__init__(count, env, ready, stop_timeout, observe, traces, profile)
         self._image = arguments.text("image", image)
-        self._command = None if command is None else _split_argv("command", command)
+        self._command = None if command is None else split_argv("command", command)
         self._defaults = {} if env_file is None else read_env_file(env_file)
         self._files = checked_files(files, may_be_absolute=True)
         self._volumes = checked_volumes(volumes)
@@ -205,7 +205,7 @@ class Container(_Programs):
         )
 
 
-def _split_argv(name: str, argv: Argv) -> list[str]:
+def split_argv(name: str, argv: Argv) -> list[str]:
     words = shlex.split(argv) if isinstance(argv, str) else argv
     if not isinstance(words, Sequence) or not words or not all(isinstance(word, str | os.PathLike) for word in words):
         raise arguments.refuse(name, argv, "a command line, or a list of its words")

@@ -1,34 +1,74 @@
 """`Service`: the user's web process, which puts messages in the queue."""
 
+import os
+import re
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 
 import psutil
 
+from .. import arguments
 from ..brokers.queue import Queue
 from ..errors import BrokerError, HarnessError
-from ..runtime.nodes.base import LOOPBACK, Program
+from ..runtime.nodes.base import LOOPBACK, free_ports
+from ..runtime.processes.program import ProcessProgram
 from ..waiting import wait_for
+from .configuration import Files, Variables, checked_env, checked_files
+from .programs import Argv, split_argv
 from .supervisor import Supervisor
 
 START_TIMEOUT = 60.0
 STOP_TIMEOUT = 5.0  # from SIGTERM until it is killed
+
+_INTERPRETER = re.compile(r"python[\d.]*|node|ruby|java")
+_SCRIPT = re.compile(r"[\w./ -]+\.(py|[cm]?js|rb|jar)")
 
 
 class Service:
     """A web process that `queuelag.service()` has started. It runs until the end of the test."""
 
     def __init__(
-        self, name: str, launch: Callable[[], Program], port: int, queue: Queue, ready: str | None, log_stem: Path
+        self,
+        argv: Argv,
+        queue: Queue,
+        next_stem: Callable[[], Path],
+        *,
+        env: Mapping[str, object] | None,
+        files: Files | None,
+        cwd: str | os.PathLike[str] | None,
+        ready: str | None,
     ) -> None:
         __tracebackhide__ = True
-        self.name, self.port, self.url = name, port, f"http://{LOOPBACK}:{port}"
+        if not isinstance(queue, Queue):
+            raise arguments.refuse("queue", queue, "a queue from a cluster fixture; for an exchange, one behind it")
+        words, theirs, templates = (
+            split_argv("argv", argv),
+            checked_env(env),
+            checked_files(files, may_be_absolute=False),
+        )
+        ready = None if ready is None else arguments.text("ready", ready)
+        self.name, (self.port,) = _name_of(words), free_ports(1)
+        self.url = f"http://{LOOPBACK}:{self.port}"
         self._exit = ""
-        self._program = launch()
+        variables = Variables({**queue.environment(in_container=False), "PORT": str(self.port)})
+        stem = next_stem()
+        self._program = ProcessProgram(
+            variables.expand_arguments(words),
+            variables.ours | variables.expand_values(theirs),
+            cwd,
+            files=variables.expand_values(templates),
+        )
         self._supervisor = Supervisor(
-            lambda: self._program, 1, log_stem, queue.cluster.redact, ready, STOP_TIMEOUT, subject=f"the service {name}"
+            lambda: self._program,
+            1,
+            stem.with_name(f"{stem.name}-{self.name}"),
+            queue.cluster.redact,
+            ready,
+            STOP_TIMEOUT,
+            subject=f"the service {self.name}",
         )
         try:
             self._await_start(ready)
@@ -66,10 +106,19 @@ class Service:
         except BrokerError:
             missing = f"listen on {LOOPBACK}:{self.port}, its ${{PORT}}," if has_written() else f"write {ready!r}"
             raise HarnessError(
-                f"the service {self.name} did not {missing} within {START_TIMEOUT:g} s\n{self._supervisor.oldest_log()}"
+                f"the service {self.name} did not {missing} within {START_TIMEOUT:g} s\n{self._supervisor.oldest_log_tail()}"
             ) from None
 
     def _listens(self) -> bool:
         with suppress(OSError), socket.create_connection((LOOPBACK, self.port), timeout=1):
             return True
         return False
+
+
+def _name_of(words: Sequence[str]) -> str:
+    """Returns the name of the program, or of an interpreter's script or module. Other arguments may be secret."""
+    name = Path(words[0]).name
+    if _INTERPRETER.fullmatch(name):
+        scripts = (word for before, word in pairwise(words) if before == "-m" or _SCRIPT.fullmatch(word))
+        name = Path(next(scripts, name)).name
+    return re.sub(r"[^A-Za-z0-9_.-]", "-", name)[:60]

@@ -78,7 +78,10 @@ class Supervisor(ConsumerHandle):
         membership: Membership | None = None,
         monitor: ProgramMonitor | None = None,
         on_event: Callable[[str, str], None] | None = None,
+        subject: str = "a consumer",
     ) -> None:
+        """`subject` is what the report of an exit calls a copy."""
+        self._subject = subject
         self.count = 0
         self.membership = membership
         self.monitor = monitor
@@ -116,7 +119,7 @@ class Supervisor(ConsumerHandle):
         for copy in exited:
             if self.monitor:
                 self.monitor.exited(copy.program, copy.errors.last)
-        return [f"a consumer {how_it_ended(copy.program.exit_code() or 0)}\n{copy.log_tail()}" for copy in exited]
+        return [f"{self._subject} {how_it_ended(copy.program.exit_code() or 0)}\n{copy.log_tail()}" for copy in exited]
 
     def unsaved_logs(self) -> dict[Path, str]:
         return {log.path: log.problem for log in self._logs if log.problem}
@@ -125,9 +128,10 @@ class Supervisor(ConsumerHandle):
         parts = []
         if self.version.ready is None and not (self.membership and self.membership.may_have_dead):
             parts.append("If the broker cannot see your program attach, set ready= to some text that it writes.")
-        if self._copies:
-            parts.append(self._copies[0].log_tail())
-        return "\n".join(parts)
+        return "\n".join(filter(None, [*parts, self.oldest_log_tail()]))
+
+    def oldest_log_tail(self) -> str:
+        return self._copies[0].log_tail() if self._copies else ""
 
     def scale(self, count: int) -> None:
         with self._lock:

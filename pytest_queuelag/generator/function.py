@@ -73,7 +73,9 @@ class FunctionPublisher:
     connected = True
     problem = ""
 
-    def __init__(self, function: Callable[[Delivery], Any], run: str, outcomes: Outcomes, ids: FromResponse | None = None) -> None:
+    def __init__(
+        self, function: Callable[[Delivery], Any], run: str, outcomes: Outcomes, ids: FromResponse | None = None
+    ) -> None:
         self._calls = Calls(function)
         self._ids = ids
         self._run = run

@@ -23,13 +23,14 @@ class Statements:
         """Takes the client's next bytes, and returns the names of the statements that they execute."""
         if not self._readable:
             return []
-        data, at, names = self._unread + data, self._skip, []
+        names: list[str] = []
+        data, at = self._unread + data, self._skip
         while len(data) - at >= (5 if self._started else 8):
             start = at + self._started  # only after the startup message does each begin with its type
             length = int.from_bytes(data[start : start + 4])
             if length < 4 or not (self._started or _may_start(length, data[at + 4 : at + 6])):
                 self._readable = False
-                return names
+                break
             if not self._started:
                 self._started = data[at + 4 : at + 6] == _VERSION
             elif data[at] in (_QUERY, _PARSE, _BIND):

@@ -61,7 +61,10 @@ class _Reader(WireReader):
         self._statements, self._statement = Statements(), ""  # the name of the current round trip
 
     def take(self) -> ConnectionCalls:
-        row, self._row = self._row, replace(self._row, calls=0, seconds=0.0, connections=0, connecting=0.0, statements={})
+        row, self._row = (
+            self._row,
+            replace(self._row, calls=0, seconds=0.0, connections=0, connecting=0.0, statements={}),
+        )
         return row
 
     def opened(self, at: float) -> None:
@@ -76,7 +79,9 @@ class _Reader(WireReader):
         if self._row.unanswered_since is None:
             self._row.unanswered_since, self._statement = at, ""
         # A request may have BEGIN and COMMIT around its statement. Only a name with a table has a space.
-        self._statement = max([self._statement, *self._statements.run_by(data)], key=lambda name: (" " in name, bool(name)))
+        self._statement = max(
+            [self._statement, *self._statements.run_by(data)], key=lambda name: (" " in name, bool(name))
+        )
         self._row.last_request, self._uploading = at, len(data) > WHOLE_REQUEST
 
     def from_server(self, data: bytes, at: float) -> None:

@@ -63,7 +63,7 @@ class Folder:
         return self.path / name
 
     def consumer_logs(self) -> list[tuple[str, str]]:
-        """The logs of consumers and services in the folder, each as the stem of its run or service and its file name."""
+        """The logs of consumers and services, each as the stem of its run or service and its file name."""
         found = filter(None, map(_CONSUMER_LOG.fullmatch, sorted(os.listdir(self.path))))
         return [(log[1], log[0]) for log in found if _LOGS + log[1] in self._made]
 

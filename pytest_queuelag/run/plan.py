@@ -169,7 +169,9 @@ class RunPlan:
         in_process = self.publish is not None and self.processes == Processes()
         if not in_process:
             send_by_value(self.publish)
-        publish_target: PublishTarget = FunctionTarget(self.publish, self._from_response) if self.publish else self.target.endpoint
+        publish_target: PublishTarget = (
+            FunctionTarget(self.publish, self._from_response) if self.publish else self.target.endpoint
+        )
         if self.first_id:
             publish_target = RenumberedTarget(publish_target, self.first_id)
         if any(queue.trace_interface for queue in self.queues):

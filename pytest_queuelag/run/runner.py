@@ -1,6 +1,8 @@
 """The object that the `queuelag` fixture gives to a test."""
 
+import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from typing import TypeVar, Unpack
 
 from ..analysis.baseline import measures as baseline_measures
@@ -11,6 +13,9 @@ from ..analysis.capacity.tracking import tracked, was_read
 from ..analysis.verdict import Check
 from ..arguments import Duration
 from ..brokers.queue import Queue, Target
+from ..consumers.configuration import Files
+from ..consumers.programs import Argv
+from ..consumers.service import Service
 from ..load.messages import Messages
 from ..recording.entries import Setup
 from ..recording.recording import Recording
@@ -100,9 +105,28 @@ class Queuelag:
         __tracebackhide__ = True
         return self._proxies.open(host, port, name=name, for_containers=for_containers)
 
+    def service(
+        self,
+        argv: Argv,
+        queue: Queue,
+        *,
+        env: Mapping[str, object] | None = None,
+        files: Files | None = None,
+        cwd: str | os.PathLike[str] | None = None,
+        ready: str | None = None,
+    ) -> Service:
+        """Start your web process on a free ${PORT}, and wait until it listens. If it exits, the test's runs fail."""
+        __tracebackhide__ = True
+        service = Service(argv, queue, self._observer.next_service_stem, env=env, files=files, cwd=cwd, ready=ready)
+        self._proxies.services.append(service)
+        return service
+
     def close(self) -> None:
-        """Ends the test's proxies. The fixture calls it."""
-        self._proxies.close()
+        """Ends the test's services and proxies. The fixture calls it."""
+        with ExitStack() as stack:
+            stack.callback(self._proxies.close)
+            for service in self._proxies.services:
+                stack.callback(self._end, service)
 
     def capacity(
         self,
@@ -159,6 +183,10 @@ class Queuelag:
         if target is not None:
             curve.require()
         return self._hand_out(curve)
+
+    def _end(self, service: Service) -> None:
+        for path, reason in service.close().items():
+            self._observer.not_saved(path, reason)
 
     def _conclude(self, result: Capacity | Scaling) -> None:
         self._searched = True

@@ -24,6 +24,11 @@ def orders(memory_broker):
     return memory_broker.queue("orders")
 
 
+@pytest.fixture(autouse=True)
+def short_drain(monkeypatch):
+    monkeypatch.setattr("pytest_queuelag.run.control.drain.PRODUCER_DELAY", 0.0)
+
+
 def test_it_gets_its_port_takes_the_load_and_ends_with_the_test(orders, queuelag, queuelag_output):
     api = queuelag.service(
         [*API, "--port=${PORT}", "${QUEUELAG_QUEUE}"], orders, env={"ADDRESS": ":${PORT}"}, ready="serving"
@@ -48,7 +53,7 @@ def test_its_exit_fails_every_check_with_its_code_and_error_and_no_password(orde
         assert verdict.status == "fail"
         assert "memory_api.py exited with 7" in verdict.message.splitlines()[0]
         assert "RuntimeError: lost memory://" in verdict.message
-    assert run.findings == []
+    assert [finding.code for finding in run.findings] == ["service_exited"]
     (log,) = queuelag_output.folder.glob("service-*.log")
     assert urlsplit(orders.url).password not in verdict.message + log.read_text()
 

@@ -2,9 +2,9 @@
 
 import pytest
 
+from pytest_queuelag.call_names import statement_name, without_values
 from pytest_queuelag.traces import trees
 from pytest_queuelag.traces.job import Sender
-from pytest_queuelag.call_names import statement_name, without_values
 from pytest_queuelag.traces.spans import spans_of
 from tests.support.spans import RUN, export, message, span
 

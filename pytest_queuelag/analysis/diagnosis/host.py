@@ -49,6 +49,15 @@ def host_busy(curves: Curves) -> Finding | None:
     )
 
 
+def service_exited(curves: Curves) -> Finding | None:
+    """A process of `queuelag.service()` ended, and so the load was not what the test asked for."""
+    if not (event := next(filter(None, (stage.first_event(EventKind.SERVICE_EXITED) for stage in curves.run)), None)):
+        return None
+    how = event.detail.partition("\n")[0]
+    remedy = "See its log. The run says nothing about the consumers."
+    return Finding("service_exited", f"At {say.span(event.at)}, {how}.", remedy, {"at": event.at})
+
+
 def consumer_died(curves: Curves) -> Finding | None:
     """A copy of the program ended without being asked to, or a process of its pool died for want of memory."""
     if broken_relay(curves):  # which may be why

@@ -126,6 +126,8 @@ def cause_of(curves: Curves) -> Finding | None:
 def diagnose(curves: Curves) -> list[Finding]:
     if not curves.samples:
         return []
+    if ending := host.service_exited(curves):
+        return [ending]
     if broken_load(curves, whole_run(curves.history)):  # also when the last consumer has exited
         ending = _first(curves, (shutdowns.deploy_failed, host.consumer_died))
         return [ending] if ending else []

@@ -8,7 +8,13 @@ from ..measures.curves import Curves
 from ..measures.messages.rates import finish_rate
 from ..measures.time.account import time_account
 from ..measures.time.calls import calls_of, span_errors
-from ..measures.time.dependencies import Dependency, calls_in_words, dependencies_of, statement_in_words, unanswered_in_words
+from ..measures.time.dependencies import (
+    Dependency,
+    calls_in_words,
+    dependencies_of,
+    statement_in_words,
+    unanswered_in_words,
+)
 from ..measures.time.handlers import outside_handlers
 from ..measures.time.pace import BUSY
 from ..measures.time.profile import (

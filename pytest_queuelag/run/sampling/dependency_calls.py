@@ -28,7 +28,9 @@ class _Connection:
     latest: ConnectionCalls
     first_seen: float
     uncounted: list[ConnectionCalls] = field(default_factory=list)
-    stages: Stages | None = None  # those that it may belong to, once that is settled; none for the test's or a service's
+    stages: Stages | None = (
+        None  # those that it may belong to, once that is settled; none for the test's or a service's
+    )
 
 
 class CallRecorder:

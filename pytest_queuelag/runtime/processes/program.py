@@ -49,7 +49,7 @@ class ProcessProgram:
                 start_new_session=True,
             )
         except OSError as error:
-            raise HarnessError(f"the consumer could not be started: {error}") from None
+            raise HarnessError(f"the program could not be started: {error}") from None
         self._tree.record_root(self._process.pid)
 
     def output(self) -> Iterator[bytes]:

@@ -2,8 +2,6 @@
 
 import re
 import sys
-import threading
-import time
 from contextlib import closing
 from uuid import UUID, uuid4
 
@@ -52,23 +50,20 @@ def test_lost_and_repeated_messages_have_the_servers_ids_and_a_refused_one_needs
 
 
 def test_a_result_before_its_response_counts_from_when_the_witness_showed_it(orders, queuelag):
-    rows, shown, answered = [], threading.Event(), []
+    rows, answers = [], []
 
     def api(_):
         rows.append(id := uuid4())
-        shown.wait(30)
-        time.sleep(0.5)
-        answered.append(id)
+        wait_for("the witness to have shown it twice", lambda: answers.count([id]) >= 2, timeout=30)
         return {"id": id}
 
     def witness():
-        if rows and not answered:
-            shown.set()
-        return list(rows)
+        answers.append(list(rows))
+        return answers[-1]
 
-    run = queuelag.run(orders, steady(1, "1s"), publish=api, ids=BY_ID, witness=witness)
+    run = queuelag.run(orders, steady(10, "0.1s"), publish=api, ids=BY_ID, witness=witness)
     assert (run.counts.processed, run.ids.lost) == (1, [])
-    assert run.end_to_end.max < run.publish_latency.max - 0.25
+    assert run.end_to_end.max < run.publish_latency.max
 
 
 def test_an_output_queue_may_show_a_result_before_its_response_too(memory_broker, orders, queuelag):
@@ -146,7 +141,7 @@ def test_a_witness_with_another_type_of_id_is_an_error(orders, queuelag):
         return {"id": str(message.id)}
 
     with pytest.raises(UsageError, match=r"such as 0, .* such as '0'"):
-        queuelag.run(orders, steady(1, "0.1s"), publish=api, ids=BY_ID, witness=lambda: list(rows))
+        queuelag.run(orders, steady(10, "0.1s"), publish=api, ids=BY_ID, witness=lambda: list(rows))
 
 
 def test_options_that_do_not_go_together_are_refused(orders, queuelag):
@@ -164,7 +159,10 @@ def test_options_that_do_not_go_together_are_refused(orders, queuelag):
 @pytest.mark.parametrize("id", ["a", 0, 2**70, b"\xff", UUID(int=5), ("shop", (1, UUID(int=5)))])
 def test_an_id_keeps_its_type_from_a_locust_worker_to_the_run(id):
     sent = Progress(due_times=[0.0], response_ids=[(0, from_response(lambda response: response).read(id))])
-    merger, report = ProgressMerger(2), msgspec.msgpack.decode(msgspec.msgpack.encode(sent, enc_hook=list), type=Progress)
+    merger, report = (
+        ProgressMerger(2),
+        msgspec.msgpack.decode(msgspec.msgpack.encode(sent, enc_hook=list), type=Progress),
+    )
     merger.add(0, Progress(due_times=[0.0, 0.0]))
     ((place, found),) = merger.add(1, report).response_ids
     assert (place, unpacked_id(found)) == (2, id)
