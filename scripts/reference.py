@@ -130,6 +130,7 @@ def objects():
         members("node", q.Node, "killed stopped frozen isolated"),
         members("link", q.Link, "cut delayed"),
         members("proxy", q.Proxy, "delayed down"),
+        "A `Service`, from `queuelag.service()`, has `url` and `port`.",
         "## `LiveRun`",
         members(
             "live",

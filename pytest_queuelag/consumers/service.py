@@ -105,9 +105,8 @@ class Service:
             wait_for("it", lambda: has_written() and self._listens(), timeout=START_TIMEOUT, guard=require_running)
         except BrokerError:
             missing = f"listen on {LOOPBACK}:{self.port}, its ${{PORT}}," if has_written() else f"write {ready!r}"
-            raise HarnessError(
-                f"the service {self.name} did not {missing} within {START_TIMEOUT:g} s\n{self._supervisor.oldest_log_tail()}"
-            ) from None
+            problem = f"the service {self.name} did not {missing} within {START_TIMEOUT:g} s"
+            raise HarnessError(f"{problem}\n{self._supervisor.oldest_log_tail()}") from None
 
     def _listens(self) -> bool:
         with suppress(OSError), socket.create_connection((LOOPBACK, self.port), timeout=1):
