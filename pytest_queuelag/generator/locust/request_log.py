@@ -123,7 +123,7 @@ class RequestLog:
         self, name: str, response_time: float | None, request_type: str = "", exception: Any = None, **more: Any
     ) -> None:
         self._busy_since.pop(gevent.getcurrent(), None)
-        if self._job.file.enqueues not in (None, name, f"{request_type} {name}"):
+        if (names := self._job.file.enqueues) and name not in names and f"{request_type} {name}" not in names:
             return
         id = self._new_request(self._now() - (response_time or 0) / 1000)
         # A locustfile may call a 429 a success. The message is still not in the queue.
@@ -132,6 +132,8 @@ class RequestLog:
             outcome, reason = classify(exception)
         record_outcome(self._outbox, id, outcome, reason)
         (self._just_failed.discard if outcome == "confirmed" else self._just_failed.add)(gevent.getcurrent())
+        if self._job.ids and outcome == "confirmed":
+            self._outbox.identified(id, self._job.ids.read(more.get("response")))
 
     def _on_error(self, exception: BaseException, **_: object) -> None:
         """A task that raises may not have made its request, so it counts as one that failed, unless that has."""

@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 import psutil
 from msgspec.structs import replace
 
+from ...analysis.measures.time.dependencies import summed_statements
+from ...consumers.service import Service
 from ...recording.entries import DependencyCalls, ProxyUsage
 from ...relay.job import RelayReport
 from ...relay.round_trips import ConnectionCalls
@@ -16,6 +18,7 @@ from ...runtime.processes.tree import tcp_connections
 from .queue_recorder import QueueRecorder
 
 LOOKUP_SHARE = 0.01  # of a core, for finding out which process holds a connection
+MOST_STATEMENTS = 5  # in one entry
 
 Stages = tuple[QueueRecorder, ...]
 
@@ -25,7 +28,9 @@ class _Connection:
     latest: ConnectionCalls
     first_seen: float
     uncounted: list[ConnectionCalls] = field(default_factory=list)
-    stages: Stages | None = None  # those that it may belong to, once that is settled; none for the test's own
+    stages: Stages | None = (
+        None  # those that it may belong to, once that is settled; none for the test's or a service's
+    )
 
 
 class CallRecorder:
@@ -35,8 +40,8 @@ class CallRecorder:
     before that belongs to a witness if it lay within a call of that, and otherwise to any stage with a user's code.
     """
 
-    def __init__(self, name: str, port: int, recorders: Sequence[QueueRecorder]) -> None:
-        self._name, self._port, self._recorders = name, port, recorders
+    def __init__(self, name: str, port: int, recorders: Sequence[QueueRecorder], services: Sequence[Service]) -> None:
+        self._name, self._port, self._recorders, self._services = name, port, recorders, services
         kinds = {r: r.setup.consumers.kind for r in recorders if r.setup.listed and not r.setup.link}
         self._callers = tuple(recorder for recorder, kind in kinds.items() if kind != "workers")
         self._handlers = tuple(recorder for recorder, kind in kinds.items() if kind == "handler")
@@ -87,6 +92,8 @@ class CallRecorder:
             return
         began = time.thread_time()
         owners: dict[int, Stages] = dict.fromkeys(self._ports_of([psutil.Process()]), self._handlers)
+        for service in self._services:
+            owners |= dict.fromkeys(self._ports_of(service.processes()), ())
         for stage in self._callers if len(self._callers) > 1 else ():
             if (handle := stage.consumers.handle) and handle.monitor:
                 owners |= dict.fromkeys(self._ports_of(handle.monitor.processes()), (stage,))
@@ -122,6 +129,12 @@ def _added(total: DependencyCalls, connections: Sequence[_Connection], now: floa
         seconds=round(total.seconds + sum(row.seconds for row in rows), 5),
         connections=total.connections + sum(row.connections for row in rows),
         connecting=round(total.connecting + sum(row.connecting for row in rows), 5),
+        statements=_statements(rows),
         unanswered=len(waits),
         longest_wait=round(max(waits, default=0.0), 2),
     )
+
+
+def _statements(rows: Sequence[ConnectionCalls]) -> dict[str, tuple[int, float]]:
+    totals = summed_statements(row.statements for row in rows)[:MOST_STATEMENTS]
+    return {name: (calls, round(seconds, 5)) for name, calls, seconds in totals}
