@@ -15,6 +15,7 @@ from .brokers.link import Link as Link
 from .brokers.message import Message as Message
 from .brokers.node import Node as Node
 from .brokers.queue import Queue as Queue
+from .compose.stack import Stack as Stack
 from .consumers.distributions import exponential as exponential
 from .consumers.distributions import lognormal as lognormal
 from .consumers.distributions import uniform as uniform

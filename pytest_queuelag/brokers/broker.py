@@ -26,5 +26,6 @@ class Broker:
     shared: bool = True  # whether pytest-xdist's workers take turns on one cluster. Otherwise each starts its own
     loggers: tuple[str, ...] = ()  # its client library's, on which our own clients' records are kept apart
     extras: Mapping[str, str] = field(default_factory=dict)  # for each optional module, what pip must install
+    compose: str = ""  # "module:Class", the BrokerService that finds it in a Compose file
     exporter_metrics: str = ""  # "module:function", which gives a Scrape the names that the usual exporters use
     exporters: Mapping[str, str] = field(default_factory=dict)  # for a pattern of those names, what must be scraped

@@ -50,7 +50,7 @@ class Cluster(BaseCluster):
 
     @property
     def client_ports(self) -> Sequence[int]:
-        return () if self.shape.url else self.blueprint.ports
+        return self.shape.stack_ports if self.shape.url else self.blueprint.ports
 
     def queue(self, name: str, *, declare: bool = True, retry: Queues = (), **options: Any) -> Queue:
         """Make a queue under exactly this name. It is removed after the test.
@@ -67,7 +67,11 @@ class Cluster(BaseCluster):
 
     def attach(self, name: str, *, retry: Queues = (), **options: Any) -> Queue:
         """Use a queue that exists already. It is never changed or removed."""
-        return self._with_roles("attach()", self.topology.attach, name, retry, options)
+        if self.stack and not self.topology.exists(arguments.text("the queue's name", name)):
+            return self.queue(name, declare=False, retry=retry, **options)  # its worker may not have started yet
+        queue = self._with_roles("attach()", self.topology.attach, name, retry, options)
+        queue.ours |= bool(self.stack)
+        return queue
 
     def inventory(self) -> frozenset[tuple[str, str]]:
         return self.topology.inventory()

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, Protocol
 from urllib.parse import urlsplit
 
 from .. import arguments
@@ -23,6 +23,14 @@ STOP_TIMEOUT = 45.0
 RETURN_TIMEOUT = 180.0
 
 
+class ClusterStack(Protocol):
+    """The Compose stack that a cluster is a part of."""
+
+    def begin_run(self) -> None: ...
+    def redact(self, text: str) -> str: ...
+    def all_logs(self) -> dict[str, str]: ...
+
+
 class BaseCluster(ABC):
     """The part of a cluster that its nodes and queues rely on. `Cluster` adds what a test calls."""
 
@@ -34,6 +42,7 @@ class BaseCluster(ABC):
     has_alarms: ClassVar[bool] = False
 
     runtime: Runtime  # only if the fixtures started the nodes
+    stack: ClusterStack | None = None
 
     def __init__(self, broker: str, shape: Shape) -> None:
         self.broker = broker  # the name of its entry point
@@ -88,7 +97,7 @@ class BaseCluster(ABC):
         return HealthProbe()
 
     def redact(self, text: str) -> str:
-        return redacted(text, self.url)
+        return redacted(self.stack.redact(text) if self.stack else text, self.url)
 
     def companion(self, spec: ContainerSpec) -> Program:
         """Starts a container in which `inner_url` works."""

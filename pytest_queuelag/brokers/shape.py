@@ -22,6 +22,12 @@ class Shape:
     # For a broker that exists already:
     url: str = field(default="", repr=False)
     allow_faults: bool = False
+    stack_ports: tuple[int, ...] = ()  # each node's on loopback, if it is in a Compose stack that the test has started
+
+    @property
+    def foreign(self) -> bool:
+        """Whether others may use the broker, so that only what the test has made there is the test's."""
+        return bool(self.url) and not self.stack_ports
 
     @classmethod
     def of(cls, nodes: object = 3, config: object = None) -> "Shape":

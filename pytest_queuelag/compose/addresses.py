@@ -1,7 +1,7 @@
 """Finds the broker's address in a service's settings, and puts another in its place."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from .model import Model, set_words, texts_of, words_of
@@ -34,7 +34,7 @@ class NodeAddress:
     def redirect(self, service: Model, host: str, port: int) -> bool:
         """Changes a service to use another address for this node. Returns whether its settings had this one."""
         before, env = texts_of(service), service.setdefault("environment", {})
-        for name, port_name in self._host_variables(env).items():
+        for name, port_name in self.host_variables(service).items():
             if port_name:
                 env[name], env[port_name] = host, str(port)
         for name, text in env.items():
@@ -45,13 +45,9 @@ class NodeAddress:
         set_words(service, [self._replaced(word, f"{host}:{port}", previous) for previous, word in pairs])
         return texts_of(service) != before
 
-    def host_without_port(self, service: Model) -> str:
-        """Returns a variable that has this node's host while none has its port, so that it cannot be redirected."""
-        return next((name for name, port in self._host_variables(service.get("environment", {})).items() if not port), "")
-
-    def _host_variables(self, env: Mapping[str, str | None]) -> dict[str, str]:
+    def host_variables(self, service: Model) -> dict[str, str]:
         """Returns each variable such as RABBITMQ_HOST, with the one for its port if there is one."""
-        found = {}
+        env, found = service.get("environment", {}), {}
         for name, text in env.items():
             parts = re.fullmatch(r"(?i)(.*?)(host(?:_?name)?|server|addr(?:ess)?)(.*)", name)
             if parts and text in self.hosts and "WAIT" not in name.upper():

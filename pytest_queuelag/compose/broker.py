@@ -15,7 +15,7 @@ from ..errors import BrokerError, UsageError
 from ..runtime.nodes.base import LOOPBACK
 from ..settings import Settings
 from .addresses import NodeAddress
-from .model import Model, hosts_of, set_words, settings_of, target_of
+from .model import Model, hosts_of, passwords_in, set_words, settings_of, target_of
 
 
 class StackBroker:
@@ -26,8 +26,13 @@ class StackBroker:
         self.kind, self.nodes = _find([settings_of(model, name, variables) for name in model["services"]], wanted)
         self.names = [node.service.name for node in self.nodes]
         self.addresses: list[NodeAddress] = []
-        self.inner_addresses: list[str] = []  # at which a container reaches what `addresses` publish
+        self.inner: list[str] = []  # at which a container reaches what `addresses` publish
         self.urls: list[str] = []
+        self.cluster: Cluster | None = None  # once it answers
+
+    @property
+    def passwords(self) -> set[str]:
+        return passwords_in(" ".join(self.urls))
 
     def publish(self, ports: Sequence[int], folder: Path, url: str | None) -> dict[str, dict[int, int]]:
         """Makes each node serve one of these ports, and returns what each service must publish.
@@ -39,7 +44,7 @@ class StackBroker:
             service, files, own = self._model["services"][name], dict(node.service.files), node.client_ports()
             published[name] = node.publish(port)
             self.addresses.append(NodeAddress(hosts_of(self._model, name), own, node.usual_port, node.schemes, port))
-            self.inner_addresses.append(f"{name}:{(own or list(published[name]))[0]}")
+            self.inner.append(f"{name}:{(own or list(published[name]))[0]}")
             set_words(service, node.service.words)
             for number, (path, text) in enumerate(node.service.files.items()):
                 if text != files[path]:
@@ -65,6 +70,7 @@ class StackBroker:
                 continue
             if len(cluster.nodes) < len(self.nodes) and self.nodes[0].several_nodes:
                 raise BrokerError(f"only {len(cluster.nodes)} of its {len(self.nodes)} nodes have joined")
+            self.cluster = cluster
             return cluster
         raise errors[0]
 
@@ -74,7 +80,9 @@ def _find(services: Sequence[ServiceSettings], wanted: str | None) -> tuple[str,
     named = [service for service in services if service.name == wanted]
     listed = f"Its services: {', '.join(service.name for service in services)}"
     if not named and wanted is not None and wanted not in kinds:
-        raise UsageError(f"broker= must be a service of the file or one of {', '.join(kinds)}, not {wanted!r}. {listed}")
+        raise UsageError(
+            f"broker= must be a service of the file or one of {', '.join(kinds)}, not {wanted!r}. {listed}"
+        )
     found = [
         (_likeness(kind, node := reader(service), named=bool(named)), kind, node)
         for kind, reader in kinds.items()

@@ -78,7 +78,9 @@ def isolate(model: Model, project: str, labels: dict[str, str], writable: Collec
         if alias := service.pop("container_name", None):
             add_alias(service, alias)
         # A Traefik of the user's would send its requests to any container with such labels.
-        service["labels"] = {k: v for k, v in service.get("labels", {}).items() if not k.startswith("traefik.")} | labels
+        service["labels"] = {
+            k: v for k, v in service.get("labels", {}).items() if not k.startswith("traefik.")
+        } | labels
         if build := service.get("build"):
             build["labels"] = build.get("labels", {}) | labels
             for key in ("tags", "cache_to"):

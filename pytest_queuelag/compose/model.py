@@ -51,7 +51,9 @@ def replicas_of(service: Model) -> int:
 def hosts_of(model: Model, name: str) -> list[str]:
     """Returns the names by which the other services may know this one."""
     service = model["services"][name]
-    aliases = [alias for network in service.get("networks", {}).values() for alias in (network or {}).get("aliases", ())]
+    aliases = [
+        alias for network in service.get("networks", {}).values() for alias in (network or {}).get("aliases", ())
+    ]
     links = [link.partition(":") for other in model["services"].values() for link in other.get("links", ())]
     linked = [alias for target, _, alias in links if target == name]
     return list(filter(None, [name, service.get("container_name"), service.get("hostname"), *aliases, *linked]))

@@ -85,7 +85,9 @@ class Project:
     def remove(self) -> None:
         clear(self.folder)
 
-    def _run(self, files: Sequence[Path], arguments: Sequence[str], timeout: float, profiles: Sequence[str] = ()) -> str:
+    def _run(
+        self, files: Sequence[Path], arguments: Sequence[str], timeout: float, profiles: Sequence[str] = ()
+    ) -> str:
         """testcontainers gives the command line. Its own start() has no deadline, and logs the output unmasked."""
         context, env_file = self.files[0].parent, self._env_file and str(self._env_file)
         compose = DockerCompose(context, [*map(str, files)], env_file=env_file, profiles=list(profiles))

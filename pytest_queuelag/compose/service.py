@@ -156,11 +156,12 @@ class ComposeService(_Programs):
 
     def _launch(self, queue: Queue, tracing: TraceVariables, inject: Inject, readdress: Readdress) -> Program:
         copies, service = self._copies, copy.deepcopy(self._copies.definition)
-        ours = {name: text for name, text in queue.environment(in_container=False).items() if "QUEUELAG_" in name}
+        usual = queue.environment(in_container=False)  # of which a framework's own addresses are the file's to give
+        ours = {name: text for name, text in usual.items() if name.startswith("QUEUELAG_") or text != queue.url}
         for node, inner in () if self._interface else zip(copies.broker.addresses, copies.broker.inner, strict=True):
             ours = {name: text.replace(f"{LOOPBACK}:{node.published}", inner) for name, text in ours.items()}
         variables = self._variables(ours, tracing, readdress)
-        traced = {name: text for name, text in variables.ours.items() if "QUEUELAG_" not in name}
+        traced = {name: text for name, text in variables.ours.items() if name.startswith("OTEL_")}
         theirs = {name: text for name, text in service.get("environment", {}).items() if text is not None}
         service["environment"] = variables.ours | theirs | traced | variables.expand_values(self._env)
         for node in copies.broker.addresses if self._interface else ():

@@ -22,7 +22,9 @@ def files_at(path: Paths) -> list[Path]:
         raise arguments.refuse("path", path, "a Compose file, its folder, or a list of files")
     files = [Path(each).absolute() for each in given]  # type: ignore[arg-type]
     if one and files[0].is_dir():
-        files = [next((files[0] / name for name in USUAL_NAMES if (files[0] / name).is_file()), files[0] / "compose.yml")]
+        files = [
+            next((files[0] / name for name in USUAL_NAMES if (files[0] / name).is_file()), files[0] / "compose.yml")
+        ]
     if missing := [file for file in files if not file.is_file()]:
         raise UsageError(f"there is no Compose file {missing[0]}")
     if one and files[0].name in USUAL_NAMES:

@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from .. import arguments
@@ -39,14 +40,13 @@ class Stack:
         self,
         path: Paths,
         broker: str | None,
-        *,
-        profiles: Sequence[str] = (),
-        env: Mapping[str, object] | None = None,
-        env_file: str | os.PathLike[str] | None = None,
-        publish: Mapping[str, int] | None = None,
-        writable: Sequence[str | os.PathLike[str]] = (),
-        url: str | None = None,
-        timeout: Duration = "3m",
+        profiles: Sequence[str],
+        env: Mapping[str, object] | None,
+        env_file: str | os.PathLike[str] | None,
+        publish: Mapping[str, int] | None,
+        writable: Sequence[str | os.PathLike[str]],
+        url: str | None,
+        timeout: Duration,
     ) -> None:
         """Reads the file and refuses what is unsafe. Nothing starts before `start`."""
         files, self._timeout = files_at(path), arguments.seconds("timeout", timeout)
@@ -60,7 +60,9 @@ class Stack:
             self._broker = StackBroker(model, broker and arguments.text("broker", broker), project.variables)
             if found := list(isolation.refusals(model, self._broker.names)):
                 lines = [f"{place_of(files, r.keys, r.text)}: {'.'.join(r.keys)}: {r.problem}." for r in found]
-                raise UsageError("\n".join(["compose() has started nothing, as it could disturb your own stack:", *lines]))
+                raise UsageError(
+                    "\n".join(["compose() has started nothing, as it could disturb your own stack:", *lines])
+                )
             self._publish(publish or {}, url)
             allowed = {(files[0].parent / each).resolve() for each in _listed(writable)}
             isolation.isolate(model, project.name, project.labels, allowed)
@@ -166,7 +168,9 @@ class Stack:
 
     def all_logs(self) -> dict[str, str]:
         started = [container for container in self._project.containers() if container.status != "created"]
-        return {name: self.logs(name) for name in {c.labels[SERVICE_LABEL] for c in started} & {*self._model["services"]}}
+        return {
+            name: self.logs(name) for name in {c.labels[SERVICE_LABEL] for c in started} & {*self._model["services"]}
+        }
 
     def redact(self, text: str) -> str:
         return self._project.redact(text)
@@ -220,8 +224,8 @@ class Stack:
             if not self._model["services"][node.service.name].get("read_only"):
                 with docker_errors(f"configure {node.service.name}"):
                     for container in self._project.containers(node.service.name):
-                        files = node.extra_files(lambda path, container=container: read_file(container, path))  # type: ignore[misc]
-                        if own := {path: text.encode() for path, text in files.items() if not node.service.is_mounted(path)}:
+                        files = node.extra_files(partial(read_file, container)).items()
+                        if own := {path: text.encode() for path, text in files if not node.service.is_mounted(path)}:
                             copy_into(container, own)
 
     def _bring_up(self, services: Sequence[str]) -> float:
@@ -229,7 +233,9 @@ class Stack:
         deadline, model = time.monotonic() + self._timeout, self._model
         with self._explained(services):
             alone = ["--no-deps"] if self._broker.cluster else []  # what they depend on is ready by then
-            self._project.run(model, "up", "--detach", "--no-build", "--no-recreate", *alone, *services, timeout=self._timeout)
+            self._project.run(
+                model, "up", "--detach", "--no-build", "--no-recreate", *alone, *services, timeout=self._timeout
+            )
             wait_for(
                 "the services to be healthy",
                 lambda: not self._require_alive(services),

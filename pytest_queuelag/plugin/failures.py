@@ -9,10 +9,11 @@ from .. import brokers
 from ..analysis.verdict import Status
 from ..brokers import client_logs, urls
 from ..brokers.cluster import Cluster
-from ..errors import ChecksFailed, Inconclusive
+from ..errors import BrokerError, ChecksFailed, Inconclusive
 from ..reporting.output import RunOutput
 from ..reporting.report import UNJUDGED
 from ..settings import Settings
+from .stash import RUNNER
 
 
 def outcome(call: pytest.CallInfo[None], report: pytest.TestReport, judged: Status | None) -> tuple[str, str]:
@@ -33,6 +34,8 @@ def outcome(call: pytest.CallInfo[None], report: pytest.TestReport, judged: Stat
 
 def clusters_of(item: pytest.Item, request: pytest.FixtureRequest | None, when: str) -> list[Cluster]:
     values = list(getattr(item, "funcargs", {}).values())
+    if runner := item.stash.get(RUNNER, None):
+        values += [stack.cluster for stack in runner.stacks]
     if request and when == "call":  # also those that the test asked for by name; by now, this starts none
         for name in request.fixturenames:
             if name.endswith("_cluster") or name in [broker.fixture for broker in brokers.registered().values()]:
@@ -45,6 +48,8 @@ def redacted(text: str, clusters: Sequence[Cluster], settings: Settings) -> str:
     for url in (*(cluster.url for cluster in clusters), *map(settings.url, brokers.registered())):
         with suppress(ValueError):  # a URL that cannot be split was never used
             text = urls.redacted(text, url)
+    for cluster in clusters:
+        text = cluster.stack.redact(text) if cluster.stack else text
     return text
 
 
@@ -54,6 +59,9 @@ def keep_logs(clusters: Sequence[Cluster], output: RunOutput) -> None:
             text = cluster.redact(text)
         output.keep_broker_log("clients", text)
     for cluster in clusters:
+        with suppress(BrokerError):
+            for service, text in cluster.stack.all_logs().items() if cluster.stack else ():
+                output.keep_service_log(service, text)
         if cluster.shape.url:  # an existing broker's logs are out of reach
             continue
         for node in cluster.nodes:

@@ -140,7 +140,12 @@ class RunOutput:
 
     def keep_broker_log(self, node: str, text: str) -> None:
         """Saves a node's log, only the first time: after a failure in the teardown, the node may be gone."""
-        name = f"broker-{_file_name(node)}.log"
+        self._keep_log(f"broker-{_file_name(node)}.log", text)
+
+    def keep_service_log(self, service: str, text: str) -> None:
+        self._keep_log(f"compose-{_file_name(service)}.log", text)
+
+    def _keep_log(self, name: str, text: str) -> None:
         if name not in self._broker_logs:
             with self._writing(name):
                 self._files.write(name, plain(text))

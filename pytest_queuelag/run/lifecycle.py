@@ -103,6 +103,9 @@ class Lifecycle:
         plan, run, parts, recorders = self._plan, secrets.token_hex(4), self._parts, self.recorders
         self.stem = self._observer.next_stem()
         self._tracing = Tracing(plan, run, parts)
+        for stack in {each.queue.cluster.stack for each in plan.queues} | {plan.target.cluster.stack}:
+            if stack:
+                stack.begin_run()
         consumers = self._prepare_consumers(run)
         self.generator = Generator(plan.job(run), self._on_progress, plan.target.cluster.redact, self._launch)
         parts.callback(self.generator.stop)

@@ -1,7 +1,9 @@
 """The object that the `queuelag` fixture gives to a test."""
 
+import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import TypeVar, Unpack
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, TypeVar, Unpack
 
 from ..analysis.baseline import measures as baseline_measures
 from ..analysis.baseline.file import Entry
@@ -20,6 +22,9 @@ from .live import LiveRun
 from .observer import Observer
 from .plan import ConsumersByQueue, Load, RunOptions, RunPlan
 
+if TYPE_CHECKING:
+    from ..compose.stack import Stack
+
 Result = TypeVar("Result", Capacity, Scaling)
 
 
@@ -32,6 +37,8 @@ class Queuelag:
         self._searched = False
         self._handed_out: list[tuple[Capacity | Scaling, Capacity | Scaling]] = []  # each result, and the test's copy
         self._proxies = Proxies()
+        self.stacks: list[Stack] = []
+        self._stack_removal = ExitStack()
 
     @property
     def recordings(self) -> list[Recording]:
@@ -100,9 +107,40 @@ class Queuelag:
         __tracebackhide__ = True
         return self._proxies.open(host, port, name=name, for_containers=for_containers)
 
+    def compose(
+        self,
+        path: str | os.PathLike[str] | Sequence[str | os.PathLike[str]],
+        broker: str | None = None,
+        *,
+        profiles: Sequence[str] = (),
+        env: Mapping[str, object] | None = None,
+        env_file: str | os.PathLike[str] | None = None,
+        publish: Mapping[str, int] | None = None,
+        writable: Sequence[str | os.PathLike[str]] = (),
+        url: str | None = None,
+        timeout: Duration = "3m",
+    ) -> "Stack":
+        """Bring up a Compose file apart from your own stack, and wait for health. It is removed after the test.
+
+        `broker` is the broker's service or its kind. `env` and `env_file` fill in the file's variables.
+        """
+        __tracebackhide__ = True
+        from ..compose.stack import Stack  # Docker's client is slow to import
+
+        stack = Stack(path, broker, profiles, env, env_file, publish, writable, url, timeout)
+        self._stack_removal.callback(stack.close)
+        try:
+            stack.start()
+        except BaseException:
+            stack.close()
+            raise
+        self.stacks.append(stack)
+        return stack
+
     def close(self) -> None:
-        """Ends the test's proxies. The fixture calls it."""
-        self._proxies.close()
+        """Ends the test's proxies and stacks. The fixture calls it."""
+        with self._stack_removal:
+            self._proxies.close()
 
     def capacity(
         self,

@@ -17,4 +17,5 @@ def not_observed(timeline: Timeline) -> str:
     connected = {traffic.consumer for traffic in timeline.history.all(Traffic) if traffic.connects}
     had_time = [p for p in timeline.programs if not p.life.start or p.life.duration > timeline.allowed_gap]
     direct = [program.number for program in had_time if program.number not in connected]
-    return f"consumer {direct[0]} did not connect to the address in QUEUELAG_URL" if direct else ""
+    where = "its environment or command" if setup.kind == "composeservice" else "QUEUELAG_URL"
+    return f"consumer {direct[0]} did not connect to the address in {where}" if direct else ""

@@ -12,6 +12,7 @@ BROKER = Broker(
     },
     schemes=("kafka", "kafkas"),
     loggers=("kafka",),
+    compose=f"{__name__}.compose:KafkaService",
     exporter_metrics=f"{__name__}.exporters:metrics",
     exporters={
         r"kafka_(consumergroup_(?!group_)|topic_)\w+": "danielqsj/kafka_exporter",

@@ -13,6 +13,7 @@ BROKER = Broker(
         "management_url": Setting("its management API, if not on port 15672 (15671 for amqps)"),
     },
     schemes=("amqp", "amqps"),
+    compose=f"{__name__}.compose:RabbitService",
     exporter_metrics=f"{__name__}.exporters:metrics",
     exporters={
         r"rabbitmq_queue_(messages|messages_ready|messages_unacked|consumers)": (

@@ -101,7 +101,7 @@ class RabbitCluster(Cluster):
         if not declare:
             self.expect_declarations()
             awaited = Exchange(
-                self.admin, check.text("the exchange's name", name), routing_key, ours=not self.shape.url
+                self.admin, check.text("the exchange's name", name), routing_key, ours=not self.shape.foreign
             )
             awaited.by_service = True
             return awaited
@@ -113,7 +113,7 @@ class RabbitCluster(Cluster):
         """Use an exchange that exists already. It is never changed or removed."""
         if not self.topology.exists(check.text("the exchange's name", name), "exchange"):
             raise UsageError(f"there is no exchange {name!r} to attach to: exchange() makes one")
-        return Exchange(self.admin, name, routing_key, ours=False)
+        return Exchange(self.admin, name, routing_key, ours=bool(self.stack))
 
     def define(self, path: str | os.PathLike[str], *, vhost: str | None = None) -> Defined:
         """Make the queues, exchanges, bindings and policies of a definitions file, for this test."""

@@ -13,6 +13,7 @@ BROKER = Broker(
     schemes=("redis", "rediss"),
     loggers=("redis",),
     extras={"redis": "pytest-queuelag[redis]"},
+    compose=f"{__name__}.compose:RedisService",
     exporter_metrics=f"{__name__}.exporters:metrics",
     exporters={
         r"redis_memory_\w+": "oliver006/redis_exporter",

@@ -71,7 +71,7 @@ class RedisQueue(Queue):
         self.spec, self.maybe_missing = replace(self.spec, for_workers=workers), False
 
     def job_reader(self, run: str) -> JobReader | None:
-        self._job_reader = kind_of(self.spec).job_reader(self.url, run, private_broker=not self.cluster.shape.url)
+        self._job_reader = kind_of(self.spec).job_reader(self.url, run, private_broker=not self.cluster.shape.foreign)
         return self._job_reader
 
     def wire_protocol(self, run: str) -> RedisProtocol:

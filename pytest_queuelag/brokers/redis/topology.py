@@ -42,7 +42,7 @@ class RedisTopology(Topology):
         with closing(Connection(self._cluster.url)) as conn:
             if conn.call("EXISTS", *kind.keys):
                 return True
-            if not self._cluster.shape.url:
+            if not self._cluster.shape.foreign:
                 return False
             conn.call("WATCH", *kind.keys)
             time.sleep(QUIET)

@@ -38,5 +38,5 @@ class CeleryOnRabbit(JobKind):
     def job_reader(admin: RabbitAdmin, queue: Queue, run: str) -> JobReader:
         """Returns a reader of Celery's events. It gives no outcomes if the consumers are not Celery workers."""
         tally = TaskTally(run, queue.name, ours=queue.ours, dead_letters=queue.dead_letter_copies is not None)
-        private = not queue.cluster.shape.url
+        private = not queue.cluster.shape.foreign
         return CeleryReader(lambda: RabbitTransport(admin), queue.name, tally, private_broker=private)

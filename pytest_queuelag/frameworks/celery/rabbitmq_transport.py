@@ -64,7 +64,7 @@ class RabbitTransport:
         """Subscribes to the events. On an existing broker, only once a worker has declared their exchange."""
         self.reply_queue = name = f"queuelag-celery-{secrets.token_hex(8)}"
         self._conn = conn = Connection(self._admin.cluster.url, "celery events")
-        conn.on_message, existing = self._on_message, bool(self._admin.cluster.shape.url)
+        conn.on_message, existing = self._on_message, self._admin.cluster.shape.foreign
         try:
             for method in (
                 spec.Exchange.Declare(0, EVENT_EXCHANGE, "topic", passive=existing, durable=True),

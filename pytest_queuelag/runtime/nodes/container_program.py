@@ -27,47 +27,14 @@ _PYTHON_PATH = "/.queuelag-python"
 CFS_PERIOD = 0.1  # seconds for which Docker's CPU quotas apply
 
 
-class ContainerProgram:
-    """A user's container, on the same networks as our nodes.
+class StartedContainer:
+    """A container that runs a user's program. Closing `removal` removes it."""
 
-    If the nodes are not containers (`peers` is None), it shares pytest's network, where the cluster's own URL works.
-    Its image may have no shell to wait in, so Docker's client creates it and starts it in two steps.
-    """
-
-    def __init__(self, spec: ContainerSpec, peers: Any = None, addresses: Mapping[str, str] | None = None) -> None:
+    def __init__(self, container: Any, removal: ExitStack) -> None:
+        self._wrapped, self._removal = container, removal
         self._ended = threading.Event()
         self._code: int | None = None
         self._out_of_memory: bool | None = None
-        for_clients = own.network if (own := own_container()) else "bridge"
-        image = ensure_image(spec.image)
-        resource_dir = own_state_dir().resource_dir("docker")  # removed with this process, even if the cluster stays
-        with docker_errors(f"start {image}"), ExitStack() as removal:
-            removal.callback(clear, resource_dir)
-            usual, env = engine().images.get(image).attrs.get("Config") or {}, spec.env
-            copied = {posixpath.join(usual.get("WorkingDir") or "/", path): data for path, data in spec.files.items()}
-            _require_outside(spec.volumes, copied)
-            if python_path := spec.python_path:
-                modules = python_path.rglob("*.py")
-                copied |= {f"{_PYTHON_PATH}/{path.relative_to(python_path)}": path.read_bytes() for path in modules}
-                inherited = dict(
-                    each.split("=", 1) for each in usual.get("Env") or () if each.startswith("PYTHONPATH=")
-                )
-                env = with_python_path({**inherited, **env}, _PYTHON_PATH)
-            self._wrapped = engine().containers.create(
-                image,
-                spec.command,
-                volumes=list(spec.volumes),
-                environment=dict(env),
-                labels={LABEL: resource_dir.name},
-                network_mode=for_clients if peers else own_network(),
-                extra_hosts=addresses,
-                init=True,  # so that a program which is process 1 still ends on SIGTERM
-            )
-            copy_into(self._wrapped, copied)
-            if peers:
-                peers.connect(self._wrapped)
-            self._wrapped.start()
-            self._removal = removal.pop_all()
 
     def output(self) -> Iterator[bytes]:
         with suppress(*ERRORS), closing(self._wrapped.logs(stream=True, follow=True)) as stream:
@@ -126,6 +93,46 @@ class ContainerProgram:
     def remove(self) -> None:
         self._code = -9 if self._code is None else self._code
         self._removal.close()
+
+
+class ContainerProgram(StartedContainer):
+    """A user's container, on the same networks as our nodes.
+
+    If the nodes are not containers (`peers` is None), it shares pytest's network, where the cluster's own URL works.
+    Its image may have no shell to wait in, so Docker's client creates it and starts it in two steps.
+    """
+
+    def __init__(self, spec: ContainerSpec, peers: Any = None, addresses: Mapping[str, str] | None = None) -> None:
+        for_clients = own.network if (own := own_container()) else "bridge"
+        image = ensure_image(spec.image)
+        resource_dir = own_state_dir().resource_dir("docker")  # removed with this process, even if the cluster stays
+        with docker_errors(f"start {image}"), ExitStack() as removal:
+            removal.callback(clear, resource_dir)
+            usual, env = engine().images.get(image).attrs.get("Config") or {}, spec.env
+            copied = {posixpath.join(usual.get("WorkingDir") or "/", path): data for path, data in spec.files.items()}
+            _require_outside(spec.volumes, copied)
+            if python_path := spec.python_path:
+                modules = python_path.rglob("*.py")
+                copied |= {f"{_PYTHON_PATH}/{path.relative_to(python_path)}": path.read_bytes() for path in modules}
+                inherited = dict(
+                    each.split("=", 1) for each in usual.get("Env") or () if each.startswith("PYTHONPATH=")
+                )
+                env = with_python_path({**inherited, **env}, _PYTHON_PATH)
+            container = engine().containers.create(
+                image,
+                spec.command,
+                volumes=list(spec.volumes),
+                environment=dict(env),
+                labels={LABEL: resource_dir.name},
+                network_mode=for_clients if peers else own_network(),
+                extra_hosts=addresses,
+                init=True,  # so that a program which is process 1 still ends on SIGTERM
+            )
+            copy_into(container, copied)
+            if peers:
+                peers.connect(container)
+            container.start()
+            super().__init__(container, removal.pop_all())
 
 
 def copy_into(container: Any, files: Mapping[str, bytes]) -> None:

@@ -1,4 +1,4 @@
-"""Connects to the Docker engine through testcontainers, and removes the containers and networks with our label."""
+"""Connects to the Docker engine through testcontainers, and removes what has our label."""
 
 import atexit
 import gc
@@ -19,6 +19,7 @@ from ...waiting import wait_for
 from .base import PortTaken, SlowStart
 
 LABEL = "pytest-queuelag"
+COMPOSE_KIND = "docker-compose"  # of a resource directory whose label is also on volumes and images
 ERRORS = (docker.errors.DockerException, requests.RequestException)
 REMEDY = (
     "Install Docker (https://docs.docker.com/engine/install/) or start it, check that `docker info` works for this "
@@ -80,6 +81,11 @@ def remove_labelled(labels: Sequence[str]) -> None:
                 api.remove_container(container["Id"], force=True, v=True)
             for network in (found for each in filters for found in api.networks(filters=each)):
                 api.remove_network(network["Id"])
+            for each in (each for each in filters if COMPOSE_KIND in each["label"]):
+                for volume in api.volumes(filters=each)["Volumes"] or ():
+                    api.remove_volume(volume["Name"])
+                for image in api.images(filters=each):
+                    api.remove_image(image["Id"], force=True)
         return True
 
     api = engine().api

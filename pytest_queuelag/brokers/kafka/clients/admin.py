@@ -29,7 +29,7 @@ class KafkaAdmin:
     def new_group(self, topic: str, group: str | None) -> str:
         """Names a group for this test. The default name is unique, so that no other test's member can hold it up."""
         name = f"{topic}-{secrets.token_hex(3)}" if group is None else check.text("group", group)
-        if group is not None and self.cluster.shape.url:
+        if group is not None and self.cluster.shape.foreign:
             with closing(self.client()) as client:
                 # In a list, since wait_for would take the id 0 for no answer.
                 (coordinator,) = wait_for("the group's coordinator", lambda: [client.coordinator(name)], timeout=30)

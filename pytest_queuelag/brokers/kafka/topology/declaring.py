@@ -70,7 +70,7 @@ class KafkaTopology(Topology):
         return KafkaQueue(self._admin, name, group, partitions, checked_compression(compression), ours=False)
 
     def expect(self, name: str, *, group: str | None = None, compression: str | None = None) -> KafkaQueue:
-        existing = bool(self._admin.cluster.shape.url)
+        existing = self._admin.cluster.shape.foreign
         own_group = check.text("group", group) if existing and group else self._admin.new_group(name, group)
         queue = KafkaQueue(self._admin, name, own_group, 0, checked_compression(compression), ours=not existing)
         queue.by_service = True

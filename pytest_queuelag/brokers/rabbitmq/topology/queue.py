@@ -252,10 +252,12 @@ class _Traces(RabbitQueue):
 
 
 def existing_queue(admin: RabbitAdmin, name: str, jobs: JobKind | None = None) -> RabbitQueue:
-    return RabbitQueue(admin, name, admin.ask(lambda api: api.queue(name))["type"], ours=False, jobs=jobs)
+    return RabbitQueue(
+        admin, name, admin.ask(lambda api: api.queue(name))["type"], ours=bool(admin.cluster.stack), jobs=jobs
+    )
 
 
 def awaited_queue(admin: RabbitAdmin, name: str, jobs: JobKind | None = None) -> RabbitQueue:
-    queue = RabbitQueue(admin, name, "", ours=not admin.cluster.shape.url, jobs=jobs)
+    queue = RabbitQueue(admin, name, "", ours=not admin.cluster.shape.foreign, jobs=jobs)
     queue.by_service = True
     return queue
