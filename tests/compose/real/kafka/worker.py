@@ -1,0 +1,10 @@
+"""Consumes a topic, from the broker that its argument names."""
+
+import sys
+
+from kafka import KafkaConsumer
+
+consumer = KafkaConsumer("orders", bootstrap_servers=sys.argv[1], group_id="workers", enable_auto_commit=False)
+while True:
+    if consumer.poll(timeout_ms=200):
+        consumer.commit()
