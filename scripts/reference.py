@@ -129,6 +129,9 @@ def objects():
         members("node", q.Node, "killed stopped frozen isolated"),
         members("link", q.Link, "cut delayed"),
         members("proxy", q.Proxy, "delayed down"),
+        "## `Stack`",
+        "What [`queuelag.compose`](services.md#your-compose-file) returns. Its `cluster` is the file's broker.",
+        members("stack", q.Stack, "service address logs project"),
         "## `LiveRun`",
         members(
             "live",

@@ -7,6 +7,7 @@ from pytest_queuelag.brokers import registered
 # These start many nodes at once, or install things. They run after the other lanes, in two of their own.
 HEAVY = {"test_compose", "test_endings", "test_links", "test_shapes"}
 INSTALLING = {"test_installed"}
+BUILDING = ("tests/compose/", "examples/test_compose.py")  # these build images, and start brokers of their own
 # This one installs too, but its Kafka consumer really falls behind while nodes start beside it on two cores. So it
 # takes its turn with the heavy tests, late enough for the other installs to be over.
 STARTER = "test_the_starter_from_a_wheel_with_the_lowest_dependencies"
@@ -19,6 +20,8 @@ FIRST = {"test_compose", "test_endings", "test_process_runtime"}
 def lane_of(item):
     if item.path.parent.name not in ("real", "examples"):
         return None
+    if item.nodeid.startswith(BUILDING):
+        return "installing_lane"
     if item.path.stem in INSTALLING:
         return "heavy_lane" if item.name == STARTER else "installing_lane"
     if item.path.stem in HEAVY:

@@ -60,7 +60,7 @@ def _of_service(name: str, service: Model) -> Iterator[Refusal]:
     if service.get("use_api_socket") or any(
         re.search(r"(docker|podman)\.sock$|^(/var)?/run$", mount.get("source", "")) for mount in _binds(service)
     ):
-        problem = "with Docker's socket it could act on your own containers. Give the service a profile"
+        problem = "with Docker's socket it could act on your own containers. Give it a profile, to leave it out"
         yield Refusal((*at, "use_api_socket" if service.get("use_api_socket") else "volumes"), problem, ".sock")
     for network, options in service.get("networks", {}).items():
         for key in {"ipv4_address", "ipv6_address"} & set(options or ()):

@@ -88,7 +88,7 @@ def passwords_of(model: Model, variables: Mapping[str, str]) -> set[str]:
     for service in model["services"].values():
         texts = [*texts_of(service), *service.get("build", {}).get("args", {}).items()]
         found |= {text for name, text in texts if re.search(SECRET_NAME, name) and not name.endswith("_FILE")}
-        found |= passwords_in(" ".join(text or "" for _, text in texts))
+        found |= passwords_in("\n".join([" ".join(words_of(service)), *(text or "" for _, text in texts)]))
     for secret in model.get("secrets", {}).values():
         files = _read(Path(secret["file"]), "") if "file" in secret else ()
         found |= {variables.get(secret.get("environment"), ""), *(text.strip() for _, text in files)}

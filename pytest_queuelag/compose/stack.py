@@ -148,12 +148,16 @@ class Stack:
             self._prepare_broker()
         first = [name for name in model["services"] if name not in self._held]
         deadline = self._bring_up(first)
+
+        def connected() -> Cluster:
+            self._require_alive(first)
+            return self._broker.connect()
+
         with self._explained(first, self._broker.names):
             self.cluster = wait_for(
                 f"the service {self._broker.names[0]!r} to take clients",
-                self._broker.connect,
+                connected,
                 timeout=max(1, round(deadline - time.monotonic())),
-                guard=lambda: self._require_alive(first),
                 interval=POLL_INTERVAL,
             )
         self.cluster.stack = self

@@ -191,7 +191,7 @@ class Container(_Programs):
         self._volumes = checked_volumes(volumes)
 
     def _interface_for(self, queue: Queue) -> Interface | None:
-        return queue.cluster.runtime.companion_interface()
+        return queue.cluster.companion_interface()
 
     def _launch(self, queue: Queue, tracing: TraceVariables, inject: Inject, readdress: Readdress) -> Program:
         variables = self._variables(queue.environment(in_container=not self._interface), tracing, readdress)

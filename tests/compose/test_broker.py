@@ -64,7 +64,11 @@ def test_a_broker_that_is_not_clear_is_refused(read, broker):
         (RabbitService, settings(files={"/d": '{"users": [{"name": "u", "password": "p"}]}'}), "amqp://u:p@here/%2F"),
         (RedisService, settings(), "redis://here/0"),
         (RedisService, settings(words=["redis-server", "--requirepass", "a b"]), "redis://default:a%20b@here/0"),
-        (RedisService, settings({"P": "p"}, ["sh", "-c", 'redis-server --requirepass "${P}"']), "redis://default:p@here/0"),
+        (
+            RedisService,
+            settings({"P": "p"}, ["sh", "-c", 'redis-server --requirepass "${P}"']),
+            "redis://default:p@here/0",
+        ),
         (RedisService, settings({"REDIS_ARGS": "--requirepass p"}), "redis://default:p@here/0"),
         (RedisService, settings({"REDIS_PASSWORD_FILE": "/s"}, files={"/s": "p\n"}), "redis://default:p@here/0"),
         (RedisService, settings(files={"/c": '# requirepass no\nrequirepass "p"\n'}), "redis://default:p@here/0"),
@@ -95,7 +99,9 @@ def test_rabbitmq_keeps_its_plugins_and_claims_fresh_counts_only_if_it_has_them(
             "IN://broker:29092,OUT://broker:9092,SAFE://broker:9094",
         ),
         (
-            settings({"KAFKA_CFG_LISTENERS": "PLAINTEXT://:9092,C://:9093", "KAFKA_CFG_CONTROLLER_LISTENER_NAMES": "C"}),
+            settings(
+                {"KAFKA_CFG_LISTENERS": "PLAINTEXT://:9092,C://:9093", "KAFKA_CFG_CONTROLLER_LISTENER_NAMES": "C"}
+            ),
             [9092],
             "PLAINTEXT://:9092",
         ),

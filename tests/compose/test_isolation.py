@@ -49,7 +49,9 @@ def test_each_setting_that_reaches_outside_is_refused_with_its_line(read, tmp_pa
     with pytest.raises(UsageError) as caught:
         read(text, files=files)
     places = re.findall(r"(\w+\.yml:\d+):", message := str(caught.value).replace(f"{tmp_path}/", ""))
-    assert sorted(places) == sorted(["base.yml:4", "more.yml:4", *(f"compose.yml:{n}" for n in (2, 15, 19, 22, 26, 28, 30))])
+    assert sorted(places) == sorted(
+        ["base.yml:4", "more.yml:4", *(f"compose.yml:{n}" for n in (2, 15, 19, 22, 26, 28, 30))]
+    )
     assert "hunter22" not in message
     snapshot(message)
 
@@ -80,19 +82,36 @@ def test_fixed_names_ports_and_folders_become_the_projects_own(read, tmp_path):
     stack = read(text, files=files, writable=["out"], publish={"worker": 9100})
     model = stack._model
     redis, api, worker = (model["services"][name] for name in ("redis", "api", "worker"))
-    names = [model["name"], api["image"], *(each["name"] for kind in ("volumes", "networks") for each in model[kind].values())]
+    names = [
+        model["name"],
+        api["image"],
+        *(each["name"] for kind in ("volumes", "networks") for each in model[kind].values()),
+    ]
     assert all(name.startswith(stack.project) for name in names)
     assert (worker["image"], redis["pull_policy"], worker["environment"]["PRICE"]) == (api["image"], "missing", "$5")
-    assert not {"container_name", "tags", "traefik.enable", "ipam"} & {*redis, *api["build"], *api["labels"], *model["networks"]["default"]}
+    assert not {"container_name", "tags", "traefik.enable", "ipam"} & {
+        *redis,
+        *api["build"],
+        *api["labels"],
+        *model["networks"]["default"],
+    }
     assert redis["networks"] == {"default": {"aliases": ["cache"]}, "queuelag": {"aliases": ["cache"]}}
     ports = [*redis["ports"], *api["ports"], *worker["ports"]]
     assert [port["target"] for port in ports] == [6379, 53, 8000, 8001, 9000, 9100]
     assert {port["host_ip"] for port in ports} == {"127.0.0.1"}
     assert len({port["published"] for port in ports if int(port["published"]) >= 20000}) == 6
     assert stack.address("api", 9000) == f"127.0.0.1:{api['ports'][2]['published']}"
-    mounts = {each["target"]: (each["type"], each.get("read_only", False)) for each in redis["volumes"] + api["volumes"]}
+    mounts = {
+        each["target"]: (each["type"], each.get("read_only", False)) for each in redis["volumes"] + api["volumes"]
+    }
     volume = ("volume", False)
-    assert mounts == {"/data": volume, "/named": volume, "/missing": volume, "/app": ("bind", True), "/out": ("bind", False)}
+    assert mounts == {
+        "/data": volume,
+        "/named": volume,
+        "/missing": volume,
+        "/app": ("bind", True),
+        "/out": ("bind", False),
+    }
     for mistake in (("api",), ("api", 5), ("db",)):
         with pytest.raises(UsageError) as caught:
             stack.address(*mistake)

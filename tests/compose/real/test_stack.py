@@ -37,7 +37,11 @@ def own_stack(queuelag_settings):
     client.images.get(queuelag_settings.redis_image).tag(tag)
     volume = client.volumes.create("queuelag-test-shop-data")
     container = client.containers.create(tag, name="queuelag-test-redis")
-    yield lambda: (client.images.get(tag).id, client.volumes.get(volume.name).attrs, client.api.inspect_container(container.id))
+    yield lambda: (
+        client.images.get(tag).id,
+        client.volumes.get(volume.name).attrs,
+        client.api.inspect_container(container.id),
+    )
     container.remove(v=True)
     volume.remove()
     client.images.remove(tag)
