@@ -18,7 +18,10 @@ SEVERAL = """
       mq: {image: "rabbitmq:4-management", env_file: mq.env, environment: [RABBITMQ_DEFAULT_PASS=$PASSWORD]}
       exporter: {image: kbudde/rabbitmq-exporter}
       cache: {image: "redis:8"}
-      jobs: {image: valkey/valkey, secrets: [key], command: "sh -c 'valkey-server --requirepass $$(cat /run/secrets/key)'"}
+      jobs:
+        image: valkey/valkey
+        secrets: [key]
+        command: sh -c 'valkey-server --requirepass $$(cat /run/secrets/key)'
       one: &kafka {image: confluentinc/cp-kafka, environment: {KAFKA_ADVERTISED_LISTENERS: "PLAINTEXT://one:9092"}}
       two: *kafka
       topics: {image: confluentinc/cp-kafka, command: kafka-topics --create, depends_on: [one]}
