@@ -131,6 +131,9 @@ def objects():
         members("link", q.Link, "cut delayed"),
         members("proxy", q.Proxy, "delayed down"),
         "A `Service`, from `queuelag.service()`, has `url` and `port`.",
+        "## `Stack`",
+        "What [`queuelag.compose`](services.md#your-compose-file) returns. Its `cluster` is the file's broker.",
+        members("stack", q.Stack, "service address logs project"),
         "## `LiveRun`",
         members(
             "live",

@@ -105,6 +105,9 @@ class Lifecycle:
         self.stem = self._observer.next_stem()
         plan.services = tuple(service.name for service in self._faults.services)
         self._tracing = Tracing(plan, run, parts)
+        for stack in {each.queue.cluster.stack for each in plan.queues} | {plan.target.cluster.stack}:
+            if stack:
+                stack.begin_run()
         consumers = self._prepare_consumers(run)
         self.generator = Generator(plan.job(run), self._on_progress, plan.target.cluster.redact, self._launch)
         parts.callback(self.generator.stop)

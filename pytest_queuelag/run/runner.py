@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from typing import TypeVar, Unpack
+from typing import TYPE_CHECKING, TypeVar, Unpack
 
 from ..analysis.baseline import measures as baseline_measures
 from ..analysis.baseline.file import Entry
@@ -25,6 +25,9 @@ from .live import LiveRun
 from .observer import Observer
 from .plan import ConsumersByQueue, Load, RunOptions, RunPlan
 
+if TYPE_CHECKING:
+    from ..compose.stack import Stack
+
 Result = TypeVar("Result", Capacity, Scaling)
 
 
@@ -37,6 +40,8 @@ class Queuelag:
         self._searched = False
         self._handed_out: list[tuple[Capacity | Scaling, Capacity | Scaling]] = []  # each result, and the test's copy
         self._proxies = Proxies()
+        self.stacks: list[Stack] = []
+        self._stack_removal = ExitStack()
 
     @property
     def recordings(self) -> list[Recording]:
@@ -121,12 +126,42 @@ class Queuelag:
         self._proxies.services.append(service)
         return service
 
+    def compose(
+        self,
+        path: str | os.PathLike[str] | Sequence[str | os.PathLike[str]],
+        broker: str | None = None,
+        *,
+        profiles: Sequence[str] = (),
+        env: Mapping[str, object] | None = None,
+        env_file: str | os.PathLike[str] | None = None,
+        publish: Mapping[str, int] | None = None,
+        writable: Sequence[str | os.PathLike[str]] = (),
+        url: str | None = None,
+        timeout: Duration = "3m",
+    ) -> "Stack":
+        """Bring up a Compose file apart from your own stack, and wait for health. It is removed after the test.
+
+        `broker` is the broker's service or its kind. `env` and `env_file` fill in the file's variables.
+        """
+        __tracebackhide__ = True
+        from ..compose.stack import Stack  # Docker's client is slow to import
+
+        stack = Stack(path, broker, profiles, env, env_file, publish, writable, url, timeout)
+        self._stack_removal.callback(stack.close)
+        try:
+            stack.start()
+        except BaseException:
+            stack.close()
+            raise
+        self.stacks.append(stack)
+        return stack
+
     def close(self) -> None:
-        """Ends the test's services and proxies. The fixture calls it."""
-        with ExitStack() as stack:
-            stack.callback(self._proxies.close)
+        """Ends the test's services, proxies and stacks. The fixture calls it."""
+        with self._stack_removal as ending:
+            ending.callback(self._proxies.close)
             for service in self._proxies.services:
-                stack.callback(self._end, service)
+                ending.callback(self._end, service)
 
     def capacity(
         self,
