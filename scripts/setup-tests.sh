@@ -40,6 +40,16 @@ java_brokers() {
     kafka_image
     elasticmq_jars >/dev/null
     sqs_image
+    spring_example
+}
+
+spring_example() {
+    local folder=examples/spring
+    local jar=$folder/target/invoices.jar
+    [ -f $jar ] && [ -z "$(find $folder/pom.xml $folder/src -newer $jar)" ] && return
+    { have javac && have mvn; } || apt_install default-jdk-headless maven
+    say "building $jar"
+    mvn --quiet --batch-mode --file $folder/pom.xml package
 }
 
 bullmq() {

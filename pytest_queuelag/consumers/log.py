@@ -1,21 +1,15 @@
 """Saves a consumer's output to a file, without ever making the consumer wait for the disk."""
 
 import codecs
-import re
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from ..frameworks.job_errors import JobErrors
-from ..recording.entries import JobError
-
 MAX_UNWRITTEN = 16 * 2**20  # bytes that may wait for a slow disk
 CLOSE_TIMEOUT = 2.0
 LONGEST_LINE = 2**20  # characters; a longer line is broken into several
 CARRIED_OVER = 2**14  # characters of a broken line that wait for the next part; more than any password has
-# How Python, the JVM, Node, Ruby, .NET, Go and Rust begin to report an error that nothing caught.
-_ERROR = re.compile(r"(Error|Exception)\b(?! in thread [^\"]*:$)|^panic: |^fatal error: |panicked at")
 
 
 def lines_of(chunks: Iterable[bytes], redact: Callable[[str], str]) -> Iterator[tuple[str, str]]:
@@ -36,30 +30,6 @@ def lines_of(chunks: Iterable[bytes], redact: Callable[[str], str]) -> Iterator[
             line = safe[-CARRIED_OVER:]
     if line := line.rstrip():
         yield line, redact(line)
-
-
-class LogErrors:
-    """Counts the lines of a log that name an error. The frames of a stack trace are indented, and left out."""
-
-    def __init__(self) -> None:
-        self.last = ""
-        self._errors, self._lock = JobErrors(), threading.Lock()
-        self._in_traceback = False
-
-    @property
-    def counted(self) -> tuple[JobError, ...]:
-        """The most frequent first. Lines that differ only in numbers, such as their time, count as one."""
-        with self._lock:
-            return self._errors.counted
-
-    def add(self, line: str) -> None:
-        if not line[:1].strip():
-            return
-        if self._in_traceback or _ERROR.search(line):
-            self.last = line
-            with self._lock:
-                self._errors.add(line)
-        self._in_traceback = line.endswith("Traceback (most recent call last):")
 
 
 class LogFile:

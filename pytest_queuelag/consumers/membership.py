@@ -1,6 +1,7 @@
 """Tells a run's own consumers from the other members of their consumer group."""
 
 import math
+import time
 from contextlib import suppress
 
 from ..analysis.diagnosis.remedies import NEUTRAL
@@ -12,6 +13,10 @@ from ..waiting import wait_for
 
 READ_TIMEOUT = 30.0
 SESSION_WAIT = 60.0  # for a dead member to be removed; most clients have a session timeout of 45 s
+# Under Kafka's newer protocols the first thread of a program gets every partition at once, and handing some over to the
+# next takes up to two heartbeats of 5 s. The Java client may then fetch only at its next poll, 5 s later in Spring.
+SETTLING = 2.0  # seconds for which the members and their partitions must have been the same
+FIRST_FETCH = 7.0  # the same while a member has yet to fetch, which a paused one never does
 
 
 class Membership:
@@ -31,6 +36,8 @@ class Membership:
         self._departures = Departures(self._earlier)  # of new members, while the consumers are waited for
         self._ours: set[str] = set()  # the members of the consumers that were last attached
         self._attached = 0  # the number of those consumers
+        self._members: frozenset[Member] = frozenset()  # at the last reading
+        self._changed = -math.inf  # when a reading last showed other members or partitions
         self._alive = 0  # how many of those consumers have not ended
 
     @classmethod
@@ -75,16 +82,21 @@ class Membership:
         """Notes that all but the oldest `count` are about to be stopped. The newest may never have been attached."""
         self.ending(max(0, self._alive - count))
 
-    def obstacle(self, count: int, *, may_stay_out: bool = False, may_loop: bool = False) -> str | None:
+    def obstacle(
+        self, count: int, *, may_stay_out: bool = False, programs: bool = False, fetching: bool = True
+    ) -> str | None:
         """Why `count` consumers do not yet hold all the partitions, or None if they do.
 
         `may_stay_out` allows for programs that assign their own partitions, and so never join the group.
-        `may_loop` ends the wait for programs that keep dropping out of it, so that the run can show that.
+        `programs` may have any number of members each. The wait for them ends if they keep dropping out of the group,
+        so that the run can show that. `fetching` is False while a member is known not to have begun on its partitions.
         A group that cannot be read raises a BrokerError.
         """
         group, name = self._reader.read(), f"the group {self._queue.group!r}"
         own, self._rebalancing = self._own(group), False
         self._departures.note(group)
+        if self._members != frozenset(group.members):
+            self._members, self._changed = frozenset(group.members), time.monotonic()
         earlier = [m for m in group.members if m.id in self._earlier and (m.partitions or not group.stable)]
         if earlier:
             clients = ", ".join(sorted(member.client for member in earlier)[:3])
@@ -93,7 +105,7 @@ class Membership:
         dead = len(old) - math.ceil(len(self._ours) * self._alive / self._attached) if old else 0
         if dead > 0:
             return f"{name} still has {dead} member(s) of consumers that have ended. {self._advice}"
-        if not (may_loop and self._departures.count > count):  # then one of them has dropped out twice
+        if not (programs and self._departures.count > count):  # then one of them has dropped out twice
             if not group.stable:
                 self._rebalancing = True
                 return f"{name} is rebalancing"
@@ -101,6 +113,9 @@ class Membership:
                 return f"{name} has {len(own)} of them as members"
             if own and (free := group.unassigned(self._queue.partitions or 0)):
                 return f"no member of {name} holds the partitions {free[:20]}"
+            if programs and group.epoch and time.monotonic() - self._changed < (SETTLING if fetching else FIRST_FETCH):
+                self._rebalancing = True
+                return f"the assignment of {name} has not settled"
         self._ours, self._attached, self._alive = {member.id for member in own}, count, count
         self._departures = Departures(self._earlier | self._ours)
         return None

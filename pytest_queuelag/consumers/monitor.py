@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Sequence
 
 import psutil
+from msgspec.structs import replace
 
 from ..recording.causes import ConsumerEventKind
 from ..recording.entries import ConsumerEvent, JobError, LoggedErrors, OfAProgram
@@ -27,6 +28,7 @@ class ProgramMonitor:
         self._joining: set[int] = set()  # the copies that have asked to join the run's group
         self._reading: set[int] = set()  # those that fetch from its topic, or subscribe to it in another group
         self._fetching = False
+        self._yet_to_fetch: frozenset[tuple[int, int]] = frozenset()  # slots, each with the number of its copy first
         self._usage: dict[Program, CopyUsage] = {}
         self.stacks = StackServer(on_entry)
         self.relay = Relay(job, self._receive) if job else None
@@ -56,9 +58,10 @@ class ProgramMonitor:
                 self._on_entry(LoggedErrors(at=time.monotonic(), consumer=number, errors=errors))
             self._note(number, ConsumerEventKind.STOPPED)
 
-    def exited(self, program: Program, error: str) -> None:
-        """Records how a copy ended that nobody had asked to. `error` is the last in its log."""
-        self._on_entry(self._usage[program].exit(program.exit_code() or 0, error))
+    def exited(self, program: Program, first_error: str, last_error: str) -> None:
+        """Records how a copy ended that nobody had asked to, with the errors in its log."""
+        end = self._usage[program].exit(program.exit_code() or 0, last_error)
+        self._on_entry(replace(end, first_error="" if first_error == last_error else first_error))
 
     def processes(self) -> list[psutil.Process]:
         """Returns the processes of all running copies."""
@@ -73,6 +76,10 @@ class ProgramMonitor:
         """Whether all copies read the topic without having asked to join its group, which will never show them."""
         return self._fetching and set(self._numbers.values()) <= self._reading - self._joining
 
+    def all_fetching(self) -> bool:
+        """Whether each member in the running copies has fetched since its last rebalance, as far as the relay shows."""
+        return {number for number, _ in self._yet_to_fetch}.isdisjoint(list(self._numbers.values()))
+
     def stop(self) -> None:
         self._reader.stop()
         self.stacks.stop()
@@ -81,9 +88,12 @@ class ProgramMonitor:
             relay.stop()
 
     def _receive(self, report: RelayReport) -> None:
-        self._joining |= {event.consumer for event in report.events if event.kind == ConsumerEventKind.REBALANCING}
+        joins = (ConsumerEventKind.REBALANCING, ConsumerEventKind.MEMBERSHIP_UNREAD)
+        self._joining |= {event.consumer for event in report.events if event.kind in joins}
         self._reading |= {traffic.consumer for traffic in report.traffic if traffic.fetched or traffic.other_group}
         self._fetching |= any(traffic.fetched for traffic in report.traffic)
+        slots = {(slot.consumer, slot.slot): slot.yet_to_fetch for slot in report.slots}
+        self._yet_to_fetch = frozenset(key for key in {*self._yet_to_fetch, *slots} if slots.get(key, True))
         self._on_report(report)
 
     def _note(self, number: int, kind: ConsumerEventKind) -> None:

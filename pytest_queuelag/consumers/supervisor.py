@@ -14,7 +14,8 @@ from ..recording.causes import EventKind
 from ..runtime.nodes.base import Program
 from ..runtime.processes.child import how_it_ended
 from .base import MAX_COUNT, ConsumerHandle
-from .log import LogErrors, LogFile, lines_of
+from .log import LogFile, lines_of
+from .log_errors import LogErrors
 from .membership import Membership
 from .monitor import ProgramMonitor
 
@@ -48,7 +49,9 @@ class _Copy:
 
     def log_tail(self) -> str:
         heading = "Its output ends:" if self._log.problem else f"Its log, {self._log.path.name}, ends:"
-        return "\n".join([heading, *self._tail]) if self._tail else "It wrote nothing."
+        tail, first = [*self._tail], self.errors.first
+        hidden = [f"Its first error: {first}"] if first and not any(first in line for line in tail) else []
+        return "\n".join([*hidden, heading, *tail]) if tail else "It wrote nothing."
 
     def remove(self) -> None:
         self.program.remove()
@@ -115,7 +118,7 @@ class Supervisor(ConsumerHandle):
         _remove(exited)
         for copy in exited:
             if self.monitor:
-                self.monitor.exited(copy.program, copy.errors.last)
+                self.monitor.exited(copy.program, copy.errors.first, copy.errors.last)
         return [f"a consumer {how_it_ended(copy.program.exit_code() or 0)}\n{copy.log_tail()}" for copy in exited]
 
     def unsaved_logs(self) -> dict[Path, str]:

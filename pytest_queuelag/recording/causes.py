@@ -33,7 +33,7 @@ class ConsumerEventKind(StrEnum):
 
     STARTED = "started"
     STOPPED = "stopped"  # by the run, or by itself
-    UNREADABLE = "unreadable"  # the relay forwards a connection that it cannot read
+    UNREADABLE = "unreadable"  # the relay forwards a connection, a fetch or a commit that it cannot read
     JOINED = "joined"  # it subscribed to the queue, or a rebalance of its group ended for it
     # It lost a subscription:
     CUT = "cut"  # by a fault of the test
@@ -51,6 +51,7 @@ class ConsumerEventKind(StrEnum):
     LEFT = "left"
     EVICTED = "evicted"
     COMMIT_FAILED = "commit_failed"
+    MEMBERSHIP_UNREAD = "membership_unread"  # the relay cannot read the requests with which it joins and leaves
 
 
 _K = ConsumerEventKind

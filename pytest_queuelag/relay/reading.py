@@ -36,7 +36,7 @@ class Activity:
         self.readers: set[WireReader] = set()
         self.connects = self.delivered = self.redelivered = self.auto_acked = self.published = 0
         self.answers = [0] * len(Answer)
-        self.work = 0.0
+        self.work = self.rejected_work = 0.0
         self.slots = Slots(consumer)
         self.channels = self.skipped_at_start = self._came_back = self._most_returns = 0
         self._most_returned: int | None = None
@@ -119,6 +119,10 @@ class Activity:
             )
             self.events.append(event)
 
+    def note_once(self, kind: ConsumerEventKind, at: float, detail: str) -> None:
+        if not self._events[kind]:
+            self.note(kind, at, detail)
+
     def traffic(self, now: float) -> Traffic:
         """The totals so far, with `at` left at 0."""
         self.hold(0, now)
@@ -147,6 +151,7 @@ class Activity:
             busy=round(self._busy, 3),
             held_seconds=round(self._held_seconds, 3),
             work=round(self.work, 3),
+            rejected_work=round(self.rejected_work, 3),
             fetched=dict(self.fetched),
             reread=dict(self._reread),
             commits=self.commits,

@@ -24,6 +24,7 @@ class Slot:
         self.number = number
         self.held = self.finished = self.repeated = self.commits = self.polls = self.empty_polls = 0
         self.partitions: tuple[int, ...] = ()
+        self.yet_to_fetch = False
         self.attached = False
         self.state = DETACHED
         self.released: float | None = None  # once its number is free, when it was last seen
@@ -127,6 +128,7 @@ class Slots:
             unread=self.unread,
             attached=any(slot.attached for slot in slots),
             partitions=tuple(sorted(number for slot in slots for number in slot.partitions)),
+            yet_to_fetch=any(slot.yet_to_fetch for slot in slots),
             busy=round(seconds[BUSY], 3),
             idle=round(seconds[IDLE], 3),
             waits={wait.value: spent for wait in Wait if (spent := round(seconds[wait], 3))},

@@ -66,6 +66,7 @@ class HeldMessages:
                 self._slowest_overtaken = max(self._slowest_overtaken, at - delivery.at)
             self._activity.answers[answers[tag]] += 1
             self._activity.work += seconds
+            self._activity.rejected_work += seconds * (answers[tag] == Answer.REJECTED)
             if delivery.id != UNKNOWN_ID:
                 row = Handled(delivery.id, earliest, latest, seconds, int(answers[tag]), delivery.lane)
                 self._activity.answered.append(row)

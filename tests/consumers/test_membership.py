@@ -1,6 +1,7 @@
 """Which members of a consumer group count as the run's own, on groups that are written out."""
 
 import sys
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -9,7 +10,7 @@ from pytest_queuelag import Backlog, HarnessError
 from pytest_queuelag.brokers.clients import Departures, Group, Member
 from pytest_queuelag.brokers.kafka.remedies import REMEDIES
 from pytest_queuelag.brokers.traits import Traits
-from pytest_queuelag.consumers.membership import Membership
+from pytest_queuelag.consumers.membership import FIRST_FETCH, SETTLING, Membership
 from pytest_queuelag.consumers.supervisor import Supervisor
 from pytest_queuelag.recording.entries import Sample
 from pytest_queuelag.run.control import attach
@@ -79,13 +80,13 @@ def test_a_program_that_assigns_its_own_partitions_need_not_join():
     assert Membership(QUEUE, Reader()).obstacle(1, may_stay_out=True) is None
 
 
-@pytest.mark.parametrize("may_loop", [True, False])
-def test_the_wait_for_programs_ends_once_one_of_them_has_dropped_out_twice(may_loop):
+@pytest.mark.parametrize("programs", [True, False])
+def test_the_wait_for_programs_ends_once_one_of_them_has_dropped_out_twice(programs):
     membership, waits = Membership(QUEUE, reader := Reader()), []
     for members in ("ab", "bc", "cd", "de"):
         reader.show(stable=False, **dict.fromkeys(members))
-        waits.append(membership.obstacle(2, may_loop=may_loop) is not None)
-    assert waits == [True, True, True, not may_loop]
+        waits.append(membership.obstacle(2, programs=programs) is not None)
+    assert waits == [True, True, True, not programs]
 
 
 def test_a_member_that_is_back_by_the_next_reading_shows_in_the_groups_epoch():
@@ -99,13 +100,13 @@ def test_a_member_that_is_back_by_the_next_reading_shows_in_the_groups_epoch():
 def test_the_members_of_ended_consumers_have_not_dropped_out():
     membership = Membership(QUEUE, reader := Reader())
     reader.show(a=[0], b=[1], c=[2, 3])
-    assert membership.obstacle(3, may_loop=True) is None
+    assert membership.obstacle(3, programs=True) is None
     membership.ending(3)
-    obstacle = membership.obstacle(1, may_loop=True)
+    obstacle = membership.obstacle(1, programs=True)
     assert obstacle
     snapshot(obstacle)
     reader.show()
-    obstacle = membership.obstacle(1, may_loop=True)
+    obstacle = membership.obstacle(1, programs=True)
     assert obstacle
     snapshot(obstacle)
 
@@ -135,3 +136,34 @@ def test_a_sample_from_before_a_restart_does_not_count_the_new_programs(monkeypa
     earlier = Sample(at=1, total=0, consumers=1)
     with raises(HarnessError):
         attach.await_attached(QUEUE, consumers, lambda: earlier, workers=False)
+
+
+@pytest.mark.parametrize(("epoch", "programs", "waits"), [(1, True, True), (1, False, False), (0, True, False)])
+def test_under_a_newer_protocol_a_program_gets_time_to_start_its_other_threads(epoch, programs, waits, monkeypatch):
+    membership, now = Membership(QUEUE, reader := Reader()), 0.0
+    monkeypatch.setattr("pytest_queuelag.consumers.membership.time", SimpleNamespace(monotonic=lambda: now))
+
+    def waiting(**members):
+        reader.show(**members)
+        reader.group = replace(reader.group, epoch=epoch * len(members))
+        return membership.obstacle(1, programs=programs) is not None
+
+    assert waiting(first=[0, 1, 2, 3]) == waits
+    now += 0.75 * SETTLING
+    assert waiting(first=[0, 1], second=[2, 3]) == waits
+    now += 0.75 * SETTLING
+    assert waiting(first=[0, 1], second=[2, 3]) == waits
+    now += 0.75 * SETTLING
+    assert not waiting(first=[0, 1], second=[2, 3])
+
+
+def test_the_wait_for_a_members_first_fetch_has_an_end(monkeypatch):
+    membership, clock = Membership(QUEUE, reader := Reader()), SimpleNamespace(monotonic=lambda: 0)
+    monkeypatch.setattr("pytest_queuelag.consumers.membership.time", clock)
+    reader.show(only=[0, 1, 2, 3])
+    reader.group = replace(reader.group, epoch=1)
+    assert membership.obstacle(1, programs=True, fetching=False)
+    clock.monotonic = lambda: SETTLING
+    assert membership.obstacle(1, programs=True, fetching=False)
+    clock.monotonic = lambda: FIRST_FETCH
+    assert not membership.obstacle(1, programs=True, fetching=False)

@@ -9,7 +9,6 @@ from contextlib import ExitStack
 import pytest
 
 from pytest_queuelag import Command, checks, steady
-from pytest_queuelag.consumers.log import LogErrors
 from pytest_queuelag.consumers.usage import CopyUsage
 from pytest_queuelag.recording.entries import ProcessExit
 from pytest_queuelag.runtime.processes.program import ProcessProgram
@@ -85,32 +84,3 @@ def test_the_exit_of_the_last_consumer_has_a_finding(memory_broker, queuelag, tm
     fails(live.recording, checks.lag_bounded())
     assert only(live.recording, "consumers_gone").numbers["code"] == 1
     assert [end.error for end in live.recording.history.all(ProcessExit)] == ["KeyError: 'price'"]
-
-
-@pytest.mark.parametrize(
-    ("log", "line"),
-    [
-        ("Traceback (most recent call last):\n  File 'a.py'\n    raise Gone(OSError)\nshop.Gone: 7\nbye", 3),
-        (
-            "java.lang.IllegalStateException\n\tat a.B\nCaused by: java.io.IOException\n\tat a.C",
-            2,
-        ),
-        ("  throw new TypeError('no');\n\nTypeError: no\n    at handle (a.js:1)\n\nNode.js v22", 2),
-        ("a.rb:1:in 'go': no (RuntimeError)\n\tfrom a.rb:2", 0),
-        ("panic: no\n\ngoroutine 1 [running]:", 0),
-        ("0 errors\nall done", None),
-    ],
-    ids=["Python", "Java", "Node", "Ruby", "Go", "none"],
-)
-def test_the_last_error_in_a_log(log, line):
-    lines, errors = log.splitlines(), LogErrors()
-    for each in lines:
-        errors.add(each)
-    assert errors.last == ("" if line is None else lines[line])
-
-
-def test_errors_in_a_log_that_differ_in_their_numbers_count_as_one():
-    errors = LogErrors()
-    for line in ["OSError: once", *(f"12:00:{n:02} KeyError: order {n}" for n in range(7)), "done"]:
-        errors.add(line)
-    assert [(error.count, error.varied) for error in errors.counted] == [(7, True), (1, False)]

@@ -1,4 +1,4 @@
-"""Findings about members that drop out of their consumer group."""
+"""Findings about consumer groups: members that drop out, and a group that the test has wrong."""
 
 import numpy as np
 
@@ -70,6 +70,20 @@ def _seldom_stable(curves: Curves) -> Finding | None:
     cause = f"The group rebalanced {say.counted(len(spells), 'time')}, for {say.span(seconds)} in all."
     remedy = "A rebalance waits until every member has finished its batch. Take fewer records in a poll."
     return Finding("rebalance_loop", cause, remedy, {"seconds": seconds})
+
+
+def retries_in_another_group(curves: Curves) -> Finding | None:
+    """Retries wait and never get fewer, while the program reads their topic in another group than the run watches."""
+    _, retries = curves.known(curves.sampled("retries"), Window(0, curves.history.end))
+    if not retries.any() or (np.diff(retries) < 0).any():
+        return None
+    for topic, watched in curves.setup.retry_groups.items():
+        groups = {program.last.other_queues.get(topic, "") for program in curves.programs} - {""}
+        if groups and watched not in groups:
+            other = min(groups)
+            cause = f"The consumer reads {topic} under the group {other!r}, and this run watches {watched!r} there."
+            return Finding("no_commits", cause, f"Give the retry queue group={other!r}.", {"group": other})
+    return None
 
 
 def consumers_gone(curves: Curves) -> Finding | None:

@@ -63,6 +63,8 @@ def consumer_died(curves: Curves) -> Finding | None:
         cause = f"At {say.span(events[0].at)}, {how}.{more}"
         return at_a_fault or Finding("consumers_gone", cause, "See the end of its log.", {"exits": len(events)})
     error = f" The last error in its log: {first.error.rstrip('.')}." if first.error else ""
+    if first.first_error:
+        error = f" The first error in its log: {first.first_error.rstrip('.')}. The last: {first.error.rstrip('.')}."
     fault = {"fault": at_a_fault.numbers["fault"]} if at_a_fault else {}
     when = say.span(first.at) + (f", after {fault['fault']} began" if fault else "")
     cause = f"Consumer {first.consumer} {_how_it_ended(first)} at {when}{_memory(first)}.{more}{error}"
@@ -111,6 +113,11 @@ def _remedy(end: ProcessExit) -> str:
     if end.signal:
         return (
             "The test did not send that signal. Look for what did, such as a memory limit, a watchdog or its own code."
+        )
+    if end.code == 0 and end.error:
+        return (
+            "If that error ended its consuming loop or thread, catch it where the message is handled. Otherwise look "
+            "for a loop that ends when the queue is empty."
         )
     if end.code == 0:
         return "It must go on consuming until it is stopped. Look for a loop that ends when the queue is empty."

@@ -81,17 +81,23 @@ def _how_they_work(curves: Curves, window: Window) -> tuple[str, dict[str, float
     if not (known := [share for share in shares if share is not None]):
         return "", {}
     numbers = {"cpu": max(known)}
-    text = f" It computes, and needs {say.percent(max(known))} of a core"
-    if max(known) < ON_THE_CPU:
-        text = f" It uses {say.percent(max(known))} of a core, and waits for the rest of its time"
     busy = [program for program in at_work(curves, window) if program.gain("busy", window)]
+    state = busy[0].at(window.end) if busy else None
+    consumers = max(1, state.subscriptions) if state else 1  # in one copy
+    who, each_one = (f"A program with {consumers} of them", "Each") if consumers > 1 else ("It", "It")
+    text = f" {who} computes, and needs {say.percent(max(known))} of a core"
+    if max(known) < ON_THE_CPU:
+        text = f" {who} uses {say.percent(max(known))} of a core, and waits for the rest of its time"
     if busy:
         at_once = max(1, round(sum(p.gain("work", window) for p in busy) / sum(p.gain("busy", window) for p in busy)))
         at_once = (
             max(1, round((handlers_at_once(curves, window) or 0) / len(busy))) if curves.activity.entries else at_once
         )
-        text += f". It works on {'one message at a time' if at_once == 1 else f'about {at_once} messages at once'}"
-        text += ", which is all that its prefetch allows" if 1 < busy[0].last.prefetch <= 1.1 * at_once else ""
+        at_its_limit = consumers < busy[0].last.prefetch <= 1.1 * at_once
+        at_once = max(1, round(at_once / consumers))
+        text += f". {each_one} works on "
+        text += "one message at a time" if at_once == 1 else f"about {at_once} messages at once"
+        text += ", which is all that its prefetch allows" if at_its_limit else ""
         numbers["at_once"] = at_once
     elif len(copies := [p for p in curves.programs if p.lived_through(window)]) and not curves.setup.commits_offsets:
         split, rate = time_account(curves).split(window), finish_rate(curves, window)

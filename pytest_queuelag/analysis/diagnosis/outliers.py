@@ -1,4 +1,4 @@
-"""The finding that a few messages take most of the time."""
+"""Findings that a few messages take most of the time."""
 
 from .. import wording as say
 from ..measures.curves import Curves
@@ -32,6 +32,26 @@ def few_long_waits(curves: Curves) -> Finding | None:
         "If that is a retry, a rate limit or a slow kind of message, move those to a queue of their own. "
         "Otherwise shorten that wait, or give it a timeout.",
         {"waits": line.waits, "wait": wait},
+    )
+
+
+def held_up_by_failures(curves: Curves) -> Finding | None:
+    """Consumers that lag spend most of their time on a few messages, which they reject in the end."""
+    totals = [program.last for program in at_work(curves, under_load(curves.history))]
+    rejected, done = sum(total.rejected for total in totals), sum(total.acknowledged for total in totals)
+    wasted, work = sum(total.rejected_work for total in totals), sum(total.work for total in totals)
+    if not rejected or wasted < work / 2 or not lags(curves):
+        return None
+    each, usual = wasted / rejected, (work - wasted) / max(done, 1)
+    if not done or each < max(OUTLIER_SECONDS, OUTLIER_RATIO * usual):
+        return None
+    return Finding(
+        "consumers_hung",
+        f"The consumers spent {wasted / work:.0%} of their working time on {say.counted(rejected, 'message')} that "
+        f"they then rejected: {say.span(each)} on each, and {say.span(usual)} on any other.",
+        "Look for a retry with a backoff, or a timeout, inside the handler. Reject at once, and let the message wait "
+        "in a retry queue.",
+        {"seconds": each, "rejected": rejected},
     )
 
 

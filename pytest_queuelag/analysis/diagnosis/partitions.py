@@ -8,6 +8,7 @@ from ...recording.causes import ConsumerEventKind, Remedy
 from .. import wording as say
 from ..evidence.relay import not_observed
 from ..measures.curves import Curves
+from ..measures.messages.backlog import trend_of
 from ..measures.messages.disagreement import never_committed
 from ..measures.messages.rates import finish_rate
 from ..measures.partitions.commits import USUAL_COMMIT_INTERVAL
@@ -242,11 +243,13 @@ def hot_partition(curves: Curves) -> Finding | None:
             "More consumers will not help: only one can read it. Choose a key that spreads better.",
             {"partition": hot, "share": share, "backlog": lags[hot]},
         )
-    if consumers > count:
+    # Where the group reads other topics too, as Kafka Streams does, members beyond this one's partitions are usual.
+    shared = any(curves.setup.group in p.last.other_queues.values() for stage in curves.run for p in stage.programs)
+    if consumers > count and (not shared or trend_of(curves, under_load(curves.history)).kind == "growing"):
         return Finding(
             "hot_partition",
-            f"{round(total):,} messages wait, while {round(consumers - count)} of {round(consumers)} consumers are "
-            f"idle: the topic has only {say.counted(count, 'partition')}.",
+            f"{round(total):,} messages wait, while {round(consumers - count)} of {round(consumers)} consumers "
+            f"{'cannot help' if shared else 'are idle'}: the topic has only {say.counted(count, 'partition')}.",
             "Add partitions, so that each consumer has one.",
             {"consumers": consumers, "partitions": count},
         )

@@ -50,6 +50,7 @@ BEFORE_THE_ACCOUNT: tuple[Rule, ...] = (
     partitions.open_transaction,
     groups.rebalance_loop,
     partitions.no_commits,
+    groups.retries_in_another_group,
 )
 _DROPPED: tuple[Rule, ...] = (
     connections.closed_by_a_poison_message,
@@ -88,6 +89,7 @@ REASONS: dict[str, tuple[Rule, ...]] = {
     ),
     State.WORKING: (
         jobs.work_that_fails,
+        outliers.held_up_by_failures,
         partitions.hot_partition,
         consumer.downstream_limit,
         slowing.consumer_slowing,

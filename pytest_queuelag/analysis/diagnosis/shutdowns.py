@@ -70,7 +70,8 @@ def killed_at_shutdown(curves: Curves) -> Finding | None:
 
 def group_not_left(curves: Curves) -> Finding | None:
     """A replaced consumer did not leave its group, and the next one had to wait for its session to time out."""
-    left = {event.consumer for event in curves.history.all(ConsumerEvent) if event.kind == ConsumerEventKind.LEFT}
+    may_have_left = (ConsumerEventKind.LEFT, ConsumerEventKind.MEMBERSHIP_UNREAD)
+    left = {event.consumer for event in curves.history.all(ConsumerEvent) if event.kind in may_have_left}
     for deploy in windows_of(curves, [FaultKind.DEPLOY]):
         replaced = [program for program in curves.programs if deploy.start <= program.life.end <= deploy.end]
         added = [program for program in curves.programs if deploy.start <= program.life.start <= deploy.end]

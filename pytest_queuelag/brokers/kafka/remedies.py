@@ -10,7 +10,11 @@ REMEDIES = {
         "Let the client send heartbeats while a handler works: do not block its event loop, and in kafkajs call "
         "heartbeat(). Or raise session.timeout.ms above the time that one batch takes."
     ),
-    Remedy.GROUP_NOT_LEFT: "Close the consumer on SIGTERM. Otherwise it keeps its partitions for session.timeout.ms.",
+    Remedy.GROUP_NOT_LEFT: (
+        "A consumer keeps its partitions for session.timeout.ms unless it leaves the group, which most do when they "
+        "are closed on SIGTERM. Kafka Streams stays even then: from 4.2, close it with the CloseOptions LEAVE_GROUP, "
+        "or else lower session.timeout.ms. With group.instance.id, give the replacement the same id."
+    ),
     Remedy.OTHER_MEMBERS: (
         "A consumer that ends without leaving its group keeps its partitions until its session.timeout.ms has passed, "
         "and a running one never gives them up. Stop any other consumer of the group, close yours on SIGTERM, "

@@ -25,3 +25,4 @@ class ProcessExit(Tagged, frozen=True, kw_only=True):
     first_memory: int | None = None  # resident bytes at its first and its last reading
     last_memory: int | None = None
     error: str = ""  # the last line of the copy's log that names an exception
+    first_error: str = ""  # the first such line, if it is another

@@ -44,6 +44,7 @@ class Traffic(Tagged, frozen=True, kw_only=True):
     busy: float = 0.0  # in which it held any message
     held_seconds: float = 0.0  # for which it held messages, summed over those
     work: float = 0.0  # the same from when it began each, as estimated
+    rejected_work: float = 0.0  # the part of that on messages which it then rejected
     # In a consumer group:
     fetched: dict[int, int] = {}  # by partition, the offset that it last asked for
     reread: dict[int, tuple[int, int]] = {}  # by partition, the offset that it last went back to, and how often
@@ -103,6 +104,7 @@ class SlotTraffic(Tagged, frozen=True, kw_only=True):
     unread: bool = False  # whether the relay has stopped reading one of its copy's connections to the queue
     held: int = 0  # messages that it has got, and has not answered or committed
     partitions: tuple[int, ...] = ()  # that it is assigned
+    yet_to_fetch: bool = False  # whether a rebalance is under way, or has given it partitions that it has not asked for
     # Messages:
     finished: int = 0  # that it has acknowledged, rejected for good, committed past or deleted
     repeated: int = 0  # that it got after some slot had had them: redelivered, fetched again or republished

@@ -78,6 +78,7 @@ class Setup(Tagged, frozen=True, kw_only=True):
     listed: bool = True  # False for a queue that the run found behind its exchange, and the test did not name
     way: tuple[str, ...] = ()  # only in recordings of 0.3.0: stages that may share this queue's witness
     retry_queues: tuple[str, ...] = ()  # whose messages are this queue's `retries`
+    retry_groups: dict[str, str] = {}  # by retry queue, the group whose lag counts there
     dead_letter_queues: tuple[str, ...] = ()  # to which its consumers send what they give up
     kind: str = ""  # where the broker has several kinds of queue
     group: str | None = None

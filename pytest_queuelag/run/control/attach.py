@@ -68,8 +68,11 @@ def _hold_partitions(consumers: ConsumerHandle, membership: Membership, workers:
     needs_no_broker = consumers.attached(lambda: False)  # a program that has written its ready= text
     if not says_so and not workers:
         return False
+    fetching = not consumers.monitor or consumers.monitor.all_fetching()
     try:
-        obstacle = membership.obstacle(consumers.count, may_stay_out=needs_no_broker, may_loop=not workers)
+        obstacle = membership.obstacle(
+            consumers.count, may_stay_out=needs_no_broker, programs=not workers, fetching=fetching
+        )
     except BrokerError:
         if (workers and not membership.had_members) or (needs_no_broker and not membership.may_have_dead):
             return says_so

@@ -43,6 +43,7 @@ def described(queue: Queue, roles: Roles = NO_ROLES) -> Setup:
         has_alarms=queue.cluster.has_alarms,
         lacks=tuple(lack for lack in queue.traits.lacks if lack != DEAD_LETTERS or not roles.dead_letters),
         retry_queues=tuple(retry.name for retry in roles.retries),
+        retry_groups={retry.name: retry.group for retry in roles.retries if retry.group},
         dead_letter_queues=tuple(dead.name for dead in roles.dead_letters),
     )
 

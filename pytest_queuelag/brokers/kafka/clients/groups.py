@@ -1,4 +1,4 @@
-"""A consumer group's members and commits, under either group protocol."""
+"""A consumer group's members and commits, under any group protocol."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -9,6 +9,7 @@ from .library import (
     DescribeGroupsRequest,
     OffsetCommitRequest,
     OffsetFetchRequest,
+    StreamsGroupDescribeRequest,
     errors,
 )
 
@@ -26,14 +27,13 @@ def describe(client: KafkaClient, coordinator: int, group: str) -> Any:
     """The group's entry in the answer of the request that suits its protocol."""
     (found,) = client.ask(coordinator, DescribeGroupsRequest(groups=[group], max_version=5)).groups
     expect_ok(found.error_code, f"group {group}")
-    # The older request calls a live group of the newer protocol (KIP-848) dead.
-    if found.group_state == "Dead" and client.supports(ConsumerGroupDescribeRequest):
-        request = ConsumerGroupDescribeRequest(group_ids=[group], with_operations=False)
-        (newer,) = client.ask(coordinator, request).groups
-        if newer.error_code in (errors.GroupIdNotFoundError.errno, errors.UnsupportedVersionError.errno):
-            return found
-        expect_ok(newer.error_code, f"group {group}")
-        return newer
+    # The older request calls a live group dead if it has group.protocol=consumer or streams.
+    for request in (ConsumerGroupDescribeRequest, StreamsGroupDescribeRequest) if found.group_state == "Dead" else ():
+        if client.supports(request):
+            (newer,) = client.ask(coordinator, request(group_ids=[group], with_operations=False)).groups
+            if newer.error_code not in (errors.GroupIdNotFoundError.errno, errors.UnsupportedVersionError.errno):
+                expect_ok(newer.error_code, f"group {group}")
+                return newer
     return found
 
 

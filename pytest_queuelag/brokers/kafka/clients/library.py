@@ -34,7 +34,7 @@ with warnings.catch_warnings():
     from kafka.record import MemoryRecords
     from kafka.record.default_records import DefaultRecordBase
 
-    # The messages of the newer group protocol, which it lacks.
+    # The messages of the newer group protocols, which it lacks.
     class ConsumerGroupDescribeRequest(ApiMessage, load_json=f"{__package__}.schemas"):  # type: ignore[misc,call-arg]
         pass
 
@@ -45,6 +45,12 @@ with warnings.catch_warnings():
         pass
 
     class ConsumerGroupHeartbeatResponse(ApiMessage, load_json=f"{__package__}.schemas"):  # type: ignore[misc,call-arg]
+        pass
+
+    class StreamsGroupDescribeRequest(ApiMessage, load_json=f"{__package__}.schemas"):  # type: ignore[misc,call-arg]
+        pass
+
+    class StreamsGroupDescribeResponse(ApiMessage, load_json=f"{__package__}.schemas"):  # type: ignore[misc,call-arg]
         pass
 
 

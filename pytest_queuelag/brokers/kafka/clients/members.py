@@ -1,6 +1,7 @@
-"""Reads which member of a consumer group holds which partitions of a topic, under either group protocol."""
+"""Reads which member of a consumer group holds which partitions of a topic, under any group protocol."""
 
 import struct
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -27,13 +28,18 @@ class KafkaGroupReader:
 
 def group_of(found: Any, topic: str, partitions: int) -> Group:
     """The group that the broker has described, as far as it concerns a topic with this many partitions."""
-    classic = hasattr(found, "protocol_type")
-    members = (_classic(member, topic, partitions) if classic else _consumer(member, topic) for member in found.members)
-    return Group(tuple(members), found.group_state in groups.SETTLED, 0 if classic else found.epoch)
+    stable = found.group_state in groups.SETTLED
+    if hasattr(found, "protocol_type"):
+        return Group(tuple(_classic(member, topic, partitions) for member in found.members), stable)
+    if hasattr(found, "topology"):
+        return Group(tuple(_streams(member, topic, _sources(found)) for member in found.members), stable, found.epoch)
+    return Group(tuple(_consumer(member, topic) for member in found.members), stable, found.epoch)
 
 
 def topics_of(found: Any) -> set[str]:
     """The topics of which the members of a described group hold partitions."""
+    if hasattr(found, "topology"):
+        return {topic for topics in _sources(found).values() for topic in topics} if found.members else set()
     if not hasattr(found, "protocol_type"):
         return {share.topic for member in found.members for share in member.current.topics}
     topics = set()
@@ -81,3 +87,18 @@ def _consumer(member: Any, topic: str) -> Member:
     wants = bool(held or member.topic_pattern) or topic in member.topics
     client = f"{member.client_id} at {member.host.lstrip('/')}"
     return Member(member.member_id, client, wants, held, bool(member.instance_id))
+
+
+def _streams(member: Any, topic: str, sources: Mapping[str, Collection[str]]) -> Member:
+    """Every thread of a Streams application subscribes to all its topics, and holds partitions through its tasks."""
+    tasks = (each for each in member.current.active if topic in sources.get(each.subtopology, ()))
+    held = frozenset(number for each in tasks for number in each.partitions)
+    wants = any(topic in topics for topics in sources.values())
+    client = f"{member.client_id} at {member.host.lstrip('/')}"
+    return Member(member.member_id, client, wants, held, bool(member.instance_id))
+
+
+def _sources(found: Any) -> dict[str, list[str]]:
+    """The topics that each subtopology of a Streams group reads."""
+    parts = (found.topology and found.topology.subtopologies) or ()
+    return {part.name: [*part.sources, *(topic.name for topic in part.repartition_sources)] for part in parts}

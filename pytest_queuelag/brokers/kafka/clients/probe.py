@@ -92,7 +92,7 @@ class KafkaProbe:
         positions = {p: records.get(p, position) for p, (position, _) in current.items()}
         return Backlog(
             total=sum(end - positions[p] - gaps[p].within(positions[p], end) for p, end in ends.items()),
-            consumers=len(group.members) if group.stable else None,
+            consumers=sum(member.subscribed for member in group.members) if group.stable else None,
             departures=self._departures.count,
             unassigned=tuple(group.unassigned(len(ends))),
             lost=self._lost,

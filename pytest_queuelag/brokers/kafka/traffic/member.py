@@ -16,6 +16,7 @@ _NOT_A_MEMBER = {
 class WireMember:
     def __init__(self, activity: Activity, fetches: Fetches) -> None:
         self._activity, self._fetches = activity, fetches
+        self.subscribed = True  # to the run's topic. Any member's joins rebalance the group, but only such are slots
         self._id = ""
         self._state: tuple[ConsumerEventKind, tuple[int, ...]] | None = None
         self._held: set[int] = set()
@@ -64,9 +65,9 @@ class WireMember:
             self._state = (kind, partitions)
             self._fetches.group.rebalances += 1
             self._activity.note(kind, at, detail, partitions)
-            if kind == ConsumerEventKind.JOINED:
+            if kind == ConsumerEventKind.JOINED and (self.subscribed or partitions):
                 self._fetches.slots.joined(self, partitions, at)
-            elif kind == ConsumerEventKind.REBALANCING:
+            elif kind == ConsumerEventKind.REBALANCING and self.subscribed:
                 self._fetches.slots.rebalances(self, at)
             else:
                 self._fetches.slots.left(self, at)

@@ -59,7 +59,7 @@ class MemberSlots:
 
     def rebalances(self, connection: Hashable, at: float) -> None:
         member = self._member(connection, at)
-        member.slot.attached = False
+        member.slot.attached, member.slot.yet_to_fetch = False, True
         self._update(member, at)
 
     def joined(self, connection: Hashable, partitions: tuple[int, ...], at: float) -> None:
@@ -74,6 +74,7 @@ class MemberSlots:
                 del self._owners[number]
                 if member_id not in self._away:
                     self._records.pop(number, None)
+            member.slot.yet_to_fetch = False
             self._slots.release(member.slot, at)
 
     def disconnected(self, at: float) -> None:
@@ -91,6 +92,7 @@ class MemberSlots:
             self._assign(alone, tuple(sorted({*partitions, *alone.slot.partitions})), at)
         if member := self._owner(partitions):
             member.fetches[connection] = wait
+            member.slot.yet_to_fetch = not member.slot.attached
             self._update(member, at)
 
     def got(self, partition: int, start: int, end: int, repeated: int) -> None:
@@ -151,6 +153,7 @@ class MemberSlots:
                 self._records.pop(number, None)
         self._owners |= dict.fromkeys(partitions, member)
         member.slot.attached, member.slot.partitions = True, partitions
+        member.slot.yet_to_fetch = bool(partitions)
         self._update(member, at)
 
     def _records_of(self, member: MemberSlot) -> list[_Records]:

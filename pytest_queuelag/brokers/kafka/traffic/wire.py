@@ -23,13 +23,12 @@ from .fetches import Fetches
 from .member import WireMember
 from .offsets import GroupOffsets, Seek
 from .slots import MemberSlots
+from .unread import STREAMS_HEARTBEAT, note_unread
 
 Addresses = Mapping[tuple[str, int], tuple[str, int]]
 
 _REQUEST_HEADER = struct.Struct(">hhi").unpack_from  # the key, the version and the correlation id
 _RESPONSE_HEADER = struct.Struct(">ii").unpack_from  # the size and the correlation id
-# The run's own topic can be followed without these, so a version that we cannot read is passed over.
-_OPTIONAL = {each.API_KEY for each in (library.ProduceRequest, library.MetadataRequest, library.ListOffsetsRequest)}
 
 
 @dataclass(frozen=True)
@@ -142,11 +141,11 @@ class KafkaReader(WireReader):
             key, version, correlation = _REQUEST_HEADER(frame, 4)
             if key == library.ApiVersionsRequest.API_KEY:  # after the client's id come its software's name and version
                 self._fetches.software = frame[14 + max(0, int.from_bytes(frame[12:14], signed=True)) :]
+            elif key == STREAMS_HEARTBEAT:
+                note_unread(self.activity, self._protocol.offsets, key, "StreamsGroupHeartbeat", at)
             elif key in self._exchanges:
                 request, response, on_request = self._exchanges[key]
-                if key in _OPTIONAL and not request.min_version <= version <= request.max_version:
-                    continue
-                if on_response := on_request(decoded(request, frame, version), at):
+                if on_response := self._read(request, frame, version, on_request, at):
                     self._awaited[correlation] = (response, version, on_response)
 
     def from_server(self, data: bytes, at: float) -> None:
@@ -156,8 +155,20 @@ class KafkaReader(WireReader):
             size, correlation = _RESPONSE_HEADER(data, start)
             if correlation in self._awaited:
                 response, version, on_response = self._awaited.pop(correlation)
-                on_response(decoded(response, data[start : start + 4 + size], version), at)
+                self._read(response, data[start : start + 4 + size], version, on_response, at)
             start += 4 + size
+
+    def _read(self, message: Any, frame: bytes, version: int, reader: Callable[[Any, float], Any], at: float) -> Any:
+        """Gives a request or a response to its reader. Each has its length in front, so a failure spoils no other."""
+        problem = ""
+        if message.min_version <= version <= message.max_version:
+            try:
+                return reader(decoded(message, frame, version), at)
+            except Exception as error:
+                problem = f": {type(error).__name__}"  # its text may quote the user's data
+        what = f"{message.__name__} v{version}{problem}"
+        note_unread(self.activity, self._protocol.offsets, message.API_KEY, what, at)
+        return None
 
     def _metadata(self, response: Any, _: float) -> None:
         self.activity.topic_names |= {each.topic_id: each.name for each in response.topics if each.topic_id}
@@ -224,8 +235,10 @@ class KafkaReader(WireReader):
     def _join(self, request: Any, at: float) -> OnResponse | None:
         options = [option.metadata for option in request.protocols if request.protocol_type == "consumer"]
         self._note_others((topic for option in options for topic in subscribed(option)), request.group_id)
-        if not self._is_ours(request, has_the_topic=any(subscribes(each, self._protocol.topic) for each in options)):
+        has_the_topic = any(subscribes(each, self._protocol.topic) for each in options)
+        if not self._is_ours(request, has_the_topic=has_the_topic):
             return None
+        self._member.subscribed = has_the_topic
         self._member.joining(at)
         return self._answered
 
@@ -257,6 +270,8 @@ class KafkaReader(WireReader):
         if not self._is_ours(request, has_the_topic=self._protocol.topic in (request.topics or ())):
             return None
         self._member.heard(request.member_id, at)
+        if request.topics is not None:  # which a request has only when they change
+            self._member.subscribed = self._protocol.topic in request.topics or bool(request.topic_pattern)
         if request.epoch < 0:
             self._member.left(at)
             return None

@@ -219,6 +219,67 @@ def test_a_version_that_is_too_new_is_noted_as_unreadable_and_addresses_are_stil
     assert connection.reader.readdressed(b"\0\0\0\x0d127.0.0.1" + (9001).to_bytes(4)).endswith((40001).to_bytes(4))
 
 
+@pytest.mark.parametrize(
+    ("key", "version", "events"),
+    [
+        (1, 99, [("unreadable", "FetchRequest v99")]),
+        (8, 99, [("unreadable", "OffsetCommitRequest v99")]),
+        (12, 99, [("membership_unread", "HeartbeatRequest v99")]),
+        (88, 0, [("membership_unread", "StreamsGroupHeartbeat")]),
+        (9, 99, []),
+        (3, 12, []),
+        (999, 0, []),
+    ],
+    ids=["fetch", "commit", "heartbeat", "streams", "offset fetch", "metadata cut short", "unknown"],
+)
+def test_a_request_that_cannot_be_read_costs_only_what_it_carries(key, version, events):
+    connection = Connection(0, protocol := KafkaProtocol("orders", ORDERS, "billing"))
+    for _ in range(2):
+        connection.reader.guarded(connection.reader.from_client, struct.pack(">ihhih", 10, key, version, 77, -1), 0)
+    connection.fetch(12, 10, BATCH)
+    connection.commit(9)
+
+    assert (connection.reader.reads, connection.events, connection.traffic.fetched) == (True, events, {2: 10})
+    assert connection.traffic.commits == (3 if key == 8 else 1)
+    assert (protocol.offsets.complete, connection.activity.slots.unread) == (key not in (1, 8), key in (12, 88))
+
+
+def test_a_fetch_session_that_began_before_the_topic_was_known_is_read_on():
+    connection = Connection(0, KafkaProtocol("orders", None, "billing"))
+    connection.fetch(16, 0, b"")
+    connection.reader.read_as(KafkaProtocol("orders", ORDERS, "billing"))
+    connection.fetch(16, None, b"")
+    connection.fetch(16, None, BATCH)
+    connection.fetch(16, 40, b"")
+
+    assert (connection.events, connection.traffic.fetched) == ([], {2: 40})
+
+
+@pytest.mark.parametrize(("topic", "slots"), [("orders", 1), ("refunds", 0)])
+def test_only_a_member_that_subscribes_to_the_topic_is_a_slot(connection, topic, slots):
+    connection.join(5, topic=topic)
+    connection.sync(3)
+
+    assert connection.events == [("rebalancing", ()), ("joined", ())]
+    assert len(connection.activity.slots.totals(1)) == slots
+
+
+def test_a_member_has_yet_to_fetch_from_a_rebalance_until_it_asks_for_its_partitions(connection):
+    def yet_to_fetch():
+        return [slot.yet_to_fetch for slot in connection.activity.slots.totals(0)]
+
+    connection.group_heartbeat(0, target=[2])
+    assert yet_to_fetch() == [True]
+    connection.group_heartbeat(1, held=[2])
+    assert yet_to_fetch() == [True]
+    connection.fetch(16, 0, b"")
+    assert yet_to_fetch() == [False]
+    connection.group_heartbeat(1, target=[])
+    assert yet_to_fetch() == [True]
+    connection.group_heartbeat(2, held=[])
+    assert yet_to_fetch() == [False]
+
+
 def name_topics(connection):
     topic = api.MetadataResponse.MetadataResponseTopic
     topics = [topic(name="orders", topic_id=ORDERS), topic(name="other", topic_id=OTHER)]
