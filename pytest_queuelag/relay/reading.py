@@ -43,6 +43,7 @@ class Activity:
         self.fetch_min_bytes, self.fetch_max_wait = 0, 0.0
         self.rewound: Counter[int] = Counter()
         self.commits = self.skipped = self.maybe_skipped = 0
+        self.default_commit_interval = 0.0
         self.has_paused = False
         self._retried = 0
         self._retried_at: list[tuple[int, int]] = []
@@ -150,6 +151,7 @@ class Activity:
             fetched=dict(self.fetched),
             reread=dict(self._reread),
             commits=self.commits,
+            default_commit_interval=self.default_commit_interval,
             fetch_min_bytes=self.fetch_min_bytes,
             fetch_max_wait=self.fetch_max_wait,
             skipped_at_start=self.skipped_at_start,

@@ -11,6 +11,7 @@ from .. import wording as say
 from ..diagnosis.early_acks import acks_before_work
 from ..diagnosis.finding import Finding
 from ..diagnosis.rules import cause_of
+from ..evidence.consumption import commit_not_due
 from ..evidence.flaw import FlawKind
 from ..evidence.needs import Requirement, first_flaw
 from ..evidence.other_queues import note_on_other_queues
@@ -116,6 +117,8 @@ def _gated(check: Check, curves: Curves) -> Verdict:
             return found
     if verdict.flaw == HOST_BUSY:
         return replace(_cannot_tell(check, curves, verdict.message), flaw=verdict.flaw)
+    if not verdict and Requirement.CONSUMPTION in check.needs and (flaw := commit_not_due(curves)):
+        return replace(_cannot_tell(check, curves, flaw.text, cause_of(curves)), flaw=commit_not_due.__name__)
     flaw = first_flaw(
         curves, window, check.needs_to_fail if verdict.status == "fail" else check.needs | Requirement.LOAD
     )

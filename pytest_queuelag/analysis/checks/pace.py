@@ -11,12 +11,16 @@ from ..evidence import busy_host, old_counts
 from ..evidence.needs import Requirement
 from ..measures.curves import Curves
 from ..measures.messages.rates import arrival_rate, finish_rate
+from ..measures.partitions.commits import USUAL_COMMIT_INTERVAL
 from ..measures.time.standstill import (
+    LONGEST_STANDSTILL,
+    awaits_commit,
     longest_standstill,
     longest_unseen,
     pause_in_progress_allowed,
     stalled_partition,
     standstill_allowed,
+    standstills,
 )
 from ..measures.timeline import gaps, rate_of
 from ..verdict import Check, Verdict, failed, host_was_busy, inconclusive, passed
@@ -43,6 +47,8 @@ def throughput_at_least(rate: float, *, during: Stretch | None = None) -> Check:
         enough = wanted * (1 - RATE_TOLERANCE)
         if finish >= enough and (flaw := old_counts.hide_a_rise(curves, window)):
             return inconclusive(flaw)
+        if finish >= enough > finish - _never_committed(curves, window) / window.duration:
+            return inconclusive("the run ended in the midst of a batch; a longer drain= would tell")
         if finish >= enough:
             return passed(f"throughput is {say.rate(finish)}{window.during}; {say.rate(wanted)} needed")
         _, backlog = curves.known(curves.backlog, window)
@@ -93,6 +99,8 @@ def consumers_progress(*, stall: Duration | None = None, during: Stretch | None 
             and still.duration <= allowed + curves.reporting_delay
         ):
             still = longest_standstill(curves, window, ready_only=True)  # the jobs in hand may have ended long ago
+        if still.duration > allowed and awaits_commit(curves, still):
+            return inconclusive(f"{_no_commit(still)}, which may be one long batch; a witness= would tell")
         if still.duration > allowed:
             if excuse := busy_host.explains_standstill(curves, window, allowed):
                 return host_was_busy(excuse)
@@ -105,6 +113,8 @@ def consumers_progress(*, stall: Duration | None = None, during: Stretch | None 
                 )
             doubt = "its consumer may have been busy with others, and a longer drain= would tell"
             return inconclusive(f"on {where} {_idle(stalled.window)}; {doubt}")
+        if unproven := _unproven_pause(curves, window):
+            return inconclusive(f"{_no_commit(unproven)}, and the next may not have been due; a witness= would tell")
         if (unseen := longest_unseen(curves, window)).duration > max(allowed, curves.allowed_gap):
             when = f"for {say.span(unseen.duration)} from {say.span(unseen.start)} on"
             return inconclusive(f"the broker was not read {when}, and no progress was seen then")
@@ -124,12 +134,39 @@ def _idle(window: Window) -> str:
     return f"nothing was finished for {say.span(window.duration)} from {say.span(window.start)} on"
 
 
+def _no_commit(window: Window) -> str:
+    return f"the group made no commit for {say.span(window.duration)} from {say.span(window.start)} on"
+
+
+def _unproven_pause(curves: Curves, window: Window) -> Window | None:
+    """A long pause in a group's commits that may be a hang, since it does not lie between two of them."""
+    if not curves.by_commits:
+        return None
+    times, _, positions = curves.partition_offsets
+    commits = times[1:][np.diff(positions, axis=0).any(axis=1)]
+    usual = max(LONGEST_STANDSTILL, 1.5 * min(curves.commit_interval, USUAL_COMMIT_INTERVAL))
+    for still in standstills(curves, window):
+        last = not (commits > still.start).any()
+        only = not (commits <= still.start).any() and not (commits > still.end + still.duration / 2).any()
+        if still.duration > usual and (last or (only and still.duration > 2 * usual)):
+            return still
+    return None
+
+
 def _uncommitted(curves: Curves, window: Window, finish: float) -> float:
     """The messages that may be done and not yet committed, where the window has too few commits to allow for them."""
     _, backlog = curves.known(curves.backlog, window)
     if not len(backlog) or finish != rate_of(curves.times, curves.finished, window):
         return 0.0
     return min(float(backlog[-1]), 2 * curves.commit_interval * finish)
+
+
+def _never_committed(curves: Curves, window: Window) -> float:
+    """The messages that the finishing rate takes to be done by the window's end, and that no commit bore out."""
+    if not curves.uneven_commits:
+        return 0.0
+    times, _, positions = curves.partition_offsets
+    return float(np.interp(window.end, times, (curves.batches.done * (positions == positions[-1])).sum(axis=1)))
 
 
 def _maybe_fetched(curves: Curves, window: Window) -> float:

@@ -12,7 +12,7 @@ from ..measures.messages.flow import episodes
 from ..measures.messages.rates import arrival_rate, offered
 from ..measures.time.account import time_account
 from ..measures.time.pace import BUSY, Pace, pace_in
-from ..measures.time.standstill import longest_standstill, usual_step
+from ..measures.time.standstill import awaits_commit, longest_standstill, usual_step
 from ..windows import Window
 from .advice import fully_at_work, more_consumers
 from .faults import disturbance
@@ -82,7 +82,7 @@ def _pause(curves: Curves, window: Window) -> Window | None:
     """A standstill that takes so much of a window that the pace there is no measure of what the consumers can do."""
     still = longest_standstill(curves, window)
     usual = max(2 * curves.setup.sample_interval, 2 * curves.reporting_delay, 3 * usual_step(curves))
-    return still if still.duration > max(usual, window.duration / 4) else None
+    return still if still.duration > max(usual, window.duration / 4) and not awaits_commit(curves, still) else None
 
 
 def _rate_to_clear(curves: Curves, since: float, level: float, budget: float) -> float:

@@ -13,12 +13,11 @@ from ..measures.messages.flow import episodes
 from ..measures.messages.rates import finish_rate
 from ..measures.time.account import time_account
 from ..measures.time.programs import ProgramCopy
-from ..measures.time.standstill import longest_standstill, standstill_allowed
+from ..measures.time.standstill import awaits_commit, longest_standstill, standstill_allowed
 from ..measures.timeline import runs
 from ..windows import Window, whole_run
 from .faults import LINGER, outside_faults
 from .finding import Finding
-from .partitions import ended_with_its_batch
 from .states import mostly_thrown_away
 
 POISON_ATTEMPTS = 5
@@ -104,7 +103,7 @@ def consumers_hung(curves: Curves) -> Finding | None:
         or not len(attached)
         or not attached[-1]
         or split.reworking > split.stuck
-        or ended_with_its_batch(curves, still)
+        or awaits_commit(curves, still)
         or (curves.by_witness and mostly_thrown_away(curves))
         or not outside_faults(curves, still)
     ):

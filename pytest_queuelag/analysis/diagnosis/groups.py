@@ -11,8 +11,8 @@ from ..measures.timeline import runs
 from ..windows import Window
 from .faults import outside_faults
 from .finding import Finding
-from .partitions import poison_loop
 from .remedies import remedy_for
+from .rewinds import poison_loop
 
 REBALANCES = 3
 

@@ -1,7 +1,5 @@
 """Findings about the partitions of a topic, and a group's offsets on them."""
 
-from collections import Counter
-
 import numpy as np
 
 from ...recording.causes import ConsumerEventKind, Remedy
@@ -10,22 +8,23 @@ from ..evidence.relay import not_observed
 from ..measures.curves import Curves
 from ..measures.messages.disagreement import never_committed
 from ..measures.messages.rates import finish_rate
-from ..measures.partitions.commits import USUAL_COMMIT_INTERVAL
+from ..measures.partitions.commits import REREADS, USUAL_COMMIT_INTERVAL
 from ..measures.partitions.dropouts import dropouts
+from ..measures.partitions.pending import default_commit_interval, fetched, keeps_fetching
 from ..measures.time.standstill import (
-    LONGEST_STANDSTILL,
     longest_standstill,
     partition_stuck_before,
     standstill_allowed,
+    waiting_on,
 )
 from ..windows import Window, under_load, whole_run
 from .faults import outside_faults
 from .finding import Finding
 from .remedies import remedy_for
+from .rewinds import rereads
 
 HOT_SHARE = 0.7
 LAGGING = 1.0  # seconds of its own arrivals that a partition must be behind, besides those between commits
-REREADS = 3
 MARKERS = 2  # offsets of transaction markers, by which a commit may stay short of the last stable offset
 
 
@@ -51,49 +50,6 @@ def open_transaction(curves: Curves) -> Finding | None:
     )
 
 
-def poison_loop(curves: Curves, by: float = np.inf) -> Finding | None:
-    """The consumers fetch the same record again and again, and never commit past it.
-
-    Only a partition that was stuck at the moment `by` counts.
-    """
-    times, _, positions = curves.partition_offsets
-    if not len(times) or never_committed(curves):
-        return None
-    allowed = max(LONGEST_STANDSTILL, 2 * curves.broker_commit_interval)
-    for (partition, offset), count in _rereads(curves, curves.history.end).most_common():
-        if count < REREADS or partition >= positions.shape[1] or offset < positions[-1, partition]:
-            continue
-        stuck = _waiting(curves, partition)
-        # Ahead of the commit, only a recent attempt shows that the consumer has not got past it.
-        recent = count > _rereads(curves, stuck.later_half.start)[partition, offset]
-        if not recent and offset > positions[-1, partition]:
-            continue
-        if stuck.duration > allowed and stuck.start <= by + curves.allowed_gap / 2 and outside_faults(curves, stuck):
-            return Finding(
-                "poison_loop",
-                f"The consumer fetched offset {offset:,} of partition {partition} again {count:,} times, and did not "
-                f"get past it in {say.span(stuck.duration)}.",
-                "Its log should show why that record fails. Limit the attempts, then dead-letter it and commit.",
-                {"partition": partition, "offset": offset, "failures": count},
-            )
-    return None
-
-
-def _rereads(curves: Curves, moment: float) -> Counter[tuple[int, int]]:
-    """How often the consumers had gone back to each partition and offset."""
-    found: Counter[tuple[int, int]] = Counter()
-    for program in curves.programs:
-        found.update({(number, offset): count for number, (offset, count) in program.at(moment).reread.items()})
-    return found
-
-
-def _waiting(curves: Curves, partition: int) -> Window:
-    """The stretch up to the last reading in which records waited on a partition, and its commit did not move."""
-    times, ends, positions = curves.partition_offsets
-    stuck = (positions[:, partition] == positions[-1, partition]) & (ends[:, partition] > positions[:, partition])
-    return Window(float(times[np.argmax(stuck) if stuck[-1] else -1]), float(times[-1]))
-
-
 def no_commits(curves: Curves) -> Finding | None:
     """The consumers fetch, and commit nothing for the run's group, or never its last records."""
     times, ends, positions = curves.partition_offsets
@@ -107,7 +63,7 @@ def no_commits(curves: Curves) -> Finding | None:
         cause = f"The consumer reads and commits under the group {other!r}, and this run watches {group!r}."
         remedy = f"Give the program QUEUELAG_GROUP as its group.id, or give the queue group={other!r}."
         return Finding("no_commits", cause, remedy, {"group": other})
-    rewinds, again = max(_rereads(curves, curves.history.end).values(), default=0), curves.ledger.duplicated
+    rewinds, again = max(rereads(curves, curves.history.end).values(), default=0), curves.ledger.duplicated
     if rewinds >= REREADS and again >= max(1, curves.ledger.processed) and not dropouts(curves):
         cause = f"The consumer never moves past its records: it went back to the same offset {rewinds:,} times, "
         cause += f"processed {again:,} again, and committed nothing."
@@ -118,25 +74,17 @@ def no_commits(curves: Curves) -> Finding | None:
         cause = f"Every commit of the consumer failed ({failed[-1].detail})."
         remedy = "See the consumer's log. While a group has members, the broker refuses commits from anyone else."
         return Finding("no_commits", cause, remedy, {"group": group})
-    end = curves.history.end
-    fetched = _fetched(curves, end)
-    goes_on = fetched > _fetched(curves, end / 2) or fetched >= (ends[-1] - positions[0]).sum()
-    if not goes_on or any(each.commits for each in traffic) or end < 1.5 * USUAL_COMMIT_INTERVAL:
+    end, due = curves.history.end, max(USUAL_COMMIT_INTERVAL, default_commit_interval(curves))
+    if not keeps_fetching(curves) or any(each.commits for each in traffic) or end < 1.5 * due:
         return None
+    count = fetched(curves, end)
     return Finding(
         "no_commits",
-        f"The consumer fetched {say.counted(fetched, 'record')}, and committed none in {say.span(end)}.",
+        f"The consumer fetched {say.counted(count, 'record')}, and committed none in {say.span(end)}.",
         "Commit after the work, or turn on automatic commits and the storing of offsets. If it keeps its own offsets, "
         "commits less often, or may hang on its first record, a witness= will tell.",
-        {"fetched": fetched, "group": group},
+        {"fetched": count, "group": group},
     )
-
-
-def _fetched(curves: Curves, moment: float) -> int:
-    """How far the consumers had fetched beyond the group's first offsets, over all partitions."""
-    traffic = [program.at(moment) for program in curves.programs]
-    starts = enumerate(curves.partition_offsets[2][0])
-    return round(sum(max([0, *(each.fetched.get(number, 0) - start for each in traffic)]) for number, start in starts))
 
 
 def _one_short(curves: Curves, *, observed: bool) -> Finding | None:
@@ -145,7 +93,7 @@ def _one_short(curves: Curves, *, observed: bool) -> Finding | None:
     read = np.flatnonzero(ends[-1] > positions[0])
     if (ends[-1] - positions[-1])[read].tolist() != [1] * len(read) or not (observed or len(read) > 1):
         return None
-    if min(_waiting(curves, int(number)).duration for number in read) <= standstill_allowed(curves):
+    if min(waiting_on(curves, int(number)).duration for number in read) <= standstill_allowed(curves):
         return None
     return Finding(
         "no_commits",
@@ -165,7 +113,7 @@ def partition_unassigned(curves: Curves) -> Finding | None:
     read = {number for program in curves.programs for number in program.last.fetched}
     if read and not not_observed(curves):
         unread |= {n for n in range(ends.shape[1]) if n not in read and positions[-1, n] == positions[0, n]}
-    if not (waiting := sorted(n for n in unread if _waiting(curves, n).duration > standstill_allowed(curves))):
+    if not (waiting := sorted(n for n in unread if waiting_on(curves, n).duration > standstill_allowed(curves))):
         return None
     first, offset = waiting[0], round(positions[-1, waiting[0]])
     remedy = "Subscribe to the topic in place of a fixed list of partitions."
@@ -205,17 +153,6 @@ def partition_stuck(curves: Curves) -> Finding | None:
 def offset_in(curves: Curves, partition: int, window: Window) -> int:
     times, _, positions = curves.partition_offsets
     return int(positions[np.searchsorted(times, window.end, side="right") - 1, partition])
-
-
-def ended_with_its_batch(curves: Curves, still: Window) -> bool:
-    """Whether commits only paused for one long batch: the next covered what had waited, at the usual pace."""
-    _, during = curves.known(curves.finished, still)
-    _, after = curves.known(curves.finished, Window(still.end, still.end + 2 * curves.setup.sample_interval))
-    _, waited = curves.known(curves.backlog, still)
-    if not curves.setup.commits_offsets or curves.progress.by_outcomes or not len(during) or not len(waited):
-        return False
-    usual = finish_rate(curves, whole_run(curves.history)) or np.inf
-    return bool(min(after.max(initial=0) - during[0], waited[0]) >= usual * still.duration / 2)
 
 
 def hot_partition(curves: Curves) -> Finding | None:

@@ -28,6 +28,7 @@ from . import (
     positions,
     prefetch,
     republishing,
+    rewinds,
     round_trips,
     shutdowns,
     slowing,
@@ -55,12 +56,19 @@ _DROPPED: tuple[Rule, ...] = (
     round_trips.connection_per_message,
     connections.connection_drops,
     republishing.republish_loop,
-    partitions.poison_loop,
+    rewinds.poison_loop,
 )
 # What can explain each loss, the more exact first.
 REASONS: dict[str, tuple[Rule, ...]] = {
     State.DETACHED: (*_DROPPED, groups.consumers_gone, groups.consumers_hung, consumer.no_consumers),
-    State.REWORKING: (*_DROPPED, consumer.poison_loop, jobs.redelivery_storm, jobs.jobs_stalled, jobs.jobs_failing),
+    State.REWORKING: (
+        *_DROPPED,
+        rewinds.retries_hold_up,
+        consumer.poison_loop,
+        jobs.redelivery_storm,
+        jobs.jobs_stalled,
+        jobs.jobs_failing,
+    ),
     State.STUCK: (
         connections.consumer_blocked,
         *_DROPPED,

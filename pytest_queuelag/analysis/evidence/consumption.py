@@ -130,6 +130,16 @@ def start_unknown(curves: Curves, _: Window) -> Flaw | None:
     )
 
 
+def commit_not_due(curves: Curves) -> Flaw | None:
+    """Until a group's first commit, consumers that keep up look like those that finish nothing."""
+    if not curves.first_commit_pending:
+        return None
+    return weak(
+        f"the group has made no commit in {say.span(curves.history.end)}, and its first may not be due yet: Kafka "
+        "Streams commits every 30 s and Connect every 60 s; commit more often in the test, or give the run witness="
+    )
+
+
 def at_its_limit(curves: Curves, window: Window) -> Flaw | None:
     """What a full later stage refuses is not seen, since the harness is not the one that publishes to it."""
     limit = curves.setup.limits.max_length

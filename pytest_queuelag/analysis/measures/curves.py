@@ -18,7 +18,9 @@ from .messages.account.wire import wire_counts
 from .messages.load_jobs import LoadJobSeries, load_job_series
 from .messages.traced import TracedMessages
 from .messages.witnessed import reading_interval, witnessed_backlog, witnessed_count
+from .partitions.batches import Batches, batches_of
 from .partitions.commits import batch_interval, partition_commit_interval, skipped_in_time
+from .partitions.pending import first_commit_pending
 from .timeline import Series, Timeline, lowest_from_then_on
 
 CONFIRM_GRACE = 0.5  # a message that is unanswered for longer is being held back
@@ -92,6 +94,24 @@ class Curves(Timeline):
     @property
     def by_spans(self) -> bool:
         return not self.by_witness and self.progress is ProgressSource.SPANS
+
+    @property
+    def by_commits(self) -> bool:
+        """Whether only a group's commits show the progress."""
+        return self.setup.commits_offsets and not (self.evidence.workers or self.by_witness or self.by_spans)
+
+    @cached_property
+    def first_commit_pending(self) -> bool:
+        return self.by_commits and first_commit_pending(self)
+
+    @cached_property
+    def batches(self) -> Batches:
+        return batches_of(self)
+
+    @property
+    def uneven_commits(self) -> bool:
+        """Whether batches make some of the commits much further apart than the rest."""
+        return self.by_commits and self.batches.longest > max(1.0, 1.5 * self.commit_interval)
 
     @cached_property
     def spans(self) -> TracedMessages | None:

@@ -39,8 +39,8 @@ def missing_evidence(times: Array, known: NDArray[np.bool_], commit_interval: fl
         return f"{len(seen)} good readings are too few to tell ({FEWEST_READINGS} at least)"
     if duration < FEWEST_COMMITS * commit_interval:
         return (
-            f"{duration:.1f} s of readings is too short to tell with commits {commit_interval:g} s apart "
-            f"({FEWEST_COMMITS * commit_interval:g} s at least)"
+            f"{duration:.1f} s of readings is too short to tell with commits {round(commit_interval, 1):g} s apart "
+            f"({round(FEWEST_COMMITS * commit_interval, 1):g} s at least)"
         )
     window = float(times[-1] - times[0])
     middle = times[0] + window / 2

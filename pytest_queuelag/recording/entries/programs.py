@@ -48,6 +48,7 @@ class Traffic(Tagged, frozen=True, kw_only=True):
     fetched: dict[int, int] = {}  # by partition, the offset that it last asked for
     reread: dict[int, tuple[int, int]] = {}  # by partition, the offset that it last went back to, and how often
     commits: int = 0  # that it sent for the run's group
+    default_commit_interval: float = 0.0  # seconds, if its client id names a framework that commits rarely
     fetch_min_bytes: int = 0  # of its latest fetch that asked for more than one
     fetch_max_wait: float = 0.0  # seconds, of the same fetch
     skipped_at_start: int = (

@@ -8,7 +8,7 @@ import numpy as np
 from ....recording.entries import Sent, Worked
 from ... import wording as say
 from ...evidence import old_counts
-from ...evidence.consumption import start_unknown
+from ...evidence.consumption import commit_not_due, start_unknown
 from ...evidence.needs import LAG, Requirement, first_flaw
 from ...trend import Trend, assess
 from ...trend.readings import fewest_seconds
@@ -58,15 +58,15 @@ def trend_of(curves: Curves, window: Window) -> Trend:
 
 
 def _trend_in(curves: Curves, window: Window) -> Trend:
-    if flaw := old_counts.too_short(curves, window):
-        return Trend("inconclusive", None, flaw)
-    chosen = curves.within(window)
-    trend = assess(
-        curves.times[chosen],
-        curves.unserved[chosen],
-        arrival_rate=arrival_rate(curves, window),
-        commit_interval=max(curves.commit_interval, curves.count_age),
-    )
+    if flaw := old_counts.too_short(curves, window) or commit_not_due(curves):
+        return Trend("inconclusive", None, str(flaw))
+    chosen, arrival = curves.within(window), arrival_rate(curves, window)
+    interval = max(curves.commit_interval, curves.count_age)
+    trend = assess(curves.times[chosen], curves.unserved[chosen], arrival_rate=arrival, commit_interval=interval)
+    if trend.kind == "growing" and curves.uneven_commits:  # what a batch has finished so far is not growth
+        unfinished = curves.unserved - curves.at_each_sample(curves.batches.done.sum(axis=1))
+        even = assess(curves.times[chosen], unfinished[chosen], arrival_rate=arrival, commit_interval=interval)
+        return even if even.kind == "growing" else trend
     if trend.kind == "growing":
         return trend
     objections = [found for rule in HIDDEN_GROWTH if (found := rule(curves, window))]

@@ -20,6 +20,7 @@ from ..time.busy_pace import ERROR_PER_SCATTER, busy_pace
 from ..time.consumer_count import deploys
 from ..time.pace import WARM_UP
 from ..time.standstill import (
+    awaits_commit,
     lagging_partitions,
     one_consumer_each,
     partition_stuck_before,
@@ -66,6 +67,8 @@ def stopped_for_good(curves: Curves, window: Window) -> Trend | None:
         return None
     what = f"nothing was finished from {say.span(still.start)} on, with {say.counted(backlog[-1], 'message')} left"
     allowed = standstill_allowed(curves)
+    if still.duration > allowed and awaits_commit(curves, still):
+        return Trend("inconclusive", None, f"{what}; that may be one long batch, and a longer drain= would tell")
     if still.duration > allowed:
         return HiddenGrowth("growing", arrival, what)
     if still.duration > max(SHORTEST_HANG + curves.reporting_delay, 1.5 * usual_step(curves)):

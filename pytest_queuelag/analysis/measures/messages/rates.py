@@ -49,6 +49,8 @@ def finish_rate(curves: Curves, window: Window) -> float | None:
     if curves.setup.commits_offsets and not (curves.by_witness or curves.by_spans):  # members commit at their own times
         times, _, positions = curves.partition_offsets
         counts.insert(0, (times, positions - curves.skipped_offsets if curves.has_skipped else positions))
+        if curves.uneven_commits:
+            return rate_of(times, (counts[0][1] + curves.batches.done).sum(axis=1), window)
     for times, positions in counts if curves.commit_interval else ():
         if rate := rate_between_commits(times, positions, window, curves.commit_interval):
             return rate

@@ -5,9 +5,11 @@ import numpy as np
 from ...windows import Window
 from ..timeline import Marks, Series, Timeline, lowest_from_then_on
 from .dropouts import keeps_dropping_out
+from .pending import default_commit_interval, keeps_fetching
 
 USUAL_COMMIT_INTERVAL = 5.0  # Kafka clients' default
 COMMIT_SLACK = 0.5  # seconds by which a commit may show later than its interval
+REREADS = 3  # rewinds to one offset that show a retry
 SMALLEST_BATCH = 5
 IN_BATCHES = 0.8  # the share of all progress that must come in batches
 
@@ -27,12 +29,15 @@ def partition_commit_interval(timeline: Timeline) -> float:
         arrivals = np.searchsorted(np.maximum.accumulate(ends[:, number]), positions[commits - 1, number], side="right")
         waits = 2 * (times[commits] - times[np.minimum(arrivals, commits)])
         pauses += np.minimum(np.diff(times[commits]), waits[1:]).tolist()
-        first_waits += np.minimum(waits[:1], USUAL_COMMIT_INTERVAL).tolist()
+        first_waits += np.minimum(waits[:1], np.maximum(USUAL_COMMIT_INTERVAL, waits[:1] / 2)).tolist()
     if len(first_waits) > len(pauses) and moved.any(axis=1).sum() >= 3:
         pauses += first_waits
     if not pauses:  # a first commit may be on its way, unless members lose their work by dropping out
         attached = len(times) and any(sample.consumers for sample in timeline.samples)
-        return USUAL_COMMIT_INTERVAL if attached and not keeps_dropping_out(timeline) else 0.0
+        if not attached or keeps_dropping_out(timeline):
+            return 0.0
+        by_default = default_commit_interval(timeline) if moved.any() and keeps_fetching(timeline) else 0.0
+        return max(USUAL_COMMIT_INTERVAL, by_default, *first_waits)
     typical = float(np.median(pauses))
     return typical if typical > 2.5 * timeline.setup.sample_interval else 0.0
 

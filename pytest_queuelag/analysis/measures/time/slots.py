@@ -18,11 +18,12 @@ from ...evidence.relay import not_observed
 from ...windows import whole_run
 from ..curves import Curves
 from ..messages.disagreement import acknowledged_early, never_committed
+from ..partitions.commits import REREADS
 from ..timeline import Marks, Series, runs
 from .calls import span_total
 from .consumer_count import running_consumers
 from .programs import ProgramCopy
-from .standstill import LONGEST_STANDSTILL, lagging_partitions, standstill_allowed, standstills
+from .standstill import LONGEST_STANDSTILL, awaits_commit, lagging_partitions, standstill_allowed, standstills
 from .tasks import JobSlotSeries, job_slots
 
 NOT_ASKING = "not asking"  # besides each Wait: it has no message and has not asked for one, as in a sleep
@@ -101,7 +102,7 @@ def _together(curves: Curves) -> Slot:
         finished = finished * 0  # nothing left the queue, and the readings only jitter
     standing = np.zeros(len(steps), dtype=np.bool_)
     for still in standstills(curves, whole_run(curves.history)):
-        standing[slice(*np.searchsorted(curves.times, [still.start, still.end]))] = True
+        standing[slice(*np.searchsorted(curves.times, [still.start, still.end]))] = not awaits_commit(curves, still)
     attached = np.nan_to_num(_carried(curves.sampled("consumers"))[1:])
     if np.isnan(curves.sampled("consumers")).all():  # then a message that is held or finished is the sign of one
         attached[(~lasting(curves, standing) & finished.any()) | (curves.sampled("in_flight")[1:] > 0)] = 1
@@ -174,8 +175,9 @@ def _members(curves: Curves, own: Sequence[tuple[ProgramCopy, Sequence[SlotTraff
     rows = np.maximum(np.searchsorted(times, curves.times, "right") - 1, 0)
     lag, moved = (ends - positions)[rows][1:].clip(0), np.diff(positions[rows], axis=0).clip(0)
     lagging, stalled = lagging_partitions(curves)[rows][1:], np.zeros(lag.shape, dtype=np.bool_)
+    in_batch = np.pad(curves.batches.at_work, ((0, 1), (0, 0)))[rows][:-1] | curves.first_commit_pending
     for number in range(lag.shape[1]):
-        still = (moved[:, number] == 0) & (lag[:, number] > 0)
+        still = (moved[:, number] == 0) & (lag[:, number] > 0) & ~in_batch[:, number]
         if still[-1]:  # one that moved again may only have waited for its turn
             stalled[:, number] = lasting(curves, still) & (np.cumsum(~still[::-1])[::-1] == 0)
     for program, entries in own:
@@ -189,6 +191,11 @@ def _members(curves: Curves, own: Sequence[tuple[ProgramCopy, Sequence[SlotTraff
         timed = any(entry.busy for entry in entries)  # recordings of 0.3.0 do not have that
         busy = np.where(lags & moved.any(), slot.busy if timed else slot.attached, np.nan)
         standing, waits = (waiting > 0) & (finished == 0), dict(slot.waits)
+        if program.last.retried or any(count >= REREADS for _, count in program.last.reread.values()):
+            repeated = slot.repeated * standing
+        else:
+            standing &= ~(in_batch & assigned).any(axis=1)
+            repeated = slot.repeated * lasting(curves, standing)
         if program.last.fetch_min_bytes:  # with records in the log, only that makes the broker hold a fetch back
             waits[Wait.FETCH] = np.where(lags, waits.get(Wait.DELIVERY, 0.0), 0.0) + waits.get(Wait.FETCH, 0.0)
         # Some clients drop what they have fetched ahead, and fetch it again. That is no work.
@@ -198,7 +205,7 @@ def _members(curves: Curves, own: Sequence[tuple[ProgramCopy, Sequence[SlotTraff
             busy=busy,
             held=waiting,
             waits=waits,
-            repeated=slot.repeated if reworks else slot.repeated * lasting(curves, standing),
+            repeated=slot.repeated if reworks else repeated,
             standing=standing,
             finished=finished,
             left_behind=(lag * (stalled & assigned)).sum(axis=1) * ~has_more / np.maximum(waiting, 1),

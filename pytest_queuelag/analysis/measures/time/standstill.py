@@ -20,7 +20,7 @@ CAUGHT_UP = 1.0  # seconds of its own arrivals that a partition may hold, beside
 class PartitionStall:
     partition: int
     window: Window
-    proven: bool  # otherwise its consumer may have been busy with another partition
+    proven: bool  # otherwise its consumer may have been busy with another partition, or with one long batch
     lasts: bool  # to the end of the recording
 
 
@@ -45,6 +45,11 @@ def standstills(curves: Curves, window: Window, *, ready_only: bool = False) -> 
 def longest_standstill(curves: Curves, window: Window, *, ready_only: bool = False) -> Window:
     found = standstills(curves, window, ready_only=ready_only)
     return max(found, key=lambda run: run.duration, default=Window(window.start, window.start))
+
+
+def awaits_commit(curves: Curves, still: Window) -> bool:
+    """Whether a standstill shows only in a group's commits, and the next of those was not due before it ended."""
+    return curves.by_commits and (curves.first_commit_pending or bool(curves.batches.cover(still).any()))
 
 
 def longest_unseen(curves: Curves, window: Window) -> Window:
@@ -98,7 +103,8 @@ def stalled_partition(curves: Curves, window: Window, allowed: float) -> Partiti
             continue
         during = (times[:-1] >= spell.start) & (times[:-1] < spell.end)
         provoked = any(map(spell.overlaps, episodes(curves, alarms=False)))
-        proven = not provoked and any(rest.duration > allowed for rest in runs(times, idle & during))
+        excused = provoked or curves.first_commit_pending or curves.batches.cover(spell)[number]
+        proven = not excused and any(rest.duration > allowed for rest in runs(times, idle & during))
         if proven or spell.end == times[-1]:
             found.append(PartitionStall(number, spell, proven, lasts=spell.end == times[-1]))
     return max(found, key=lambda stall: (stall.proven, stall.lasts, stall.window.duration), default=None)
@@ -116,6 +122,13 @@ def partition_stuck_before(curves: Curves, still: Window) -> PartitionStall | No
     ):
         return stall
     return None
+
+
+def waiting_on(curves: Curves, partition: int) -> Window:
+    """The stretch up to the last reading in which records waited on a partition, and its commit did not move."""
+    times, ends, positions = curves.partition_offsets
+    stuck = (positions[:, partition] == positions[-1, partition]) & (ends[:, partition] > positions[:, partition])
+    return Window(float(times[np.argmax(stuck) if stuck[-1] else -1]), float(times[-1]))
 
 
 def lagging_partitions(curves: Curves) -> Marks:

@@ -14,6 +14,8 @@ from .slots import MemberSlots
 # Both are found in the name and version that a client gives with ApiVersions.
 _LIBRDKAFKA = re.compile(rb"rdkafka|confluent-kafka")
 _KEEPS_RECORDS_IN_A_PAUSE = re.compile(rb"apache-kafka-java|kafka-python.(?!2\.)", re.DOTALL)
+# The client ids that Kafka Streams and Kafka Connect give their consumers, with the default seconds between commits.
+_COMMIT_INTERVALS = {rb"-StreamThread-\d+-consumer$": 30.0, rb"^connector-consumer-": 60.0}
 
 
 class Fetches:
@@ -30,6 +32,12 @@ class Fetches:
         self._ends: dict[int, int] = {}  # by partition, the end of the log that it last looked up
         self._rewinds: dict[int, frozenset[Place]] = {}  # by partition, its last rewind and those that came with it
         self._last_rewinds: frozenset[Place] = frozenset()
+
+    def introduced(self, client_id: bytes, software: bytes) -> None:
+        self.software = software
+        for pattern, seconds in _COMMIT_INTERVALS.items():
+            if re.search(pattern, client_id):
+                self._activity.default_commit_interval = seconds
 
     def asks(self, named: Mapping[int, int], request: Any, at: float) -> None:
         """Notes a fetch. Whether the broker holds it back although it has records is judged by the one before."""

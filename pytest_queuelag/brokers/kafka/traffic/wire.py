@@ -141,7 +141,8 @@ class KafkaReader(WireReader):
         for frame in self._requests.feed(data):
             key, version, correlation = _REQUEST_HEADER(frame, 4)
             if key == library.ApiVersionsRequest.API_KEY:  # after the client's id come its software's name and version
-                self._fetches.software = frame[14 + max(0, int.from_bytes(frame[12:14], signed=True)) :]
+                end = 14 + max(0, int.from_bytes(frame[12:14], signed=True))
+                self._fetches.introduced(frame[14:end], frame[end:])
             elif key in self._exchanges:
                 request, response, on_request = self._exchanges[key]
                 if key in _OPTIONAL and not request.min_version <= version <= request.max_version:
