@@ -3,6 +3,7 @@
 The programs' bad message has the id 81. On Kafka that is offset 20 of partition 1.
 """
 
+import os
 import subprocess
 from dataclasses import dataclass
 
@@ -31,7 +32,8 @@ class Stage:
     deploys: bool = False
 
     def __call__(self, cluster, queuelag, folder):
-        subprocess.run(["go", "build", "-o", folder / "consumer"], cwd=PROGRAMS / "go", check=True)
+        env = os.environ | {"GOTOOLCHAIN": "auto"}  # an older Go then fetches the one that these clients need
+        subprocess.run(["go", "build", "-o", folder / "consumer"], cwd=PROGRAMS / "go", env=env, check=True)
         (done := folder / "done.log").touch()
         argv = [folder / "consumer", "-client", self.client, *self.flags.split()]
         program = Command(argv, cwd=folder, stop_timeout=15 if self.deploys else 0.5)
@@ -61,7 +63,7 @@ add("healthy", None, Stage(SARAMA))
 add("too_slow", "under_capacity", Stage(SARAMA, "-work 150ms", rate=60), numbers=finishes(4 / 0.15))
 add("hangs", "partition_stuck", Stage(SARAMA, "-bad hangs"), numbers={"partition": 1, "offset": 20})
 add("returns_an_error", "poison_loop", Stage(SARAMA, "-bad fails"), numbers={"partition": 1, "offset": 20})
-add("panics", "consumer_died", Stage(SARAMA, "-bad panics"), "nil map")
+add("panics", "consumers_gone", Stage(SARAMA, "-bad panics"), "nil map")
 add("deploy", None, Stage(SARAMA, deploys=True), checks=OUTCOMES)
 
 add("healthy", None, Stage(FRANZ, seconds=20, drain=8))
@@ -69,22 +71,24 @@ add("too_slow", "under_capacity", Stage(FRANZ, "-work 30ms", rate=60, seconds=30
 add("hangs", "consumers_hung", Stage(FRANZ, "-bad hangs", seconds=20))
 add("deploy", None, Stage(FRANZ, deploys=True, drain=8), checks=OUTCOMES)
 
-add("healthy", None, Stage(KAFKA_GO))
-add("too_slow", "under_capacity", Stage(KAFKA_GO, "-work 30ms", rate=60), numbers=finishes(30))
+# It waits for a commit after each record, so its rates are low enough for a slow broker.
+add("healthy", None, Stage(KAFKA_GO, rate=15))
+add("too_slow", "under_capacity", Stage(KAFKA_GO, "-work 100ms", rate=20), numbers=finishes(9.5))
 add("hangs", "consumers_hung", Stage(KAFKA_GO, "-bad hangs"))
 add("logs_an_error", "messages_dropped", Stage(KAFKA_GO, "-bad fails", witnessed=True), checks=OUTCOMES)
 add(
     "ignores_sigterm",
     "group_not_left",
-    Stage(KAFKA_GO, "-style ignores_sigterm", deploys=True),
+    Stage(KAFKA_GO, "-style ignores_sigterm", rate=15, drain=10, deploys=True),
     checks=(checks.end_to_end_below("10s"),),
-    besides=("lost_at_shutdown",),
+    besides=("lost_at_shutdown", "commit_per_message"),
 )
 
 add("healthy", None, Stage(AMQP), checks=KEEPS_UP)
 add("too_slow", "under_capacity", Stage(AMQP, "-work 30ms", rate=60), numbers=finishes(33))
-add("requeues_for_ever", "poison_loop", Stage(AMQP, "-bad fails", drain=8))
-add("panics", "consumer_died", Stage(AMQP, "-bad panics"), "nil map")
+# The quorum queue drops the message after its 21st delivery.
+add("requeues_for_ever", "poison_loop", Stage(AMQP, "-bad fails", drain=8), besides=("messages_dropped",))
+add("panics", "consumers_gone", Stage(AMQP, "-bad panics"), "nil map")
 add("deploy", None, Stage(AMQP, deploys=True), checks=OUTCOMES)
 add(
     "acknowledges_first",

@@ -47,7 +47,7 @@ def throughput_at_least(rate: float, *, during: Stretch | None = None) -> Check:
         enough = wanted * (1 - RATE_TOLERANCE)
         if finish >= enough and (flaw := old_counts.hide_a_rise(curves, window)):
             return inconclusive(flaw)
-        if finish >= enough > finish - _never_committed(curves, window) / window.duration:
+        if finish >= enough > finish - _only_estimated(curves, window) / window.duration:
             return inconclusive("the run ended in the midst of a batch; a longer drain= would tell")
         if finish >= enough:
             return passed(f"throughput is {say.rate(finish)}{window.during}; {say.rate(wanted)} needed")
@@ -161,7 +161,7 @@ def _uncommitted(curves: Curves, window: Window, finish: float) -> float:
     return min(float(backlog[-1]), 2 * curves.commit_interval * finish)
 
 
-def _never_committed(curves: Curves, window: Window) -> float:
+def _only_estimated(curves: Curves, window: Window) -> float:
     """The messages that the finishing rate takes to be done by the window's end, and that no commit bore out."""
     if not curves.uneven_commits:
         return 0.0

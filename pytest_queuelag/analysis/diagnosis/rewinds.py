@@ -4,7 +4,6 @@ A client that retries one record also rewinds its other partitions, so a rewind 
 """
 
 from collections import Counter
-from itertools import pairwise
 
 import numpy as np
 
@@ -12,15 +11,20 @@ from ...recording.entries import SlotTraffic
 from .. import wording as say
 from ..measures.curves import Curves
 from ..measures.messages.disagreement import never_committed
-from ..measures.partitions.commits import COMMIT_SLACK, REREADS
+from ..measures.partitions.commits import COMMIT_SLACK, REREADS, SMALLEST_BATCH
 from ..measures.time.account import State
-from ..measures.time.standstill import LONGEST_STANDSTILL, waiting_on
+from ..measures.time.standstill import LONGEST_STANDSTILL, lagging_partitions, waiting_on
 from .faults import outside_faults
 from .finding import Finding
 from .losses import loss_for
 from .states import MUCH, lags
 
 Place = tuple[int, int]  # a partition and an offset
+
+_RETRY_ELSEWHERE = (
+    "Its log should show why those records fail. Each retry holds up all of that consumer's partitions, so shorten "
+    "the backoff, or move what fails to a retry topic."
+)
 
 
 def poison_loop(curves: Curves, by: float = np.inf) -> Finding | None:
@@ -34,11 +38,15 @@ def poison_loop(curves: Curves, by: float = np.inf) -> Finding | None:
     partition, offset = first = min(stuck, key=since.__getitem__)
     siblings, count = _siblings(curves, partition), stuck[first]
     how_long = say.span(waiting_on(curves, partition).duration)
-    if retrying := [number for number in siblings if _retries_many(curves, number, since[first])]:
-        cause = f"The consumer went back {count:,} times, and one failing record of partition {retrying[0]} followed "
-        cause += f"another. Partition {partition} was rewound with it, and did not move for {how_long}."
+    if moving := sorted(number for number in siblings if _held_up(curves, number, since[first])):
+        cause = f"The consumer went back {count:,} times, to one record of partition {moving[0]} after another. "
+        cause += f"Partition {partition} was rewound too, and stood still for {how_long}. Either may have what fails."
         return Finding("poison_loop", cause, _RETRY_ELSEWHERE, {"failures": count})
-    suspects = [place for place in stuck if place[0] in siblings and since[place] <= since[first] + COMMIT_SLACK]
+    # A member that kept up was at work on the first to get stuck. One with a backlog may have been at work on any.
+    times, ends, positions = curves.partition_offsets
+    kept_up = (ends - positions)[np.searchsorted(times, since[first]), partition] < SMALLEST_BATCH
+    latest = since[first] + COMMIT_SLACK if kept_up else np.inf
+    suspects = [place for place in stuck if place[0] in siblings and since[place] <= latest]
     places = " and ".join(f"offset {at:,} of partition {number}" for number, at in sorted([first, *suspects])[:4])
     cause = f"The consumer fetched {places} again {count:,} times, and did not get past "
     remedy = "Its log should show why that record fails. Limit the attempts, then dead-letter it and commit."
@@ -57,12 +65,6 @@ def retries_hold_up(curves: Curves) -> Finding | None:
     cause = f"The consumers fetched at least {retried:,} records again and again before they committed past them. "
     cause += f"That took {share:.0%} of the time in which messages waited."
     return Finding("poison_loop", cause, _RETRY_ELSEWHERE, {"messages": retried})
-
-
-_RETRY_ELSEWHERE = (
-    "Its log should show why those records fail. Each retry holds up all of that consumer's partitions, so shorten "
-    "the backoff, or move what fails to a retry topic."
-)
 
 
 def rereads(curves: Curves, moment: float) -> Counter[Place]:
@@ -98,16 +100,7 @@ def _siblings(curves: Curves, partition: int) -> set[int]:
     return set(next((entry.partitions for entry in entries if partition in entry.partitions), ())) - {partition}
 
 
-def _retries_many(curves: Curves, partition: int, since: float) -> bool:
-    """Whether, from a moment on, the consumers went back to one record of a partition after another.
-
-    A record counts if the partition stood at it through several rewinds, of this partition or of others.
-    """
-    held_up: Counter[int] = Counter()
-    for program in curves.programs:
-        times, _, positions = curves.partition_offsets
-        for before, traffic in pairwise(program.traffic):
-            if traffic.at > since and traffic.reread != before.reread:
-                held_up[int(positions[min(np.searchsorted(times, traffic.at), len(times) - 1), partition])] += 1
-    rewound = {t.reread[partition][0] for p in curves.programs for t in p.traffic if partition in t.reread}
-    return sum(held_up[offset] >= 2 for offset in rewound) >= 2
+def _held_up(curves: Curves, partition: int, since: float) -> bool:
+    """Whether a partition lags at the end, and from a moment on was rewound to one record after another."""
+    places = (t.reread.get(partition) for program in curves.programs for t in program.traffic if t.at > since)
+    return len({place[0] for place in places if place}) >= REREADS and bool(lagging_partitions(curves)[-1, partition])

@@ -151,6 +151,8 @@ def diagnose(curves: Curves) -> list[Finding]:
     found = [*_causes_of(curves), *filter(None, (rule(curves) for rule in rules))]
     if any(finding.code in _SAY_MORE_THAN_CAPACITY for finding in found):
         found.sort(key=lambda finding: finding.code == load.under_capacity.__name__)
+    if any(finding.code == shutdowns.group_not_left.__name__ for finding in found):  # the rest only slows the recovery
+        found.sort(key=lambda finding: finding.code == round_trips.commit_per_message.__name__)
     return [with_its_place(curves, finding) for finding in _each_code_once(found)]
 
 

@@ -21,7 +21,8 @@ REMEDIES = {
     ),
     Remedy.COMMIT_PER_MESSAGE: (
         "Commit once for each polled batch, or without waiting for the answer. In librdkafka, store each offset when "
-        "its work is done, with enable.auto.offset.store=false, and leave the commits to enable.auto.commit."
+        "its work is done, with enable.auto.offset.store=false, and leave the commits to enable.auto.commit. In "
+        "kafka-go, set CommitInterval."
     ),
     Remedy.NOT_ASKING: (
         "Look for a sleep between polls, a pause(), or the client's own backoff: librdkafka waits "

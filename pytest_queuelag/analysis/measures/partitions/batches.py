@@ -61,7 +61,8 @@ def _batches(times: Series, ends: Series, positions: Series) -> list[tuple[int, 
     usual = np.quantile(np.repeat(paces, np.ceil(100 * counts[busy] / counts[busy].sum()).astype(int)), 0.5)
     large = (counts[busy] >= SMALLEST_BATCH) & (SLOWEST * paces >= usual) & (np.diff(edges)[busy] > 1)
     found = [(int(edges[n]), int(edges[n + 1]), float(pace)) for n, pace in zip(busy[large], paces[large], strict=True)]
-    pace = counts[busy[-RECENT:]].sum() / seconds[busy[-RECENT:]].sum()
+    # It is at least as quick as it has lately been, also where it had time to spare.
+    pace = max(counts[each].sum() / seconds[each].sum() for each in (busy[-RECENT:], slice(-RECENT, None)))
     # Clients fetch one poll ahead. One that has left older records behind has a limit on its polls.
     takes_all = len(edges) >= 3 and positions[-1] >= ends[edges[-3]] - 1 and counts[-2:].sum() >= SMALLEST_BATCH
     in_hand = waited[-1] if takes_all else min(waited[-1], 2 * counts[busy[-RECENT:]].max())

@@ -7,6 +7,7 @@ from statistics import fmean
 import numpy as np
 
 from ....recording.entries import Worked
+from ...trend.readings import FEWEST_COMMITS
 from ...windows import Window
 from ..curves import Curves
 from ..messages.disagreement import acknowledged_early
@@ -81,4 +82,8 @@ def growing_part(curves: Curves, window: Window) -> Window:
     """The part of a window that explains growth: its later half, or its last quarter if the overload began late."""
     half = window.later_half
     pace = pace_in(curves, half)
+    if pace and curves.uneven_commits and half.duration < FEWEST_COMMITS * curves.commit_interval:
+        earlier = pace_in(curves, Window(window.start, half.start))
+        if earlier and earlier.arrival > max(earlier.finish, pace.finish) and pace.arrival < 1.1 * earlier.arrival:
+            return window  # the overload is even, and half of it has too few commits to give a pace
     return half if pace is None or pace.arrival > pace.finish else half.later_half

@@ -24,7 +24,8 @@ def counters_of(stage: Timeline, dead: StageDeadLetters, passed: PassedRecords, 
     """`at_rest` is whether no stage could publish any more while the last readings were taken."""
     ledger, wire = stage.ledger, wire_counts(stage)
     tally, left, initial = ledger.tally, ledger.final_backlog, stage.setup.initial_backlog
-    taken = max(tally.finished if tally else 0, wire.taken) if tally or wire.complete else None
+    handed_back = wire.requeued if wire.complete else 0  # RabbitMQ counts those among its acknowledgements
+    taken = max(tally.finished - handed_back if tally else 0, wire.taken) if tally or wire.complete else None
     if taken is not None and (load := last_load_jobs(stage)):  # the acknowledgements of follow-ups would hide a drop
         taken = max(taken - load.follow_ups, min(taken, load.started))
     published = tally.published if tally and at_rest else 0

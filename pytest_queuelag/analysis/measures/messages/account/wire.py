@@ -11,6 +11,7 @@ from ...timeline import Timeline
 
 class WireCounts(NamedTuple):
     taken: int  # acknowledgements
+    requeued: int
     rejected: int  # 0 on a queue with retry queues, from which rejected messages come back
     complete: bool  # whether the relay saw the answers of all the stage's consumers
 
@@ -28,6 +29,7 @@ def wire_counts(stage: Timeline) -> WireCounts:
     totals = _totals(stage)
     return WireCounts(
         taken=sum(total.acknowledged + total.auto_acked for total in totals),
+        requeued=sum(total.requeued for total in totals),
         rejected=0 if stage.setup.retry_queues else sum(total.rejected for total in totals),
         complete=any(total.delivered for total in totals) and not not_observed(stage),
     )
