@@ -51,9 +51,25 @@ bullmq() {
     cp $folder/package.json $folder/node_modules/installed-from.json
 }
 
+# The example needs Go 1.23 or later. Debian 13 has 1.24.
+go_toolchain() {
+    local minor
+    minor=$(go env GOVERSION 2>/dev/null | cut -d. -f2 | grep -o '^[0-9]*') || minor=0
+    if [ "$minor" -lt 23 ]; then
+        say "unpacking Debian's Go into .cache/go"
+        make_work_folder
+        bootstrap_debian --variant=extract --include=golang-1.24-go,golang-1.24-src
+        mkdir -p .cache/go
+        tar --extract --file="$WORK/root.tar" --directory=.cache/go --no-same-owner ./usr/{lib,share}/go-1.24
+        ln -sf ../go/usr/lib/go-1.24/bin/go .cache/bin/go
+        hash -r
+    fi
+    go -C examples/go build -o /dev/null .
+}
+
 python_image() {
     set_env QUEUELAG_PYTHON_IMAGE "${QUEUELAG_PYTHON_IMAGE:-$(image_for python python:3.13-slim pyproject.toml)}"
 }
 
 side_by_side make_venv start_engine
-side_by_side rabbitmq_image java_brokers redis_image python_image unpacked_programs installed_programs bullmq
+side_by_side rabbitmq_image java_brokers redis_image python_image unpacked_programs installed_programs bullmq go_toolchain

@@ -6,7 +6,7 @@ from pytest_queuelag.brokers import registered
 
 # These start many nodes at once, or install things. They run after the other lanes, in two of their own.
 HEAVY = {"test_compose", "test_endings", "test_links", "test_shapes"}
-INSTALLING = {"test_installed"}
+INSTALLING = {"test_go", "test_installed"}
 # This one installs too, but its Kafka consumer really falls behind while nodes start beside it on two cores. So it
 # takes its turn with the heavy tests, late enough for the other installs to be over.
 STARTER = "test_the_starter_from_a_wheel_with_the_lowest_dependencies"

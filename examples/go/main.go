@@ -22,10 +22,11 @@ func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
 	defer stop()
 	reader := kafka.NewReader(kafka.ReaderConfig{
-		Brokers: strings.Split(os.Getenv("KAFKA_BROKERS"), ","),
-		Topic:   "orders",
-		GroupID: "shop",
-		MaxWait: 500 * time.Millisecond, // Close waits for the fetch that is under way
+		Brokers:        strings.Split(os.Getenv("KAFKA_BROKERS"), ","),
+		Topic:          "orders",
+		GroupID:        "shop",
+		MaxWait:        500 * time.Millisecond, // Close waits for the fetch that is under way
+		CommitInterval: 500 * time.Millisecond, // by default, each commit waits for the broker
 	})
 	defer reader.Close() // leaves the group, so that another copy takes over at once
 	for ctx.Err() == nil {

@@ -264,3 +264,16 @@ def test_the_ids_of_a_compacted_topic_are_those_of_the_last_fetch_before_the_com
     member.commits(9)
 
     assert member.activity.fetched_ids == ids
+
+
+@pytest.mark.parametrize(
+    ("client_id", "seconds"),
+    [(b"shop-4f2a-StreamThread-1-consumer", 30), (b"connector-consumer-shop-0", 60), (b"consumer-shop-1", 0)],
+)
+def test_a_client_id_can_name_a_framework_that_commits_rarely(client_id, seconds):
+    connection = Connection(0)
+    request = struct.pack(">hhih", api.ApiVersionsRequest.API_KEY, 0, 1, len(client_id)) + client_id
+
+    connection.reader.from_client(struct.pack(">i", len(request)) + request, 0)
+
+    assert connection.traffic.default_commit_interval == seconds
