@@ -6,7 +6,7 @@ from pytest_queuelag.brokers import registered
 
 # These start many nodes at once, or install things. They run after the other lanes, in two of their own.
 HEAVY = {"test_compose", "test_endings", "test_links", "test_shapes"}
-INSTALLING = {"test_django_example", "test_installed"}
+INSTALLING = {"test_django_example", "test_go", "test_installed"}
 BUILDING = ("tests/compose/", "examples/test_compose.py")  # these build images, and start brokers of their own
 # This one installs too, but its Kafka consumer really falls behind while nodes start beside it on two cores. So it
 # takes its turn with the heavy tests, late enough for the other installs to be over.

@@ -29,6 +29,7 @@ from . import (
     positions,
     prefetch,
     republishing,
+    rewinds,
     round_trips,
     shutdowns,
     slowing,
@@ -57,12 +58,19 @@ _DROPPED: tuple[Rule, ...] = (
     round_trips.connection_per_message,
     connections.connection_drops,
     republishing.republish_loop,
-    partitions.poison_loop,
+    rewinds.poison_loop,
 )
 # What can explain each loss, the more exact first.
 REASONS: dict[str, tuple[Rule, ...]] = {
     State.DETACHED: (*_DROPPED, groups.consumers_gone, groups.consumers_hung, consumer.no_consumers),
-    State.REWORKING: (*_DROPPED, consumer.poison_loop, jobs.redelivery_storm, jobs.jobs_stalled, jobs.jobs_failing),
+    State.REWORKING: (
+        *_DROPPED,
+        rewinds.retries_hold_up,
+        consumer.poison_loop,
+        jobs.redelivery_storm,
+        jobs.jobs_stalled,
+        jobs.jobs_failing,
+    ),
     State.STUCK: (
         connections.consumer_blocked,
         *_DROPPED,
@@ -150,6 +158,8 @@ def diagnose(curves: Curves) -> list[Finding]:
     found = [*_causes_of(curves), *filter(None, (rule(curves) for rule in rules))]
     if any(finding.code in _SAY_MORE_THAN_CAPACITY for finding in found):
         found.sort(key=lambda finding: finding.code == load.under_capacity.__name__)
+    if any(finding.code == shutdowns.group_not_left.__name__ for finding in found):  # the rest only slows the recovery
+        found.sort(key=lambda finding: finding.code == round_trips.commit_per_message.__name__)
     return [with_its_place(curves, finding) for finding in _each_code_once(found)]
 
 
