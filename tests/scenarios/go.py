@@ -33,7 +33,8 @@ class Stage:
 
     def __call__(self, cluster, queuelag, folder):
         env = os.environ | {"GOTOOLCHAIN": "auto"}  # an older Go then fetches the one that these clients need
-        subprocess.run(["go", "build", "-o", folder / "consumer"], cwd=PROGRAMS / "go", env=env, check=True)
+        build = ["go", "build", "-trimpath", "-o", folder / "consumer"]  # a panic then quotes no path of this machine
+        subprocess.run(build, cwd=PROGRAMS / "go", env=env, check=True)
         (done := folder / "done.log").touch()
         argv = [folder / "consumer", "-client", self.client, *self.flags.split()]
         program = Command(argv, cwd=folder, stop_timeout=15 if self.deploys else 0.5)

@@ -1,5 +1,7 @@
 """A witness overrules the broker both ways. 200 msg/s arrive for 20 s."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -77,6 +79,15 @@ def test_a_slow_witness_gives_a_range_of_end_to_end_lag():
         "inconclusive",
         "pass",
     ]
+
+
+def test_a_failed_end_to_end_check_states_the_runs_own_percentile():
+    """Calls of the witness are 2 s apart, so only 5 of the 7 s are proven."""
+    run = plus(witnessed(QUICK, every=2), timings("end_to_end", {3: 3000, 7: 990, 9: 10}))
+    result = verdict(run, checks.end_to_end_below(1))
+    stated = float(re.search(r"([\d.]+) s, 1 s allowed", result.message)[1])
+    assert (result.status, stated) == ("fail", pytest.approx(7, abs=0.05))
+    assert stated == pytest.approx(run.end_to_end.percentile(99), abs=0.05)
 
 
 def test_handling_after_the_acknowledgement_is_not_time_lag():
