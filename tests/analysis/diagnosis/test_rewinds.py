@@ -63,7 +63,8 @@ def test_retries_that_all_end_are_the_cause_if_they_take_the_consumers_time():
         slots = [
             SlotTraffic(at=n / 5, consumer=1, slot=1, partitions=(0, 1), busy=n / 5, repeated=40 * n) for n in range(71)
         ]
-        traffic = Traffic(at=10, consumer=1, connections=1, commits=1, fetched={0: 200, 1: 200}, retried=retried)
+        seen = {"connects": 1, "connections": 1, "commits": 1, "fetched": {0: 200, 1: 200}}
+        traffic = Traffic(at=10, consumer=1, retried=retried, **seen)
         return [finding.code for finding in observed(recorded(*events(), *slots, traffic, *relay, done=done)).findings]
 
     def slowly(at, _):
