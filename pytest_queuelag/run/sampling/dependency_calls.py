@@ -28,9 +28,8 @@ class _Connection:
     latest: ConnectionCalls
     first_seen: float
     uncounted: list[ConnectionCalls] = field(default_factory=list)
-    stages: Stages | None = (
-        None  # those that it may belong to, once that is settled; none for the test's or a service's
-    )
+    # The stages that it may belong to, once that is settled. The test's own and a service's belong to none.
+    stages: Stages | None = None
 
 
 class CallRecorder:

@@ -45,6 +45,7 @@ def test_the_ledger_agrees_with_plain_sets(answers, batches):
         for fact, each in {
             "confirmed": ids["confirmed"],
             "unanswered": ids["unknown"],
+            "refused": ids["rejected"],
             "processed": seen,
             "duplicated": [id for id in seen if seen.count(id) > 1],
         }.items()

@@ -54,7 +54,7 @@ def test_a_polled_witness_may_grow_shrink_and_change_its_order():
         iter([["old"], ["old", "ord-2"], ["old", "ord-2", "ord-0"], ["ord-1", "ord-2", "ord-0"], ["ord-1"]]),
         [],
     )
-    journal = SimpleNamespace(now=0, witnessed_all=lambda places, _: seen.append(places.tolist()))
+    journal = SimpleNamespace(now=0, witnessed_all=lambda places, *_: seen.append(places.tolist()))
     witness = FunctionWitness(lambda: next(answers), MessageIds(3, 0, order), [journal])
     for _ in range(4):
         witness.complete()
