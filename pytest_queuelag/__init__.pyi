@@ -1,6 +1,7 @@
 from . import checks as checks
 from .analysis.arithmetic import Plan as Plan
 from .analysis.arithmetic import plan as plan
+from .analysis.audit.result import Audit as Audit
 from .analysis.capacity.result import Capacity as Capacity
 from .analysis.capacity.scaling import Scaling as Scaling
 from .analysis.checks.custom import check as check
@@ -30,6 +31,7 @@ from .errors import Inconclusive as Inconclusive
 from .errors import RecordingError as RecordingError
 from .errors import UsageError as UsageError
 from .load.locustfile import locustfile as locustfile
+from .load.malformed import malformed as malformed
 from .load.messages import keyed as keyed
 from .load.messages import mix as mix
 from .load.phases import idle as idle
@@ -50,6 +52,8 @@ from .prometheus import ALERT_RULES as ALERT_RULES
 from .recording.entries import Sample as Sample
 from .recording.recording import Recording as Recording
 from .run.accounting.witness import Output as Output
+from .run.audit.context import AuditContext as AuditContext
+from .run.audit.scenarios import SCENARIOS as SCENARIOS
 from .run.control.proxy import Proxy as Proxy
 from .run.control.target_backlog import target_backlog as target_backlog
 from .run.existing_queue import cluster_at as cluster_at

@@ -137,6 +137,10 @@ class Cluster(BaseCluster):
         """A limit in bytes a second, for each client on each broker."""
         raise self.faults.unsupported("quota")
 
+    def hold_publishers(self, byte_rate: float, *, load_only: bool) -> Fault:
+        """The fault of `holds_publishers_by`, for a load of so many bytes a second, and if possible only for that."""
+        return self.memory_alarm()
+
     def rolling_restart(self, pause: arguments.Duration = 0) -> Fault:
         """Stop and start each node in turn, now. Each is back in full, `pause` long, before the next stops."""
         self.faults.require_own_nodes("rolling_restart")

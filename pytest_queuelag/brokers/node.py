@@ -40,6 +40,7 @@ class BaseCluster(ABC):
     fault_kinds: ClassVar[tuple[str, ...]] = ()
     peer_port: ClassVar[int]  # where the other nodes reach a node, if isolated() is supported
     has_alarms: ClassVar[bool] = False
+    holds_publishers_by: ClassVar[str] = ""  # the fault that makes publishers wait and leaves consumers alone, if any
 
     runtime: Runtime  # only if the fixtures started the nodes
     stack: ClusterStack | None = None

@@ -169,6 +169,13 @@ class Queue(Target):
     def discard_backlog(self) -> None:
         """Removes the waiting messages, as far as the broker allows now. A queue that is not ours is left alone."""
 
+    def reset(self) -> None:
+        """Make the queue as it was new. On Kafka, the next run's consumers then start without a commit."""
+        self.purge()
+
+    def remove_members(self) -> None:
+        """Remove the members of the test's own consumer group, so that none that has died holds up the next."""
+
     def begin_run(self, *, workers: bool) -> None:
         """Called before a run makes any client. `workers` is whether the consumers are the harness's own."""
 

@@ -8,7 +8,7 @@ import typer
 from ..errors import EXPECTED_ERRORS, exit_code_of
 from ..runtime.processes.signals import sigterm_interrupts
 
-COMMANDS = ("init", "doctor", "plan", "analyze", "capacity", "compare", "report", "watch", "stop")
+COMMANDS = ("init", "doctor", "plan", "analyze", "audit", "capacity", "compare", "report", "watch", "stop")
 
 
 def app() -> typer.Typer:

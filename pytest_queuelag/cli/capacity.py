@@ -1,9 +1,6 @@
 """`queuelag capacity`."""
 
 import sys
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -13,19 +10,17 @@ from typer import Option
 from .. import arguments, brokers
 from ..errors import UsageError
 from ..settings import Settings
+from .load_commands import URL_HELP, cluster_for, make_output_folder
 from .results import AsJson, exit_with, print_json
 
 if TYPE_CHECKING:
     from ..analysis.capacity.result import Trial
-    from ..brokers.cluster import Cluster
     from ..consumers.base import Consumers
-
-_URL = "The broker's URL; or rabbitmq, kafka, redis or sqs, to start one."
 
 
 def command(
     context: typer.Context,
-    url: Annotated[str, typer.Argument(envvar="QUEUELAG_URL", help=_URL)],
+    url: Annotated[str, typer.Argument(envvar="QUEUELAG_URL", help=URL_HELP)],
     queue: Annotated[str, Option(metavar="NAME", help="The queue or topic. It receives the trials' messages.")],
     group: Annotated[str | None, Option(metavar="NAME", help="The consumer group whose lag counts.")] = None,
     queue_options: Annotated[str, Option(metavar="NAME=VALUE,...", help="Such as kind=celery,task=shop.store.")] = "",
@@ -82,11 +77,11 @@ def command(
         if name in SearchOptions.__annotations__ and value is not None:
             options[name] = arguments.from_text(value) if isinstance(value, str) else value
     checked_search(dict(options), gentle=False)  # before a cluster is started for it
-    _make(output)
+    make_output_folder(output)
     status_line = StatusLine(sys.stderr) if sys.stderr.isatty() else None
 
     with command_output(output / timestamped("capacity"), f"capacity of {queue}", status_line) as observer:
-        with _cluster(url, management_url) as cluster:
+        with cluster_for(url, management_url) as cluster:
             if url in brokers.registered():
                 measured = cluster.queue(queue, **for_queue)
             else:
@@ -113,26 +108,6 @@ def _consumers(simulate: str | None, program: str | None, count: int | None) -> 
     return None if simulate is None else workers_from(simulate)
 
 
-@contextmanager
-def _cluster(url: str, management_url: str) -> "Iterator[Cluster]":
-    from ..run.clusters import Clusters
-    from ..run.existing_queue import cluster_at
-
-    if url not in brokers.registered():
-        with cluster_at(url, management_url) as cluster:
-            yield cluster
-        return
-    print(f"starting a {url} cluster", file=sys.stderr)
-    # The name asks for a new cluster, whatever URL the environment holds for pytest.
-    no_url: dict[str, Any] = {f"{url}_url": ""}
-    with closing(Clusters(replace(Settings.gather(lambda _: None, lambda _: None), **no_url))) as clusters:
-        cluster = clusters.get(url)
-        try:
-            yield cluster
-        finally:
-            cluster.reset()
-
-
 def _show(trial: "Trial") -> None:
     print("tried", trial.row(0)[1].partition("\n")[0], file=sys.stderr)
 
@@ -142,13 +117,6 @@ def _counts(text: str) -> list[int]:
 
     given = map(arguments.from_text, text.split(","))
     return [arguments.whole("each of --counts", count, low=1, high=MAX_COUNT) for count in given]
-
-
-def _make(folder: Path) -> None:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise UsageError(f"--output must be a folder, and {folder} cannot be made: {error.strerror}") from None
 
 
 def _require(condition: bool, otherwise: str) -> None:

@@ -173,6 +173,7 @@ class Remedy(StrEnum):
     IDLE_POOL = "idle_pool"  # workers have taken jobs, and do not start them
     RECYCLING = "recycling"  # a pool keeps replacing its processes
     STALLED_JOBS = "stalled_jobs"  # workers do not renew the locks of the jobs that they run
+    ACK_AFTER_WORK = "ack_after_work"  # a killed consumer took messages along
     PUT_BACK = "put_back"  # consumers put back the jobs that another has held for too long
 
 

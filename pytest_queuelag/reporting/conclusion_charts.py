@@ -1,9 +1,11 @@
-"""The chart and the table of a capacity search, a scaling curve, or a comparison with a baseline."""
+"""The chart and the table of an audit, a capacity search, a scaling curve, or a comparison with a baseline."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 from ..analysis import wording as say
+from ..analysis.audit.result import Audit
 from ..analysis.baseline.comparison import Change, Comparison
 from ..analysis.capacity.result import Capacity, Trial
 from ..analysis.capacity.scaling import Scaling
@@ -44,11 +46,22 @@ def trials_of(result: Conclusion) -> list[Trial]:
 
 
 def section_of(result: Conclusion, trial_reports: Sequence[str]) -> Section | None:
+    if isinstance(result, Audit):
+        return _audit(result, trial_reports)
     if isinstance(result, Capacity):
         return _capacity(result, trial_reports)
     if isinstance(result, Scaling):
         return _scaling(result, trial_reports)
     return _comparison(result) if isinstance(result, Comparison) and result.changes else None
+
+
+def _audit(audit: Audit, reports: Sequence[str]) -> Section:
+    """Each scenario links to the report of its last run."""
+    results = audit.scenarios.values()
+    ends = accumulate(len(result.recordings) for result in results)
+    links = [reports[end - 1] if result.recordings else "" for result, end in zip(results, ends, strict=True)]
+    rows = [(result.name, result.status, result.text) for result in results]
+    return Section("Audit", [Table(("Scenario", "Verdict", "Result, cause and remedy"), rows, links)])
 
 
 def _capacity(result: Capacity, links: Sequence[str]) -> Section:

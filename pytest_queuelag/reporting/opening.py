@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from ..analysis import wording as say
+from ..analysis.audit.result import NOT_RUN, Audit
 from ..analysis.capacity.result import Capacity
 from ..analysis.capacity.scaling import Scaling
 from ..analysis.conclusion import Conclusion
@@ -129,6 +130,12 @@ def _consumers(queue: Recording, named: bool) -> str:
 
 
 def _search(conclusion: Conclusion) -> str:
+    if isinstance(conclusion, Audit):
+        count = sum(result.status != NOT_RUN for result in conclusion.scenarios.values())
+        scenarios = f"{say.counted(count, 'scenario')} at {say.rate(conclusion.rate)}"
+        return (
+            f"An audit put the consumers of {conclusion.queue} through {scenarios}, in {say.span(conclusion.seconds)}."
+        )
     if not (rates := [trial.rate for trial in trials_of(conclusion)]):
         return ""
     lowest, highest = say.amount(min(rates)), say.rate(max(rates))

@@ -8,6 +8,7 @@ from datetime import datetime
 from itertools import takewhile
 from pathlib import Path
 
+from ..analysis.audit.result import Audit
 from ..analysis.capacity.result import Capacity
 from ..analysis.conclusion import Conclusion
 from ..analysis.verdict import WORST_FIRST, Status, Verdict
@@ -60,6 +61,7 @@ class RunOutput:
         self._started = self._services = 0
         self._runs: dict[Run, Path] = {}  # with the file of its recording
         self._conclusions: list[tuple[Conclusion, list[Run]]] = []  # with its trials
+        self._scenarios: dict[Run, str] = {}  # of an audit's runs
         self._saved: set[Run] = set()
         self._broker_logs: list[str] = []
         self._notes: list[Row] = []
@@ -87,6 +89,10 @@ class RunOutput:
         """The worst of all that was judged."""
         verdicts = (verdict.status for run in self.runs for verdict in run.verdicts)
         return worst([*verdicts, *(result.status for result in self.conclusions)])
+
+    def announce(self, activity: str) -> None:
+        if self._status:
+            self._status.activity = activity
 
     def progress(self, duration: float, sample: Sample, sent: Sent | None) -> None:
         if self._status:
@@ -128,6 +134,8 @@ class RunOutput:
     def concluded(self, result: Conclusion) -> None:
         """Keeps a result. A search's trials are the last runs with load; those without only emptied the queue."""
         trials, self.changed = trials_of(result), True
+        if isinstance(result, Audit):
+            return self._keep_audit(result)
         unjudged = list(takewhile(lambda run: not run.verdicts, reversed(self._runs)))
         with_load = [run for run in unjudged if any(phase.messages for phase in run.queues[0].recording.phases)]
         runs = with_load[: len(trials)][::-1] if len(with_load) >= len(trials) else []
@@ -138,11 +146,26 @@ class RunOutput:
         for run in takewhile(lambda run: run in runs or run not in with_load, unjudged if runs else []):
             if run not in runs:
                 del self._runs[run]
-        self._conclusions.append((result, runs))
+        return self._conclusions.append((result, runs))
+
+    def _keep_audit(self, audit: Audit) -> None:
+        """Each run on which a scenario's verdict rests gets a page, under that scenario's name."""
+        kept = []
+        for name, result in audit.scenarios.items():
+            for run in (run for run in self._runs if any(map(run.recording.includes, result.recordings))):
+                self._scenarios[run] = name
+                kept.append(run)
+        for run in [run for run in self._runs if any(map(run.recording.includes, audit.other_recordings))]:
+            del self._runs[run]
+        self._conclusions.append((audit, kept))
 
     def note(self, rows: list[Row]) -> None:
         """Adds lines that are no verdicts to the summary."""
         self._notes += rows
+
+    def write_file(self, name: str, text: str) -> None:
+        with self._writing(name):
+            self._files.write(name, text)
 
     def keep_broker_log(self, node: str, text: str) -> None:
         """Saves a node's log, only the first time: after a failure in the teardown, the node may be gone."""
@@ -198,6 +221,9 @@ class RunOutput:
             name = "report"
         elif run in runs:
             name = f"report-{runs.index(run) + 1}"
+        elif scenario := self._scenarios.get(run):
+            number = [other for other, its in self._scenarios.items() if its == scenario].index(run) + 1
+            name = f"scenario-{_file_name(scenario)}" + (f"-{number}" if number > 1 else "")
         else:
             name = f"trial-{[other for other in self._runs if other not in runs].index(run) + 1}"
         while not all(self._files.is_free(f"{name}.{form}") for form in SIGNATURES):  # a file of the user's

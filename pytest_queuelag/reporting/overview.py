@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
+from ..analysis.audit.result import Audit
 from ..analysis.capacity.result import Capacity
 from ..recording.recording import aligned
 from .folder import may_replace, write_whole
@@ -20,6 +21,7 @@ MARKDOWN_LENGTH = 60_000  # GitHub refuses a comment of more than 65,536 charact
 _NEUTRAL = dict.fromkeys((UNJUDGED, "xfailed", "skipped"), "\u2796")
 _MARKS = {"fail": "❌", "inconclusive": "⚠️", **_NEUTRAL, "pass": "✅"}  # worst first
 _WORDS = {"fail": "failed", "pass": "passed", UNJUDGED: "not judged"}
+_HEADINGS = "\n| | Test | Result |\n| --- | --- | --- |\n"
 
 
 class Result(TypedDict):
@@ -31,6 +33,7 @@ class Result(TypedDict):
     output: str
     report: str  # relative to `output`; empty if there is none
     outline: str  # of the backlog, as an SVG path
+    scenarios: NotRequired[list[tuple[str, str, str]]]  # of its audits: the name, the status and the text of each
 
 
 def outline(output: RunOutput) -> str:
@@ -38,6 +41,11 @@ def outline(output: RunOutput) -> str:
         _, (first, *_) = run.charts(columns=30)
         return next((trace.path for trace in first.backlog().traces if trace.label == "total"), "")
     return ""
+
+
+def scenarios_of(output: RunOutput) -> list[tuple[str, str, str]]:
+    audits = (result for result in output.conclusions if isinstance(result, Audit))
+    return [(each.name, each.status, plain(each.text)) for audit in audits for each in audit.scenarios.values()]
 
 
 def junit_properties(output: RunOutput, result: Result) -> list[tuple[str, str]]:
@@ -56,6 +64,7 @@ def junit_properties(output: RunOutput, result: Result) -> list[tuple[str, str]]
         found.append((f"check.{type(conclusion).__name__.lower()}", conclusion.status))
         if isinstance(conclusion, Capacity) and conclusion.rate:
             found.append(("capacity", f"{conclusion.rate:.6g}"))
+    found += [(f"scenario.{name}", f"{status}: {text}") for name, status, text in scenarios_of(output)]
     seen: Counter[str] = Counter()
     properties = []
     for name, value in found:  # most readers keep only the last property of a name
@@ -79,6 +88,12 @@ def write_overview(output: Path, results: Sequence[Result], trouble: str = "") -
     return index
 
 
+def write_summary(output: RunOutput, audit: Audit) -> None:
+    """Writes a summary beside the report of `queuelag audit`."""
+    heading = f"{_MARKS[audit.status]} queuelag: {code_span(audit.message)}"
+    output.write_file("summary.md", f"{SIGNATURE}\n### {heading}\n\n{audit_table(scenarios_of(output))}")
+
+
 def withdraw_overview(output: Path, written_before: float) -> None:
     """Removes an earlier pytest run's index and summary, which would pass for this one's if it were killed."""
     for name in ("index.html", "summary.md"):
@@ -93,12 +108,23 @@ def _free_path(path: Path) -> Path:
     return path
 
 
+def audit_table(scenarios: Sequence[Sequence[str]]) -> str:
+    rows = (
+        f"| {code_span(name)} | {_MARKS.get(status, _MARKS[UNJUDGED])} {status} | {code_span(shortened(text, 700))} |\n"
+        for name, status, text in scenarios
+    )
+    return "| Scenario | Verdict | Result, cause and remedy |\n| --- | --- | --- |\n" + "".join(rows)
+
+
 def _markdown(results: Sequence[Result], heading: str, trouble: str) -> str:
     parts = [f"{SIGNATURE}\n### {heading}\n" + (f"\n{trouble}\n" if trouble else "")]
-    table = "\n| | Test | Result |\n| --- | --- | --- |\n"
+    table = _HEADINGS
     for result in results:
         mark, test, rows = _MARKS[result["status"]], code_span(shortened(plain(result["test"]), 300)), result["rows"]
-        if result["status"] in ("fail", "inconclusive"):
+        if scenarios := result.get("scenarios"):
+            parts.append(f"\n{mark} {test}\n\n{audit_table(scenarios)}")
+            table = _HEADINGS
+        elif result["status"] in ("fail", "inconclusive"):
             parts.append(f"\n{mark} {test}\n\n{code_block(shortened(plain(aligned(rows)), 3000))}\n")
         else:
             figures = [text for label, text in rows if label == "lag"] or [text for _, text in rows[:1]]

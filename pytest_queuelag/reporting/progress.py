@@ -15,15 +15,17 @@ class StatusLine:
     def __init__(self, terminal: TextIO) -> None:
         self._terminal = terminal
         self._shown = False
+        self.activity = ""  # of which the run is a part. Its load then has no planned end
 
     def show(self, duration: float, sample: Sample, sent: Sent | None) -> None:
-        if sample.at < QUIET_START:
+        if sample.at < QUIET_START and not self.activity:
             return
         stage = (
             f"{sample.at:.0f} of {duration:.0f} s"
             if sample.at <= duration
             else f"draining for {sample.at - duration:.0f} s"
         )
+        stage = f"{self.activity}, {sample.at:.0f} s" if self.activity else stage
         backlog = "unknown" if sample.total is None else f"{sample.total:,}"
         confirmed = f"{sent.confirmed:,} of {sent.due:,} confirmed" if sent else "starting"
         self._write(f"queuelag: {stage}, {confirmed}, backlog {backlog}")

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from ..analysis.audit.result import Audit
 from ..analysis.conclusion import Conclusion
 from ..analysis.diagnosis.states import STATE_WORDS
 from ..analysis.verdict import WORST_FIRST, Status, Verdict, worst_first
@@ -111,7 +112,7 @@ class Report:
         run = self.run
         x, drawn = run.charts() if run else (None, [])
         groups = [(v.status, [(v.status.upper(), v.message, v.check)]) for v in self.verdicts]
-        groups += [(c.status, [(*row, "") for row in _without_trials(c.rows())]) for c, _ in self.conclusions]
+        groups += [(c.status, [(*row, "") for row in _without_details(c)]) for c, _ in self.conclusions]
         rows = [row for status in WORST_FIRST for its, group in groups if its == status for row in group]
         findings = run.recording.causes_of(run.verdicts) if run else []
         suspects = {finding.queue for finding in findings}.intersection(run.recording.queues if run else ())
@@ -156,7 +157,8 @@ def _budgets(verdict: Verdict) -> list[dict[str, Any]]:
     return [msgspec.structs.asdict(budget) for budget in verdict.budgets]
 
 
-def _without_trials(rows: list[Row]) -> list[Row]:
-    """A search's rows without those of its trials, which the page has in a table."""
+def _without_details(result: Conclusion) -> list[Row]:
+    """A result's rows without those of its trials or scenarios, which the page has in a table."""
+    rows = result.rows()
     details = (index for index, (label, _) in enumerate(rows) if label.startswith(("trial ", "count ")))
-    return rows[: next(details, len(rows))]
+    return rows[: 1 if isinstance(result, Audit) else next(details, len(rows))]

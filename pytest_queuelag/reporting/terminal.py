@@ -29,9 +29,8 @@ def summary(tests: Mapping[str, Sequence[Sequence[str]]], width: int, colour: bo
             table.add_column(width=label_width, no_wrap=True)
             table.add_column(overflow="fold")
             for label, message in rows:
-                table.add_row(
-                    Text(label, _STYLES.get(label, "dim")), Text(plain(message), "" if label in _STYLES else "dim")
-                )
+                style = _STYLES.get(label.rpartition("  ")[2])  # an audit's labels begin with the scenario
+                table.add_row(Text(plain(label), style or "dim"), Text(plain(message), "" if style else "dim"))
             console.print(Text(plain(test), "bold"), soft_wrap=True)
             console.print(table)
     return "\n".join(line.rstrip() for line in captured.get().splitlines())

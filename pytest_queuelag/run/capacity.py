@@ -1,7 +1,7 @@
 """Runs the trials of a capacity search, each on empty queues."""
 
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,34 +10,29 @@ from ..analysis import wording as say
 from ..analysis.capacity.result import Capacity, Trial
 from ..analysis.capacity.scaling import Scaling
 from ..analysis.capacity.search import LOWEST_RATE, OVERLOAD, Search, Step, conclude, next_step
-from ..analysis.capacity.trial import duration_needed, trial_of, usual_backlog
+from ..analysis.capacity.trial import duration_needed, trial_of
 from ..analysis.checks.lag import lag_bounded
-from ..analysis.measures.messages.drain import IN_FLIGHT
 from ..analysis.verdict import Check, as_checks
 from ..arguments import Duration
 from ..brokers.queue import Queue, Target
-from ..consumers.base import MAX_COUNT, Consumers
+from ..consumers.base import MAX_COUNT
 from ..consumers.workers import Workers
 from ..errors import UsageError
-from ..load.messages import Messages
-from ..load.phases import MAX_RATE, Phase, idle, steady
+from ..load.phases import MAX_RATE, steady
 from ..recording.causes import EventKind
 from ..recording.recording import Recording
-from .control.drain import LONGEST
 from .control.proxy import Proxies
-from .live import LiveRun
 from .observer import Observer
-from .plan import ConsumersByQueue, RunPlan, SharedOptions
+from .plan import ConsumersByQueue
+from .trials import Stages, TrialOptions, Trials
 
 SHORTEST_TRIAL = 5
 START, STRIDE = 100.0, 4.0
 FAST_START = 800.0  # for simulated workers that may be faster than their broker
 GENTLE_START, GENTLE_STRIDE = 10.0, 2.0  # for a queue whose backlog we cannot discard
 
-Stages = Mapping[Queue, Consumers | None]
 
-
-class SearchOptions(SharedOptions, total=False):
+class SearchOptions(TrialOptions, total=False):
     start: float
     duration: Duration
     tolerance: float | str
@@ -45,7 +40,6 @@ class SearchOptions(SharedOptions, total=False):
     max_trials: int
     timeout: Duration
     on_trial: Callable[[Trial], None]
-    messages: Messages
 
 
 class Searcher:
@@ -63,34 +57,14 @@ class Searcher:
     ) -> None:
         for name in options:
             arguments.choice("an option of the search", name, SearchOptions.__annotations__)
-        self._target, self._observer, self._metrics = target, observer, metrics
-        self._proxies = proxies
-        self._checks = trial_checks(expect)
-        self._run_options: dict[str, Any] = dict(options)
-        self._on_trial = self._run_options.pop("on_trial", lambda trial: None)
+        self._target, self._checks = target, trial_checks(expect)
+        self._on_trial = options.get("on_trial", lambda trial: None)
         self._start_given = "start" in options
-        for_a_run: dict[str, Any] = {
-            k: v for k, v in options.items() if k in (*SharedOptions.__annotations__, "messages")
-        }
-        plan = RunPlan(target, idle(0.1), consumers, drain=0, **for_a_run)
-        if plan.undeclared():  # a run without load lets the service declare its queues
-            with LiveRun(plan, observer, metrics, faults=proxies):
-                pass
-        plans = RunPlan(target, steady(1, 1), consumers, expect=self._checks, **for_a_run).queues
-        listed = (
-            consumers
-            if isinstance(consumers, Mapping)
-            else {next((p for p in plans if p.consumers), plans[0]).queue: consumers}
+        self._trials = trials = Trials(
+            target, consumers, options, observer, metrics, proxies or Proxies(), self._checks
         )
-        # The test's own queues come first, as the run has them: a single witness belongs to the first of those.
-        given = {queue: each if isinstance(each, Consumers) else None for queue, each in listed.items()}
-        planned = {plan.queue: given.get(plan.queue) for plan in plans}
-        self._stages: Stages = {**{queue: each for queue, each in given.items() if queue in planned}, **planned}
-        self._labels = {plan.queue: plan.label for plan in plans}
-        self._ours = all(queue.ours for queue in self._stages)
-        self._search = checked_search(self._run_options, gentle=not self._ours)
-        self._usual_backlog = dict.fromkeys(self._stages, 0.0)  # what other producers keep where consumers keep up
-        self._next_id = 0
+        self._stages, self._labels, self._ours = trials.stages, trials.labels, trials.ours
+        self._search = checked_search(dict(options), gentle=not self._ours)
         self.last: Recording | None = None
         self._recordings: dict[Trial, Recording] = {}  # of each search, the trial that is nearest to its capacity
 
@@ -101,7 +75,7 @@ class Searcher:
         return replace(self._find(self._stages, None, needed), consumers=counts[0] if len(counts) == 1 else None)
 
     def scaling(self, counts: Iterable[int], target: float | None, stage: Queue | None = None) -> Scaling:
-        queue, consumers = self._scaled(stage)
+        queue, consumers = self._trials.stage(stage, "scaling()")
         given = list(counts) if isinstance(counts, Iterable) and not isinstance(counts, str) else []
         if not given:
             raise arguments.refuse("counts", counts, "a list of consumer counts, such as [1, 2, 4]")
@@ -124,27 +98,16 @@ class Searcher:
         """Returns the recording of a search's highest passing trial, or of its lowest trial if none passed."""
         return self._recordings.get(_nearest(capacity.trials)) if capacity.trials else None
 
-    def _scaled(self, stage: Queue | None) -> tuple[Queue, Consumers]:
-        """The queue whose consumers a sweep counts: `stage`, or else the only one that has any."""
-        found = [(queue, given) for queue, given in self._stages.items() if given and stage in (None, queue)]
-        if not found:
-            which = "" if stage is None else f", and consumers= has none for {stage!r}"
-            raise UsageError(f"a sweep over consumer counts needs consumers that it can start{which}")
-        if len(found) > 1:
-            names = ", ".join(self._labels[queue] for queue, _ in found)
-            raise UsageError(f"several queues have consumers ({names}): give scaling() the one to scale as stage=")
-        return found[0]
-
     def _find(self, stages: Stages, expected: float | None, needed: float | None) -> Capacity:
         search, began = self._search_for(stages, expected, needed), time.monotonic()
         trials: list[Trial] = []
         nearest: dict[Trial, Recording] = {}
         obstacle = ""
         while isinstance(step := next_step(search, trials, time.monotonic() - began), Step):
-            if obstacle := self._clear(stages, step.rate, search.timeout - (time.monotonic() - began)):
+            if obstacle := self._trials.clear(stages, step.rate, search.timeout - (time.monotonic() - began)):
                 step = f"{obstacle}, which would distort the next trial"
                 break
-            self.last = self._run(stages, steady(step.rate, step.duration), self._drain(step))
+            self.last = self._trials.run(steady(step.rate, step.duration), stages, self._drain(step))
             if any(stage.curves.events(EventKind.SERVICE_EXITED) for stage in self.last.queues.values()):
                 self.last.expect(*self._checks)  # which raises: without the service there is nothing to measure
             trials.append(trial_of(self.last, self._checks, step.rate))
@@ -159,7 +122,7 @@ class Searcher:
         for queue in stages:
             if trials and queue.ours:
                 queue.discard_backlog()
-        if trials and not self._ours and not obstacle and (left := self._clear(stages, 0, LONGEST)):
+        if trials and not self._ours and not obstacle and (left := self._trials.clear(stages, 0)):
             found = replace(found, note=". ".join(filter(None, [found.note, f"After the last trial, {left}"])))
         return replace(
             found,
@@ -193,42 +156,9 @@ class Searcher:
             return 0.0
         return max(step.duration, *(check.watch for check in self._checks))
 
-    def _clear(self, stages: Stages, rate: float, time_left: float) -> str:
-        """Empties the queues for a trial. Returns what is in the way if that fails, or else ""."""
-
-        def obstacle(queue: Queue, left: int | None) -> str:
-            where = f" in {self._labels[queue]}" if len(stages) > 1 else ""
-            if left is None:
-                return f"the backlog{where} could not be read"
-            allowed = 0 if queue.ours else IN_FLIGHT * rate + self._usual_backlog[queue]
-            return f"{say.counted(left, 'message')}{where} did not drain" if left > allowed else ""
-
-        if not [queue for queue in stages if obstacle(queue, _emptied(queue))]:
-            return ""
-        waited = self._run(stages, idle(0.1), None if time_left >= LONGEST else max(0, time_left))
-        parts = {queue: waited[self._labels[queue]] for queue in stages}
-        self._usual_backlog = {queue: usual_backlog(part) for queue, part in parts.items()}
-        return next(filter(None, (obstacle(queue, part.backlog.final) for queue, part in parts.items())), "")
-
-    def _run(self, stages: Stages, load: Phase, drain: float | None) -> Recording:
-        plan = RunPlan(self._target, load, stages, drain=drain, first_id=self._next_id, **self._run_options)
-        if self._run_options.get("witness"):  # which still has the ids of earlier trials
-            self._next_id += plan.schedule.total
-        with LiveRun(plan, self._observer, self._metrics, faults=self._proxies) as live:
-            pass
-        return live.recording
-
 
 def _nearest(trials: Sequence[Trial]) -> Trial:
     return max(trials, key=lambda trial: trial.rate if trial.status == "pass" else -trial.rate)
-
-
-def _emptied(queue: Queue) -> int | None:
-    """Discards the backlog of a queue that the test made, and returns what is left."""
-    if (left := queue.backlog().total) != 0 and queue.ours:
-        queue.discard_backlog()
-        return queue.backlog().total
-    return left
 
 
 def trial_checks(expect: Check | Sequence[Check]) -> tuple[Check, ...]:

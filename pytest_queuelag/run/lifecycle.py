@@ -76,6 +76,11 @@ class Lifecycle:
             self._parts.close()
             raise
 
+    @property
+    def cannot_pass(self) -> bool:
+        """Whether one of the user's programs or a part of the harness has died."""
+        return self._exits.harness_broken or self._exits.service_exited or any(self._exits.reports.values())
+
     def end_load(self) -> None:
         end = self.now + 0.5
         self.generator.cut(end)

@@ -1,10 +1,11 @@
 """A run in progress, with the controls that a test has over it."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Self
 
 from .. import arguments
+from ..analysis.windows import Stretch
 from ..arguments import Duration
 from ..brokers.faults import Fault
 from ..brokers.queue import Queue
@@ -21,6 +22,7 @@ from ..relay.handle import Relay
 from .control.autoscaler import SYNC_PERIOD, Autoscaler, Policy
 from .control.consumer_control import ConsumerControl
 from .control.proxy import Proxies
+from .control.recovery import Recovery
 from .lifecycle import Lifecycle
 from .observer import Observer
 from .plan import RunPlan
@@ -97,9 +99,31 @@ class LiveRun:
         until = time.monotonic() + seconds
         self._lifecycle.wait_until(lambda: time.monotonic() >= until)
 
-    def end_load(self) -> None:
-        """End the load half a second from now. It suits faults of unknown length: plan plenty, then end it."""
+    def wait_until(self, condition: Callable[[], object], timeout: Duration) -> bool:
+        """Let the run go on until the function returns true. False if the time ran out, or a consumer has exited."""
+        until = time.monotonic() + arguments.seconds("timeout", timeout, zero=True)
+        self._require_running("wait_until")
+        held = False
+
+        def over() -> bool:
+            nonlocal held
+            return self._lifecycle.cannot_pass or (held := bool(condition())) or time.monotonic() >= until
+
+        self._lifecycle.wait_until(over)
+        return held
+
+    def wait_for_recovery(self, after: Stretch, timeout: Duration) -> bool:
+        """The same until the backlog and the consumers are back after a phase or a fault, from whose end it counts."""
+        self._require_running("wait_for_recovery")
+        recovery = Recovery(self._plan, self._lifecycle.recorders, after)
+        until = recovery.window.end + arguments.seconds("timeout", timeout, zero=True)
+        return self.wait_until(recovery.is_over, max(0, until - self._lifecycle.now))
+
+    def end_load(self, drain: Duration | None = None) -> None:
+        """End the load half a second from now, with another `drain` if given. Plan plenty, and then end it."""
         self._require_running("end_load")
+        if drain is not None:
+            self._plan.drain = arguments.seconds("drain", drain, zero=True)
         self._lifecycle.end_load()
 
     def scale(self, count: int, queue: Queue | None = None) -> None:

@@ -20,6 +20,9 @@ class Observer(Protocol):
     def next_service_stem(self) -> Path:
         """The same for the log of a new service."""
 
+    def announce(self, activity: str) -> None:
+        """Names what the next runs are a part of, for the progress line. An empty text ends that."""
+
     def progress(self, duration: float, sample: Sample, sent: Sent | None) -> None: ...
     def not_saved(self, path: Path, reason: str) -> None: ...
     def recorded(self, recording: Recording, stem: Path) -> None: ...

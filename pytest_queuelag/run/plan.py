@@ -20,6 +20,7 @@ from ..brokers.queue import Queue, Roles, Target, among
 from ..consumers.base import Consumers
 from ..consumers.workers import Workers
 from ..errors import UsageError
+from ..generator.duplicates import DuplicatingTarget
 from ..generator.function import DEFAULT_CALLS_IN_FLIGHT, FunctionTarget
 from ..generator.job import DEFAULT_MAX_IN_FLIGHT, Job, LoadJob, LocustfileJob
 from ..generator.mistakes import checked_function
@@ -66,6 +67,7 @@ class SharedOptions(TypedDict, total=False):
 class RunOptions(SharedOptions, total=False):
     expect: Check | Sequence[Check]
     stop_early: bool
+    duplicates: float | str
 
 
 @dataclass(frozen=True)
@@ -136,6 +138,7 @@ class RunPlan:
         self.own_id = own = options.get("ids")
         self._from_response = own if isinstance(own, FromResponse) else None
         self._require_usable_ids()
+        self._duplicates_every = self._checked_duplicates(options.get("duplicates", 0))
         total = self.schedule.total
         self.ids = ResponseIds(total, first_id) if isinstance(own, FromResponse) else MessageIds(total, first_id, own)
         numbers = None if self.locustfile else range(first_id, first_id + self.schedule.total)
@@ -176,6 +179,8 @@ class RunPlan:
             publish_target = RenumberedTarget(publish_target, self.first_id)
         if any(queue.trace_interface for queue in self.queues):
             publish_target = TracedTarget(publish_target)
+        if self._duplicates_every:
+            publish_target = DuplicatingTarget(publish_target, self._duplicates_every)
         routes = tuple(None if queue.route is every_message else queue.route for queue in self.queues)
         return LoadJob(
             publish_target,
@@ -202,6 +207,7 @@ class RunPlan:
             producer=self.producer,
             expects_refusals=self._expects_refusals,
             services=self.services,
+            duplicates_every=self._duplicates_every,
             arrivals_known=plan.route is not None,
             witness=next(each.label for each in self.queues if each.witness == plan.witness) if plan.witness else "",
             listed=plan.listed,
@@ -229,6 +235,14 @@ class RunPlan:
             },
             machine={"system": platform.system(), "architecture": platform.machine(), "cpus": os.cpu_count()},
         )
+
+    def _checked_duplicates(self, given: float | str) -> int:
+        """Returns in how many messages one is sent twice, or 0 if none is."""
+        if not (share := arguments.share("duplicates", given)):
+            return 0
+        if self.producer != "harness" or not self._witness:
+            raise UsageError("duplicates= needs a witness=, and a load that the harness itself publishes")
+        return round(1 / share)
 
     def _require_usable_ids(self) -> None:
         if self.own_id is not None and not self._witness:

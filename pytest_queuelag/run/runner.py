@@ -5,11 +5,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, TypeVar, Unpack
 
+from ..analysis.audit.result import Audit
 from ..analysis.baseline import measures as baseline_measures
 from ..analysis.baseline.file import Entry
 from ..analysis.capacity.result import Capacity, needed_rate
 from ..analysis.capacity.scaling import Scaling
 from ..analysis.capacity.tracking import tracked, was_read
+from ..analysis.conclusion import Conclusion
 from ..analysis.verdict import Check
 from ..arguments import Duration
 from ..brokers.queue import Queue, Target
@@ -19,6 +21,9 @@ from ..consumers.service import Service
 from ..load.messages import Messages
 from ..recording.entries import Setup
 from ..recording.recording import Recording
+from .audit.auditor import Auditor, Scenarios
+from .audit.context import AuditOptions
+from .audit.scenarios import SCENARIOS
 from .capacity import Searcher, SearchOptions
 from .control.proxy import Proxies, Proxy
 from .live import LiveRun
@@ -219,11 +224,26 @@ class Queuelag:
             curve.require()
         return self._hand_out(curve)
 
+    def audit(
+        self,
+        queue: Target,
+        consumers: ConsumersByQueue,
+        rate: float,
+        scenarios: Scenarios = SCENARIOS,
+        **options: Unpack[AuditOptions],
+    ) -> Audit:
+        """Put the consumers through each scenario at their usual rate, and raise an AssertionError unless all pass."""
+        __tracebackhide__ = True
+        auditor = Auditor(queue, consumers, rate, scenarios, options, self._observer, self._metrics, self._proxies)
+        self._conclude(result := auditor.run())
+        result.require()
+        return result
+
     def _end(self, service: Service) -> None:
         for path, reason in service.close().items():
             self._observer.not_saved(path, reason)
 
-    def _conclude(self, result: Capacity | Scaling) -> None:
+    def _conclude(self, result: Conclusion) -> None:
         self._searched = True
         self._observer.concluded(result)
 

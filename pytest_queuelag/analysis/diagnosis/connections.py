@@ -8,6 +8,7 @@ from .. import wording as say
 from ..evidence.load import FAILOVER
 from ..measures.curves import Curves
 from ..measures.messages.flow import episodes
+from ..measures.time.consumer_count import attached_before_and_after
 from ..measures.time.standstill import longest_standstill, standstill_allowed
 from ..windows import Window
 from .consumer import POISON_ATTEMPTS, POISON_REMEDY
@@ -48,7 +49,7 @@ def consumers_gone(curves: Curves) -> Finding | None:
         if end - fault.end <= allowed or any(e.at >= fault.start for e in curves.events(EventKind.SCALED)):
             continue
         since = f"in the {say.span(end - fault.end)} after {fault.name}"
-        before, after = _attached(curves, Window(fault.start - 1, fault.start)), _attached(curves, Window(end - 1, end))
+        before, after = attached_before_and_after(curves, fault)
         # A new version may have fewer subscriptions, and the deploy has seen each of its copies attach.
         deployed = any(deploy.end >= fault.start for deploy in windows_of(curves, [FaultKind.DEPLOY]))
         if after < before and not deployed:
@@ -139,13 +140,3 @@ def _prefetch_within_the_timeout(curves: Curves, drop: ConsumerEvent) -> int:
     held = max((traffic.held for traffic in program.traffic if traffic.at <= drop.at), default=0)
     finished = round(program.answers(waiting))
     return finished // 2 if held > finished else 0
-
-
-def _attached(curves: Curves, window: Window) -> int:
-    """The most consumers in a window. A program without a connection is left out, whatever the broker counts."""
-    count = int(curves.known(curves.sampled("consumers"), window)[1].max(initial=0))
-    running = [program for program in curves.programs if program.life.start <= window.start < program.life.end]
-    if not running or not all(program.last.connects for program in running):
-        return count
-    connected = sum(bool(p.at(window.start).connections or p.gain("connects", window)) for p in running)
-    return count if connected == len(running) else min(count, connected)

@@ -33,6 +33,9 @@ NEUTRAL = {
     Remedy.IDLE_POOL: "Something in the worker holds the jobs back, such as a rate limit. Raise or remove that.",
     Remedy.RECYCLING: "Let each process run more jobs before it is replaced, or make it start faster.",
     Remedy.STALLED_JOBS: "Let the worker renew its locks while a job runs, or make them outlast the longest job.",
+    Remedy.ACK_AFTER_WORK: (
+        "Acknowledge each message only when its result is stored, and turn off automatic acknowledgement."
+    ),
     Remedy.PUT_BACK: "Set that timeout above the longest time for which a worker holds a job.",
 }
 

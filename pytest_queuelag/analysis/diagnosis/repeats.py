@@ -23,6 +23,13 @@ def messages_repeated(curves: Curves) -> Finding | None:
         f"{say.counted(count, 'message')} {'was' if count == 1 else 'were'} processed again",
         {"duplicated": count},
     )
+    if every := curves.setup.duplicates_every:
+        cause = f"The test sent one message in {every:,} twice, and the witness shows {count:,} with a second result."
+        remedy = (
+            "Producers and brokers repeat messages after a lost answer. Make the handler idempotent, such as with a "
+            "unique key on its result."
+        )
+        return Finding("not_idempotent", cause, remedy, numbers)
     again = [_delivered_again(stage) for stage in curves.covered]
     if None not in again and not any(again):
         remedy = "Look for a retry inside the handler after its result was written, or for a producer that sends twice."

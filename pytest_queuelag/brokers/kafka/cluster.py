@@ -1,5 +1,6 @@
 """A Kafka cluster in KRaft mode."""
 
+import math
 import re
 from collections.abc import Mapping
 from contextlib import closing
@@ -42,6 +43,7 @@ class KafkaCluster(Cluster):
         )
     }
     fault_kinds = ("quota", *NODE_FAULTS, "rolling_restart")
+    holds_publishers_by = "quota"
     peer_port = node_config.PEER_PORT
     port_gaps = (local.PEER_GAP, local.CONTROLLER_GAP)
     local_needs = local.needs
@@ -77,6 +79,11 @@ class KafkaCluster(Cluster):
 
     def quota(self, *, producer_byte_rate: float | None = None, consumer_byte_rate: float | None = None) -> Fault:
         return quota(self.admin, {"producer_byte_rate": producer_byte_rate, "consumer_byte_rate": consumer_byte_rate})
+
+    def hold_publishers(self, byte_rate: float, *, load_only: bool) -> Fault:
+        """Each broker allows a quarter of its part of the load. It then pauses the client for longer and longer."""
+        limit = math.ceil(byte_rate / len(self.nodes) / 4)
+        return quota(self.admin, {"producer_byte_rate": limit}, load_only=load_only)
 
     def monitor(self) -> KafkaHealthProbe:
         return KafkaHealthProbe(self.admin.servers, {id: self.admin.node_with_id(id).name for id in self.admin.ids})

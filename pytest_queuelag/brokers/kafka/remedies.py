@@ -44,6 +44,10 @@ REMEDIES = {
         "Commit what is done, and wait for the answer, when partitions are revoked (on_revoke, or onPartitionsRevoked) "
         "and before closing the consumer."
     ),
+    Remedy.ACK_AFTER_WORK: (
+        "Commit an offset only when the results of all records before it are stored. With enable.auto.commit, finish "
+        "each poll's records before the next poll, and in librdkafka set enable.auto.offset.store=false."
+    ),
     Remedy.PARTITION_ADDED: (
         "It was added during the run, and most clients look for new partitions every 5 minutes. Lower "
         "metadata.max.age.ms, or in librdkafka topic.metadata.refresh.interval.ms."

@@ -58,6 +58,7 @@ class RabbitCluster(Cluster):
         ),
     }
     fault_kinds = ("memory_alarm", "disk_alarm", *NODE_FAULTS, "rolling_restart", "link_cut", "link_delayed")
+    holds_publishers_by = "memory_alarm"
     peer_port = config.PEER_PORT
     port_gaps = (config.MANAGEMENT_GAP, config.PROMETHEUS_GAP, local.PEER_GAP, local.EPMD_GAP)
     has_alarms = True

@@ -72,6 +72,7 @@ class Setup(Tagged, frozen=True, kw_only=True):
     consumers: ConsumerSetup = ConsumerSetup()
     producer: str = "harness"  # or the user's "function" or "locustfile"
     expects_refusals: bool = False  # whether the test gave on_refusal=
+    duplicates_every: int = 0  # the harness sent one message in so many twice, beginning with the first
     services: tuple[str, ...] = ()  # the names of the programs that queuelag.service() had started
     # Whether the confirmed messages are exactly what arrives in this queue:
     arrivals_known: bool = field(default=True, name="fed")

@@ -18,6 +18,10 @@ UNSEEN_START = 2.0  # for programs of which nothing shows when they are ready
 Reader = Callable[[], Backlog | Sample | None]
 
 
+class ConsumerExited(HarnessError):
+    """One of the user's programs exited while the run waited for consumers to attach."""
+
+
 def await_attached(
     queue: Queue,
     consumers: ConsumerHandle,
@@ -59,7 +63,8 @@ def await_attached(
 
 def require_alive(queue: Queue, consumers: ConsumerHandle) -> None:
     if problem := consumers.failure() or next(iter(consumers.exits()), None):
-        raise HarnessError(f"{queue.cluster.redact(problem)}\n{queue.advice_on(problem)}".strip())
+        error = HarnessError if consumers.failure() else ConsumerExited
+        raise error(f"{queue.cluster.redact(problem)}\n{queue.advice_on(problem)}".strip())
 
 
 def _hold_partitions(consumers: ConsumerHandle, membership: Membership, workers: bool) -> bool:

@@ -12,11 +12,8 @@ from ...consumers.base import Consumers
 from ...errors import BrokerError, HarnessError, UsageError
 from ...recording.causes import EventKind, FaultKind
 from ..sampling.queue_recorder import QueueRecorder
+from .attach import ConsumerExited
 from .exits import Exits
-
-
-class ConsumerExited(HarnessError):
-    """One of the user's programs exited while the run waited for consumers to attach."""
 
 
 class ConsumerControl:

@@ -111,6 +111,10 @@ class Proxies(FaultLog):
         self._proxies: list[Proxy] = []
         self._runs: list[Run] = []
 
+    @property
+    def opened(self) -> Sequence[Proxy]:
+        return self._proxies
+
     def open(self, host: str, port: int, *, name: str | None, for_containers: bool) -> Proxy:
         """A name that is taken gets a number, since a recording tells proxies apart by name."""
         name = first = f"{host}:{port}" if name is None else arguments.text("name", name)

@@ -54,3 +54,19 @@ def since_last_change(timeline: Timeline, window: Window) -> Window | None:
         changes += [(step.at, "scale-down") for step, was in zip(steps, counts, strict=False) if was > counts[-1]]
     at, name = max(changes, default=(window.start, ""))
     return Window(min(at, window.end), window.end, name) if at > window.start else None
+
+
+def attached_before_and_after(curves: Timeline, fault: Window) -> tuple[int, int]:
+    """Returns how many consumers were attached just before a fault, and how many at the end of the run."""
+    end = curves.history.end
+    return _attached(curves, Window(fault.start - 1, fault.start)), _attached(curves, Window(end - 1, end))
+
+
+def _attached(curves: Timeline, window: Window) -> int:
+    """The most consumers in a window. A program without a connection is left out, whatever the broker counts."""
+    count = int(curves.known(curves.sampled("consumers"), window)[1].max(initial=0))
+    running = [program for program in curves.programs if program.life.start <= window.start < program.life.end]
+    if not running or not all(program.last.connects for program in running):
+        return count
+    connected = sum(bool(p.at(window.start).connections or p.gain("connects", window)) for p in running)
+    return count if connected == len(running) else min(count, connected)

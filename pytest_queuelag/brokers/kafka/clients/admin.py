@@ -11,8 +11,8 @@ from ....waiting import wait_for
 from ...node import BaseCluster, Node
 from ...topology import name_taken
 from . import groups
-from .client import KafkaClient, metadata_request
-from .library import DeleteGroupsRequest, LeaveGroupRequest
+from .client import KafkaClient, expect_ok, metadata_request, partitions_of
+from .library import DeleteGroupsRequest, DeleteRecordsRequest, LeaveGroupRequest, errors
 from .servers import Servers
 
 
@@ -56,10 +56,30 @@ class KafkaAdmin:
             return client.ask(node, request)
 
     def remove_group(self, group: str) -> None:
-        """Deletes a group. On a cluster of ours, members that ended without leaving it are removed first."""
+        self.remove_members(group)
+        with closing(self.client()) as client, suppress(BrokerError):
+            client.ask(client.coordinator(group), DeleteGroupsRequest(groups_names=[group]))
+
+    def remove_members(self, group: str) -> None:
+        """Removes a group's members, such as those that ended without leaving it, unless others use the cluster."""
         with closing(self.client()) as client, suppress(BrokerError):
             coordinator = client.coordinator(group)
-            if not self.cluster.shape.url and (members := groups.describe(client, coordinator, group).members):
+            if not self.cluster.shape.foreign and (members := groups.describe(client, coordinator, group).members):
                 leaving = [LeaveGroupRequest.MemberIdentity(member_id=member.member_id) for member in members]
                 client.ask(coordinator, LeaveGroupRequest(group_id=group, members=leaving, min_version=3))
-            client.ask(coordinator, DeleteGroupsRequest(groups_names=[group]))
+
+    def delete_records(self, topic: str) -> None:
+        """Deletes all records of a topic, unless it is compacted."""
+        entry = DeleteRecordsRequest.DeleteRecordsTopic
+        with closing(self.client(timeout=15)) as client:
+
+            def deleted() -> bool:
+                for partition in partitions_of(client.metadata([topic])):
+                    whole = entry.DeleteRecordsPartition(partition_index=partition.partition_index, offset=-1)
+                    request = DeleteRecordsRequest(topics=[entry(name=topic, partitions=[whole])], timeout_ms=10_000)
+                    code = client.ask(partition.leader_id, request).topics[0].partitions[0].error_code
+                    if code != errors.PolicyViolationError.errno:
+                        expect_ok(code, f"deleting the records of {topic}")
+                return True
+
+            wait_for(f"the records of {topic} to be deleted", deleted, timeout=30)

@@ -61,6 +61,7 @@ AlterClientQuotasRequest = admin.AlterClientQuotasRequest
 AlterConfigsRequest = admin.AlterConfigsRequest
 CreateTopicsRequest = admin.CreateTopicsRequest
 DeleteGroupsRequest = admin.DeleteGroupsRequest
+DeleteRecordsRequest = admin.DeleteRecordsRequest
 DeleteTopicsRequest = admin.DeleteTopicsRequest
 DescribeClientQuotasRequest = admin.DescribeClientQuotasRequest
 DescribeConfigsRequest = admin.DescribeConfigsRequest

@@ -24,13 +24,13 @@ EXACT, DEFAULT = 0, 1
 Rates = Mapping[str, float | None]  # None: no such quota
 
 
-def quota(admin: KafkaAdmin, wanted: Rates) -> Fault:
+def quota(admin: KafkaAdmin, wanted: Rates, *, load_only: bool = False) -> Fault:
     admin.cluster.faults.require_allowed("quota")
     rates = {key: float(arguments.whole(key, rate, low=1)) for key, rate in wanted.items() if rate is not None}
     if not rates:
         raise UsageError("quota() needs producer_byte_rate= or consumer_byte_rate=, in bytes a second")
     during: dict[str | None, Rates] = {None: rates, SAMPLER: dict.fromkeys(rates, UNLIMITED)}
-    if admin.cluster.shape.url:
+    if admin.cluster.shape.url or load_only:
         during = {LOAD: rates, WORKERS: rates}
     before: dict[str | None, Rates] = {}
 

@@ -67,6 +67,7 @@ class KafkaQueue(Queue):
         self.partitions = partitions
         self._compression = compression
         self._ends_before_run: tuple[int, ...] = ()
+        self._was_reset = False
 
     @property
     def endpoint(self) -> KafkaEndpoint:
@@ -126,7 +127,8 @@ class KafkaQueue(Queue):
         """Commits the start for a new group. Most clients would begin at the end, and so skip a preload."""
         if not self.find():
             return
-        if not self.ours or workers:
+        was_reset, self._was_reset = self._was_reset, False
+        if not self.ours or workers or was_reset:
             reading = self._try_reading()
         elif (reading := self._reading()).consumers == 0:
             self._commit(dict(enumerate(reading.positions)))
@@ -194,6 +196,23 @@ class KafkaQueue(Queue):
             )
         self._commit(dict(enumerate(reading.ends)))
         return sum(reading.ends) - sum(reading.positions)
+
+    def reset(self) -> None:
+        """Deletes the records and the group. A compacted topic keeps its records, as Kafka refuses to delete those."""
+        self.require_ours("reset() would change")
+        self._admin.delete_records(self.name)
+
+        def forgotten() -> bool:
+            self._admin.remove_group(self.group)
+            with closing(self._admin.client()) as client:
+                return not groups.has_commits(client, client.coordinator(self.group), self.group)
+
+        wait_for(f"the group {self.group!r} to be deleted, which needs its members gone", forgotten, timeout=60)
+        self._was_reset = True
+
+    def remove_members(self) -> None:
+        if self.ours:
+            self._admin.remove_members(self.group)
 
     def discard_backlog(self) -> None:
         if self.ours:

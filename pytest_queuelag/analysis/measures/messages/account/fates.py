@@ -123,6 +123,8 @@ class Fates:
             return self.hidden_by_compaction()
         if waiting is None or self._stages[0].timeline.setup.initial_backlog is None:
             return f"{unseen:,} were not seen again, and the broker did not say how many it holds"
+        if waiting and self._last.timeline.setup.duplicates_every:
+            return f"{unseen:,} were not seen again, and the {waiting:,} in the queue may be copies of others"
         if self._planned and known.tracks_messages:
             planned = say.counted(self._planned, "follow-up job")
             return (

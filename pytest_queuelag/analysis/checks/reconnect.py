@@ -1,0 +1,34 @@
+"""The check that consumers attach again after a fault."""
+
+from ... import arguments
+from ...arguments import Duration
+from .. import wording as say
+from ..evidence.needs import Requirement
+from ..measures.curves import Curves
+from ..measures.time.consumer_count import attached_before_and_after
+from ..verdict import Check, Verdict, failed, inconclusive, passed
+from ..windows import Stretch, Window
+from .windowed import windowed
+
+
+def consumers_return(within: Duration, *, after: Stretch) -> Check:
+    """When the run ends, as many consumers are attached as before a fault. They get this long after its end."""
+    budget = arguments.seconds("within", within)
+
+    def judge(curves: Curves, fault: Window) -> Verdict:
+        before, at_the_end = attached_before_and_after(curves, fault)
+        watched = curves.history.end - fault.end
+        if not before:
+            return inconclusive(f"no consumer was seen to be attached before {fault.name}")
+        if at_the_end >= before and watched > 0:
+            return passed(f"{at_the_end:,} of {say.counted(before, 'consumer')} attached after {fault.name}")
+        if watched < budget:
+            return inconclusive(f"the run ended {say.span(watched)} after {fault.name}")
+        figures = f"{at_the_end:,} of {before:,} were attached {say.span(watched)} later"
+        return failed(curves, f"consumers did not come back after {fault.name}", figures)
+
+    def has_consumers(curves: Curves) -> bool:
+        return bool((curves.sampled("consumers") > 0).any())
+
+    question = "whether the consumers come back"
+    return windowed("consumers_return", question, after, judge, Requirement.BACKLOG, covers=has_consumers)
