@@ -7,10 +7,8 @@ app = Celery()
 app.conf.update(
     task_acks_late=BUG != "acks_early",
     task_default_queue="orders",
-    task_default_queue_type="quorum",
     worker_prefetch_multiplier=10,
     broker_connection_max_retries=None,
-    broker_transport_options={"confirm_publish": False},
 )
 
 
