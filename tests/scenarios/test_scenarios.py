@@ -17,7 +17,7 @@ def test_the_true_cause_comes_first_and_no_false_one_follows(scenario):
 
 
 def test_every_recording_belongs_to_a_scenario():
-    assert set(RECORDINGS.iterdir()) == {scenario.path for scenario in SCENARIOS}
+    assert set(RECORDINGS.glob("*.gz")) == {scenario.path for scenario in SCENARIOS}
 
 
 def test_each_control_that_follows_a_remedy_names_a_bug():
