@@ -39,6 +39,7 @@ class Membership:
         self._members: frozenset[Member] = frozenset()  # at the last reading
         self._changed = -math.inf  # when a reading last showed other members or partitions
         self._alive = 0  # how many of those consumers have not ended
+        self._before_more: set[str] | None = None  # the members when more consumers were started beside those
 
     @classmethod
     def of(cls, queue: Queue) -> "Membership | None":
@@ -79,7 +80,11 @@ class Membership:
         self._alive = max(0, self._alive - count)
 
     def keeping(self, count: int) -> None:
-        """Notes that all but the oldest `count` are about to be stopped. The newest may never have been attached."""
+        """Notes that there will be `count` consumers. The newest are stopped, and may never have been attached."""
+        if count > self._alive > 0 and self._before_more is None:
+            self._before_more = set(self._ours)
+            with suppress(BrokerError):
+                self._before_more |= {member.id for member in self._reader.read().members}
         self.ending(max(0, self._alive - count))
 
     def obstacle(
@@ -109,15 +114,18 @@ class Membership:
             if not group.stable:
                 self._rebalancing = True
                 return f"{name} is rebalancing"
-            if len(own) < count and not may_stay_out:
-                return f"{name} has {len(own)} of them as members"
+            joined = len(own)
+            if programs and self._before_more is not None:  # one program's threads do not stand for another program
+                joined = self._alive + sum(member.id not in self._before_more for member in own)
+            if (joined := min(joined, len(own))) < count and not may_stay_out:
+                return f"{name} has {joined} of them as members"
             if own and (free := group.unassigned(self._queue.partitions or 0)):
                 return f"no member of {name} holds the partitions {free[:20]}"
             if programs and group.epoch and time.monotonic() - self._changed < (SETTLING if fetching else FIRST_FETCH):
                 self._rebalancing = True
                 return f"the assignment of {name} has not settled"
         self._ours, self._attached, self._alive = {member.id for member in own}, count, count
-        self._departures = Departures(self._earlier | self._ours)
+        self._departures, self._before_more = Departures(self._earlier | self._ours), None
         return None
 
     def close(self) -> None:

@@ -76,6 +76,32 @@ def test_the_members_of_an_ended_consumer_must_go_also_if_each_consumer_has_seve
     assert membership.obstacle(1) is None
 
 
+def test_the_threads_of_one_program_do_not_stand_for_the_next_that_is_started_beside_it():
+    membership = Membership(QUEUE, reader := Reader())
+    reader.show(a1=[0, 1, 2, 3])
+    assert membership.obstacle(1, programs=True) is None
+    reader.show(a1=[0, 1], a2=[2], a3=[3])
+    membership.keeping(2)
+    assert "has 1 of them" in membership.obstacle(2, programs=True)
+    reader.show(a1=[0], a2=[1], a3=[2], b1=[3])
+    membership.keeping(3)
+    assert "has 2 of them" in membership.obstacle(3, programs=True)
+    reader.show(a1=[0], a2=[1], a3=[2], b1=[3], c1=[])
+    assert membership.obstacle(3, programs=True) is None
+
+
+def test_a_replacement_is_waited_for_while_another_program_has_several_threads():
+    membership = Membership(QUEUE, reader := Reader())
+    reader.show(a1=[0], a2=[1], b1=[2], b2=[3])
+    assert membership.obstacle(2, programs=True) is None
+    membership.ending(1)
+    reader.show(b1=[0, 1], b2=[2, 3])
+    membership.keeping(2)
+    assert "has 1 of them" in membership.obstacle(2, programs=True)
+    reader.show(b1=[0, 1], b2=[2], c1=[3])
+    assert membership.obstacle(2, programs=True) is None
+
+
 def test_a_program_that_assigns_its_own_partitions_need_not_join():
     assert Membership(QUEUE, Reader()).obstacle(1, may_stay_out=True) is None
 

@@ -2,6 +2,7 @@
 
 import sys
 import threading
+import time
 
 import pytest
 from queuelag_memory.connection import Connection
@@ -35,7 +36,7 @@ class Customer(HttpUser):
 
 @pytest.fixture
 def orders(memory_broker, tmp_path):
-    """A queue whose consumer writes each body to the file `rows`."""
+    """A queue whose consumer writes each body to the file `rows`, and takes 2 s for the first."""
     queue, stop = memory_broker.queue("orders"), threading.Event()
     broker = Connection(queue.url, timeout=30)
     broker.call("subscribe", "orders")
@@ -43,6 +44,7 @@ def orders(memory_broker, tmp_path):
     def consume(rows):
         while not stop.is_set():
             if taken := broker.call("take", 0.1):
+                time.sleep(0 if rows.tell() else 2)
                 print(taken[1]["body"], file=rows, flush=True)
                 broker.send("ack", taken[0])
 
@@ -58,7 +60,7 @@ def test_it_gates_on_end_to_end_lag_and_counts_both_requests(orders, queuelag, t
     api = queuelag.service([sys.executable, "-B", PROGRAMS / "memory_api.py"], orders)
     (tmp_path / "users.py").write_text(USERS)
     arguments = f"--headless -H {api.url} -t 1s --queue orders --enqueues /orders --enqueues /reorder"
-    arguments += " --expect end_to_end_below=30s --expect nothing_lost --expect end_to_end_below=0.01ms"
+    arguments += " --expect end_to_end_below=30s --expect nothing_lost --expect end_to_end_below=100ms"
     with Locust(tmp_path, tmp_path / "users.py", arguments, QUEUELAG_URL=orders.url) as locust:
         assert locust.exit_code() == 1
 

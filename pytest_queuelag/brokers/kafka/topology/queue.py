@@ -85,6 +85,11 @@ class KafkaQueue(Queue):
         return all(partition.leader_id >= 0 for partition in layout)
 
     def advice_on(self, log: str) -> str:
+        if self.ours and "is not a streams group" in log:
+            return (
+                "The run has committed the group's start, and this broker takes no group.protocol=streams in such a "
+                f"group. Give the run cluster.attach({self.name!r}, group=...) with a new name, which commits nothing."
+            )
         clashed = re.search(r"(?i)topic_?(already_?)?exists|Topic .* already exists", log)
         return clash_advice(self.name) if clashed and not self.by_service else ""
 
