@@ -159,7 +159,8 @@ def test_a_proxy_fault_around_a_run_counts_only_if_something_felt_it(orders, que
 
 def test_a_network_fault_that_the_consumer_goes_round_is_inconclusive(orders, queuelag, monkeypatch):
     monkeypatch.setattr(faults, "VERIFY_TIMEOUT", 0.2)
-    with queuelag.start(orders, steady(20, "1s"), consumer(DIRECT=urlsplit(orders.url).port)) as live:  # noqa: SIM117
+    program = consumer(DIRECT=hex(urlsplit(orders.url).port))
+    with queuelag.start(orders, steady(20, "1s"), program) as live:  # noqa: SIM117
         with pytest.raises(Inconclusive, match="QUEUELAG_URL"), live.connections_cut():
             pass
     assert statuses(live.recording, checks.lag_below(1000)) == ["inconclusive"]
@@ -167,7 +168,7 @@ def test_a_network_fault_that_the_consumer_goes_round_is_inconclusive(orders, qu
 
 @pytest.mark.parametrize("how", ["watched", "unobserved", "existing", "direct"])
 def test_without_the_relay_a_run_goes_by_the_counters_and_says_so(memory_broker, queuelag, how):
-    env = {"DIRECT": urlsplit(memory_broker.url).port} if how == "direct" else {}
+    env = {"DIRECT": hex(urlsplit(memory_broker.url).port)} if how == "direct" else {}
     with cluster_at(memory_broker.url) as existing:
         orders = (existing if how == "existing" else memory_broker).queue("orders")
         with queuelag.start(orders, steady(20, "1s"), consumer(how != "unobserved", **env)) as live:

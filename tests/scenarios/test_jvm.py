@@ -53,6 +53,8 @@ CASES = {
     "spring_kafka_skips": Expected(passes=(LAG,), fails=(LOSS,), cause="messages_dropped", numbers={"dropped": 2}),
     # The group "shop" reads the topic of @RetryableTopic, and the test named "shop-retry".
     "spring_kafka_wrong_retry_group": Expected(fails=(DRAIN,), cause="no_commits", numbers={"group": "shop"}),
+    # During this deploy with surge=True, the old and new copies had six threads for four partitions.
+    "spring_kafka_surge": Expected(passes=(DRAIN, LOSS, END_TO_END)),
     # The broker's host and port were in separate variables.
     "spring_rabbit_host_and_port": Expected(passes=(LAG, PROGRESS, DRAIN)),
     "spring_rabbit_too_slow": too_slow(2, 0.05, at_once=1),
@@ -62,6 +64,8 @@ CASES = {
     ),
     # It is healthy, and the run ended before the first commit was due at 30 s.
     "streams_before_the_first_commit": Expected(inconclusive=(LAG, PROGRESS, DRAIN)),
+    # The relay cannot read the heartbeats of group.protocol=streams.
+    "streams_protocol": Expected(passes=(LAG, PROGRESS, DRAIN)),
     # An exception ends its only thread, and the JVM then exits with 0.
     "streams_exits": Expected(fails=(LAG,), cause="consumers_gone", numbers={"code": 0}, says="IllegalStateException"),
     # It closes on SIGTERM, and stays in its group until the session of 15 s has ended.
@@ -89,6 +93,11 @@ def test_the_verdicts_and_the_cause(name):
 
 def test_a_separate_host_and_port_lead_through_the_relay():
     assert recording("spring_rabbit_host_and_port").consumers[0].delivered == 500
+
+
+def test_commits_are_read_beside_a_request_that_is_not():
+    (copy,) = recording("streams_protocol").consumers
+    assert (copy.partitions, copy.commits > 0) == ((0, 1, 2, 3), True)
 
 
 def test_every_recording_is_judged():

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...recording.causes import ConsumerEventKind, Remedy
+from ...recording.causes import ConsumerEventKind, FaultKind, Remedy
 from .. import wording as say
 from ..evidence.relay import not_observed
 from ..measures.curves import Curves
@@ -19,7 +19,7 @@ from ..measures.time.standstill import (
     waiting_on,
 )
 from ..windows import Window, under_load, whole_run
-from .faults import outside_faults
+from .faults import outside_faults, windows_of
 from .finding import Finding
 from .remedies import remedy_for
 from .rewinds import rereads
@@ -168,7 +168,10 @@ def hot_partition(curves: Curves) -> Finding | None:
     if lags[hot] < max(20, (LAGGING + curves.commit_interval) * arrived[hot] / load_time):
         return None
     share = arrived[hot] / arrived.sum()
-    consumers = np.nan_to_num(curves.sampled("consumers")).max()
+    members = np.nan_to_num(curves.sampled("consumers"))
+    for deploy in windows_of(curves, [FaultKind.DEPLOY]):  # a surge adds members for a while
+        members[curves.within(deploy)] = 0
+    consumers = members.max()
     if count > 1 and lags[hot] >= HOT_SHARE * total and share >= min(HOT_SHARE, 1.5 / count):
         finished = finish_rate(curves, under_load(curves.history)) or 0
         if 0 < consumers < count and arrived[hot] / load_time < finished / consumers:

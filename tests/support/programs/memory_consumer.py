@@ -1,6 +1,7 @@
 """Consumes from the in-memory broker, and prints each body. It connects again after an error, unless FRAGILE is set.
 
 With ECHO, it sends each message to the echo server at that port. With DIRECT, it ignores the port in QUEUELAG_URL.
+That port is in hexadecimal, so that the run does not replace it with the relay's.
 """
 
 import json
@@ -28,7 +29,7 @@ def consume(new_handler, errors=OSError, *, whole_message=False):
     while True:
         try:
             handle = new_handler()
-            with connect(url.hostname, int(os.environ.get("DIRECT", url.port))) as broker:
+            with connect(url.hostname, int(os.environ.get("DIRECT", hex(url.port)), 16)) as broker:
                 call(broker, url.password)
                 call(broker, json.dumps(["subscribe", os.environ["QUEUELAG_QUEUE"]]))
                 while True:
