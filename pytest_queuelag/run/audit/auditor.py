@@ -115,12 +115,12 @@ class Auditor:
         except (ChecksFailed, Inconclusive, HarnessError, BrokerError, UsageError) as raised:
             error = raised
         ended = [live.recording for live in context.runs[earlier:] if live.ended]
-        if error and ended and not ended[-1].verdicts and _has_an_exit(ended[-1]):
+        if error and ended and not len(ended[-1].verdicts) and _has_an_exit(ended[-1]):
             try:  # the exit kept the scenario from going on, and fails any check
                 ended[-1].expect(checks.lag_bounded())
             except (ChecksFailed, Inconclusive) as raised:
                 error = raised
-        judged = [recording for recording in ended if recording.verdicts]
+        judged = [recording for recording in ended if len(recording.verdicts)]
         if judged and not all(verdicts := judged[-1].verdicts):
             worst = _most_telling(verdicts)
             return worst.status, _first_line(worst.message), cause_of(judged[-1], verdicts), judged
