@@ -3,7 +3,7 @@ RUN = set -a && . ./.env && PATH="$(CURDIR)/.venv/bin:$(CURDIR)/.cache/bin:$$PAT
 LINT = ruff check . && ruff format --check . && mypy && lint-imports
 BENCHMARKS = $(filter-out %/test_accuracy.py,$(wildcard benchmarks/test_*.py))
 
-.PHONY: setup demo lint test systems listed-systems links scenarios bench reference wording
+.PHONY: setup demo lint test systems listed-systems links scenarios audits bench reference wording
 
 setup:
 	@scripts/setup.sh
@@ -32,6 +32,9 @@ links: setup
 scenarios: setup
 	@npm install --prefix tests/scenarios/programs --silent --no-package-lock --no-audit --no-fund --ignore-scripts
 	@$(RUN) pytest tests/scenarios/record.py $(ARGS)
+
+audits: setup
+	@$(RUN) ROUNDS="$(ROUNDS)" pytest tests/audits/on_brokers.py $(ARGS)
 
 bench: setup
 	@scripts/bench-peers.sh

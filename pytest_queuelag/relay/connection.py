@@ -15,6 +15,8 @@ from typing import cast
 from .port import Ports
 from .reading import Closer, WireReader
 
+# Seconds before a cut resets a new connection. No real outage resets one while the client is still in connect().
+RESET_DELAY = 0.1
 CONNECT_TIMEOUT = 30.0
 MOST_DELAYED = 16 * 2**20  # bytes on their way in one direction
 MOST_UNREAD = 32 * 2**20  # bytes. Beyond that reading comes before forwarding, which bounds the memory
@@ -198,7 +200,8 @@ class Connection:
         self.reader.activity.connects += 1
         self.reader.client_port = peer[1]
         if self.network.cut:
-            self.cut()
+            self.network.affected += 1
+            asyncio.get_running_loop().call_later(RESET_DELAY, partial(self.close, Closer.RELAY, reset=True))
         else:
             self.network.connections.add(self)
             self._connecting = asyncio.create_task(self._connect())

@@ -50,6 +50,7 @@ BEFORE_THE_ACCOUNT: tuple[Rule, ...] = (
     host.host_busy,
     partitions.open_transaction,
     groups.rebalance_loop,
+    positions.started_at_the_end,
     partitions.no_commits,
     groups.retries_in_another_group,
 )

@@ -49,7 +49,7 @@ _OF_ERRORS = (
 def with_its_place(curves: Curves, finding: Finding) -> Finding:
     """Adds to a finding where the handlers were and what they logged, if that bears on it."""
     place, end = "", curves.history.end
-    if finding.code in _OF_WAITING:
+    if finding.code in _OF_WAITING and "exits" not in finding.numbers:
         start = float(finding.numbers.get("since") or max(0.0, end - LONGEST_STANDSTILL))
         window = Window(start, min(end, start + float(finding.numbers.get("seconds") or LONGEST_STANDSTILL)))
         place = where_it_waits(curves, window)

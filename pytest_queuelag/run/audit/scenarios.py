@@ -86,12 +86,14 @@ def leader_lost(audit: AuditContext) -> None:
 
 def alarm(audit: AuditContext) -> None:
     """A memory alarm or a quota, on top of a backlog. Consumers go on, and publishers block and resume."""
-    with audit.start(audit.load(backlog=3 * audit.pause)) as live:
-        live.wait(0.3)
-        with live.consumers_paused(queue=audit.queue) as pause, audit.hold_publishers() as held:
+    backlog = audit.work(3 * audit.pause)
+    with audit.start(audit.load(backlog=3 * audit.pause)) as live, live.consumers_paused(queue=audit.queue) as pause:
+        live.wait_until(lambda: live.sent and live.sent.confirmed >= backlog, audit.duration)
+        with audit.hold_publishers() as held:
             pause.end()  # it has kept the backlog for the alarm, which takes a while to raise
-            live.wait_until(lambda: live.sent and live.sent.throttled > 1, 5 * audit.pause)
-        recovery = audit.recover_with_publishers(live, held, audit.work(3 * audit.pause) + audit.rate * audit.duration)
+            live.wait(1.5 * audit.pause)
+            live.wait_until(lambda: live.sent and live.sent.throttled > 1, 3.5 * audit.pause)
+        recovery = audit.recover_with_publishers(live, held, backlog + audit.rate * audit.duration)
     blocked = checks.throttled() if held.kind == "quota" else checks.publishers_blocked(during=held)
     live.recording.expect(checks.consumers_progress(during=held), blocked, *recovery)
 

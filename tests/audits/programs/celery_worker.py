@@ -14,4 +14,4 @@ app.conf.update(
 
 @app.task(name="shop.store")
 def store(order):
-    process(order)
+    process(int(order))

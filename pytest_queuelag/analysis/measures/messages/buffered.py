@@ -29,9 +29,9 @@ def buffered(curves: Curves) -> Buffered | None:
     if curves.setup.commits_offsets or not any(program.last.delivered for program in curves.programs):
         limits = []
     memory = [
-        ([program.usage[0], *(u for u in program.usage if u.at <= 0)][-1].memory, max(u.memory for u in program.usage))
+        (sizes[0], max(sizes))
         for program in curves.programs
-        if program.usage
+        if (sizes := [usage.memory for usage in program.usage if usage.at > 0])
     ]
     return Buffered(
         times,
