@@ -45,4 +45,4 @@ wording: setup
 	@$(RUN) pytest tests --ignore-glob='*/real' -n 2 -q --renew-wording
 
 reference: setup
-	@$(RUN) python scripts/reference.py >docs/reference.md
+	@$(RUN) python scripts/reference.py >docs/reference/api.md

@@ -1,4 +1,4 @@
-"""The figures of docs/performance.md. Run with: pytest benchmarks/test_accuracy.py -s"""
+"""The figures of docs/reference/performance.md. Run with: pytest benchmarks/test_accuracy.py -s"""
 
 import numpy as np
 import pytest

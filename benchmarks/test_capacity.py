@@ -1,4 +1,4 @@
-"""Measures capacity searches and baselines, for docs/performance.md."""
+"""Measures capacity searches and baselines, for docs/reference/performance.md."""
 
 import time
 

@@ -1,4 +1,4 @@
-"""Whether `Workers` that do no work keep up with our own publisher. See docs/performance.md."""
+"""Whether `Workers` that do no work keep up with our own publisher. See docs/reference/performance.md."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""What the harness itself costs, in time and memory. See docs/performance.md."""
+"""What the harness itself costs, in time and memory. See docs/reference/performance.md."""
 
 import os
 import subprocess

@@ -1,4 +1,4 @@
-"""What the relay changes for a consumer on RabbitMQ. See docs/performance.md."""
+"""What the relay changes for a consumer on RabbitMQ. See docs/reference/performance.md."""
 
 import sys
 import time

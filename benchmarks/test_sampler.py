@@ -1,4 +1,4 @@
-"""What the stack sampler costs a program, and how true its shares are. See docs/performance.md."""
+"""What the stack sampler costs a program, and how true its shares are. See docs/reference/performance.md."""
 
 import json
 import sys

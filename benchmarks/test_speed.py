@@ -1,4 +1,4 @@
-"""How fast the whole product publishes, beside the other tools. See docs/performance.md."""
+"""How fast the whole product publishes, beside the other tools. See docs/reference/performance.md."""
 
 import time
 from contextlib import suppress

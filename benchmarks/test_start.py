@@ -1,4 +1,4 @@
-"""How long three nodes take to be ready for a test. See docs/performance.md."""
+"""How long three nodes take to be ready for a test. See docs/reference/performance.md."""
 
 import time
 from contextlib import closing

@@ -1,4 +1,4 @@
-# Three Kafka brokers, set up as the fixtures' are. See docs/runtimes.md.
+# Three Kafka brokers, set up as the fixtures' are. See docs/reference/runtimes.md.
 name: queuelag-kafka
 
 x-node: &node

@@ -1,4 +1,4 @@
-# A locust master and its workers. Alone, it loads the broker at QUEUELAG_URL. See docs/runtimes.md.
+# A locust master and its workers. Alone, it loads the broker at QUEUELAG_URL. See docs/reference/runtimes.md.
 name: queuelag-locust
 
 x-locust: &locust

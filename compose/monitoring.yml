@@ -1,4 +1,4 @@
-# Prometheus and Grafana, to add to a broker's file with a second -f. See docs/runtimes.md.
+# Prometheus and Grafana, to add to a broker's file with a second -f. See docs/reference/runtimes.md.
 services:
   prometheus:
     image: ${QUEUELAG_PROMETHEUS_IMAGE:-prom/prometheus:v3.5.0}

@@ -1,4 +1,4 @@
-# Three RabbitMQ nodes, set up as the fixtures' are. See docs/runtimes.md.
+# Three RabbitMQ nodes, set up as the fixtures' are. See docs/reference/runtimes.md.
 name: queuelag-rabbitmq
 
 x-node: &node

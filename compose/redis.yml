@@ -1,4 +1,4 @@
-# A Redis server, set up as the fixtures' is. See docs/runtimes.md.
+# A Redis server, set up as the fixtures' is. See docs/reference/runtimes.md.
 name: queuelag-redis
 
 x-locust: &locust

@@ -1,4 +1,4 @@
-# ElasticMQ, which stands in for SQS, set up as the fixtures' is. See docs/runtimes.md.
+# ElasticMQ, which stands in for SQS, set up as the fixtures' is. See docs/reference/runtimes.md.
 name: queuelag-sqs
 
 x-locust: &locust

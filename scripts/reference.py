@@ -1,4 +1,4 @@
-"""Prints docs/reference.md, from the code."""
+"""Prints docs/reference/api.md, from the code."""
 
 import ast
 import inspect
@@ -125,7 +125,15 @@ def objects():
         "## `Queue`, `Node`, `Link` and `Proxy`",
         "A queue has `name`, `url`, `group` and `dead_letter`, and a node `name`, `url` and `logs()`. A method that "
         "disturbs something returns a [`Fault`](faults.md).",
-        members("queue", q.Queue, "backlog leader", RabbitQueue, "purge priority_levels", KafkaQueue, "with_group"),
+        members(
+            "queue",
+            q.Queue,
+            "backlog leader reset remove_members",
+            RabbitQueue,
+            "purge priority_levels",
+            KafkaQueue,
+            "with_group",
+        ),
         members("exchange", Exchange, "bind"),
         members("node", q.Node, "killed stopped frozen isolated"),
         members("link", q.Link, "cut delayed"),
@@ -137,7 +145,7 @@ def objects():
         "## `LiveRun`",
         members(
             "live",
-            *(LiveRun, "wait end_load sample sent recording scale deploy autoscale"),
+            *(LiveRun, "wait wait_until wait_for_recovery end_load sample sent recording scale deploy autoscale"),
             *(LiveRun, "consumers_killed consumers_paused network_delay connections_cut fault"),
         ),
         "## `Recording`",
@@ -153,6 +161,15 @@ def objects():
         f"{inspect.getdoc(q.Capacity)} [Capacity](capacity.md#reading-the-result) has its other fields.",
         members("found", q.Capacity, "rate status require expect_headroom"),
         members("curve", q.Scaling, "rates status plateau needed_for estimate_for require"),
+        "## `Audit` and `AuditContext`",
+        "`queuelag.audit` returns an `Audit`, with `status`, `message`, `pace`, `seconds`, `scenarios` and `require()`. "
+        '`result["deploy"]` gives one scenario\'s result. `SCENARIOS` has the built-in scenarios, and each is a '
+        "function of an `AuditContext`. [The audit](audit.md) has the rules.",
+        members(
+            "audit",
+            *(q.AuditContext, "pause pace tracks_messages no_loss no_errors load work budget start recover"),
+            *(q.AuditContext, "recover_with_publishers await_commit hold_publishers large_backlog may_fail_too"),
+        ),
         "## Fields of the results",
         table(("Result", "Fields"), records),
         "## Errors",
@@ -248,7 +265,7 @@ def page():
         if not s.name.startswith(added)
     ]
     sections = [
-        "# Reference",
+        "# API",
         "`make reference` writes this page from the code.",
         "## What each broker supports",
         *support(),

@@ -1,4 +1,4 @@
-"""What sets one kind of queue apart from others. The table in docs/reference.md is made from these."""
+"""What sets one kind of queue apart from others. The table in docs/reference/api.md is made from these."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field

@@ -36,7 +36,7 @@ def compose_folder() -> dict[str, bytes]:
 
     for path in _files_in(_SOURCE / "compose"):
         text = re.sub(r"\.\./pytest_queuelag/([\w./]+)", copied, path.read_text(encoding="utf-8"))
-        text = re.sub(r" See docs/\w+\.md\.", "", text)
+        text = re.sub(r" See docs/[\w/]+\.md\.", "", text)
         text = re.sub(r"(COPY .*\n)+", "COPY compose/*.whl /source/\n", text)
         made[str(path.relative_to(_SOURCE))] = text.replace("'/source[", "$(echo /source/*.whl)'[").encode()
     made["compose/Dockerfile.dockerignore"] = b"*\n!compose/*.whl\n"

@@ -25,7 +25,7 @@ HANDLER_TIMEOUT = 30.0
 class Workers(Consumers):
     """`count` consumers that call `handler` on each message, or pretend to spend `work` on it.
 
-    See docs/consumers.md.
+    See docs/reference/consumers.md.
     """
 
     def __init__(

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds image $1, which meets the same contract as the official one (docs/runtimes.md).
+# Builds image $1, which meets the same contract as the official one (docs/reference/runtimes.md).
 # It has conda-forge's RabbitMQ 4.2 if micromamba is installed, and otherwise Debian's older one.
 set -euo pipefail
 . "$(dirname "$0")/../system.sh"

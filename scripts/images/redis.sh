@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds image $1 from Debian's Redis. It meets the same contract as the official one (docs/runtimes.md).
+# Builds image $1 from Debian's Redis. It meets the same contract as the official one (docs/reference/runtimes.md).
 set -euo pipefail
 . "$(dirname "$0")/../system.sh"
 make_work_folder

@@ -12,10 +12,11 @@ import pytest_queuelag
 from pytest_queuelag import checks
 from pytest_queuelag.analysis.windows import FAULT_KINDS
 from pytest_queuelag.cli import app
-from tests.support.pages import PAGES, blocks_of
+from tests.support.pages import PAGES, blocks_of, name_of
 from tests.support.paths import ROOT
 
-FOLLOWED = {"tutorial.md", "ci.md", "locust.md", "capacity.md"}  # by real/test_installed.py
+# by real/test_installed.py
+FOLLOWED = {"tutorial.md", "reference/ci.md", "reference/locust.md", "reference/capacity.md"}
 RUN_BY_CI = [
     *(ROOT / "examples").glob("*.py"),
     *(ROOT / "examples/starter").glob("*.py"),
@@ -25,7 +26,7 @@ RUN_BY_CI = [
     ROOT / "tests/support/memory_broker/queuelag_memory/__init__.py",
     ROOT / "tests/support/tiny_framework/queuelag_tiny/__init__.py",
 ]
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+each_page = pytest.mark.parametrize("page", PAGES, ids=name_of)
 
 
 def anchors_of(page):
@@ -35,16 +36,16 @@ def anchors_of(page):
 
 def test_the_generated_reference_is_fresh():
     fresh = runpy.run_path(str(ROOT / "scripts/reference.py"))["page"]()
-    assert (ROOT / "docs/reference.md").read_text() == fresh, "run `make reference`"
+    assert (ROOT / "docs/reference/api.md").read_text() == fresh, "run `make reference`"
 
 
 def test_every_public_name_loads_and_is_in_the_reference():
-    text = (ROOT / "docs/reference.md").read_text()
+    text = (ROOT / "docs/reference/api.md").read_text()
     names = pytest_queuelag.__all__
     assert [name for name in names if not (getattr(pytest_queuelag, name) and re.search(rf"`{name}\b", text))] == []
 
 
-@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=name_of)
 def test_links_lead_somewhere_and_checks_exist(page):
     for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / (path or page.name)
@@ -58,8 +59,8 @@ def test_each_example_is_run_or_is_a_part_of_a_file_that_is(page):
     sources = [path.read_text() for path in RUN_BY_CI]
     for language, title, text in blocks_of(page):
         if title or language == "sh":
-            assert page.name in FOLLOWED, text
-        elif language == "python" and page.name != "README.md":
+            assert name_of(page) in FOLLOWED, text
+        elif language == "python" and name_of(page) != "README.md":
             indented = [textwrap.indent(text, " " * width) for width in (0, 4, 8)]
             assert any(part in source for part in indented for source in sources), text
 
@@ -85,8 +86,8 @@ def finding_codes():
 @pytest.mark.parametrize(
     ("page", "names"),
     [
-        ("reference.md", [f".{kind.removeprefix('dependency_').removeprefix('link_')}(" for kind in FAULT_KINDS]),
-        ("troubleshooting.md", [f"| `{code}` |" for code in finding_codes()]),
+        ("reference/api.md", [f".{kind.removeprefix('dependency_').removeprefix('link_')}(" for kind in FAULT_KINDS]),
+        ("reference/findings.md", [f"| `{code}` |" for code in finding_codes()]),
     ],
     ids=["faults", "findings"],
 )

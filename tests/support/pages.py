@@ -4,7 +4,12 @@ import re
 
 from .paths import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+
+
+def name_of(page):
+    """The path from the root, since a guide and a page of the reference may share a name."""
+    return page.relative_to(ROOT).as_posix().removeprefix("docs/")
 
 
 def blocks_of(page):

@@ -133,4 +133,4 @@ def test_the_pages_commands_with_the_lowest_dependencies(page, ending, lowest, r
     """The page on locust is a headless run."""
     (tmp_path / ".venv").symlink_to(lowest)
     url = rabbitmq_cluster.url
-    assert re.search(ending, follow(f"{page}.md", tmp_path, QUEUELAG_URL=url, QUEUELAG_RABBITMQ_URL=url))
+    assert re.search(ending, follow(f"reference/{page}.md", tmp_path, QUEUELAG_URL=url, QUEUELAG_RABBITMQ_URL=url))
