@@ -23,7 +23,7 @@ def source():
 def stored(tmp_path):
     """A new database, and a function that returns the ids of its orders."""
     with closing(sqlite3.connect(tmp_path / "orders.db")) as database:
-        database.executescript("pragma journal_mode = wal; create table orders (order_id text)")
+        database.executescript("pragma journal_mode = wal; create table orders (order_id text primary key)")
         yield lambda: [id for (id,) in database.execute("select order_id from orders")]
 
 

@@ -15,13 +15,12 @@ def order(n):
 
 
 def test_every_order_is_invoiced(kafka_cluster, queuelag, tmp_path):
-    (invoices := tmp_path / "invoices.csv").touch()
-    settings = {"SPRING_KAFKA_BOOTSTRAP_SERVERS": "${QUEUELAG_BOOTSTRAP_SERVERS}", "INVOICES_FILE": invoices}
+    settings = {"SPRING_KAFKA_BOOTSTRAP_SERVERS": "${QUEUELAG_BOOTSTRAP_SERVERS}", "INVOICES_FOLDER": tmp_path}
     run = queuelag.run(
         kafka_cluster.queue("orders", group="invoices", partitions=6),
         load=steady(20, "12s"),
         consumers=Command(["java", "-jar", JAR], env=settings),
         messages=order,
-        witness=lambda: [int(line.split(",")[0]) for line in invoices.read_text().splitlines()],
+        witness=lambda: [int(invoice.stem) for invoice in tmp_path.glob("*.txt")],
     )
     run.expect(checks.lag_bounded(), checks.end_to_end_below("10s"), checks.nothing_lost())

@@ -31,7 +31,7 @@ func main() {
 	defer reader.Close() // leaves the group, so that another copy takes over at once
 	for ctx.Err() == nil {
 		if err := consumeOne(ctx, reader); err != nil && ctx.Err() == nil {
-			log.Fatal(err)
+			log.Print(err) // the reader connects again by itself
 		}
 	}
 }
@@ -44,9 +44,10 @@ func consumeOne(ctx context.Context, reader *kafka.Reader) error {
 	}
 	var order Order
 	if err := json.Unmarshal(record.Value, &order); err != nil {
-		return err
+		log.Printf("skipped offset %d of partition %d: %v", record.Offset, record.Partition, err)
+	} else {
+		charge(order)
 	}
-	charge(order)
 	return reader.CommitMessages(context.WithoutCancel(ctx), record)
 }
 

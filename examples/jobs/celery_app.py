@@ -1,5 +1,6 @@
 """A Celery app. It finds its broker in CELERY_BROKER_URL."""
 
+import fcntl
 import os
 import time
 
@@ -14,5 +15,8 @@ def store(order, seconds=0.01):
     if order < 0:
         raise ValueError(f"there is no order {order}")
     time.sleep(seconds)
-    with open(os.environ["STORED"], "a") as stored:
-        print(order, file=stored)
+    with open(os.environ["STORED"], "a+") as stored:
+        fcntl.flock(stored, fcntl.LOCK_EX)
+        stored.seek(0)
+        if str(order) not in stored.read().split():  # a task may run twice
+            print(order, file=stored)

@@ -7,6 +7,9 @@ class StoreJob
   def perform(order, seconds = 0.01)
     raise ArgumentError, "there is no order #{order}" if order < 0
     sleep seconds
-    File.write(ENV.fetch("STORED"), "#{order}\n", mode: "a")
+    File.open(ENV.fetch("STORED"), "a+") do |stored|
+      stored.flock(File::LOCK_EX)
+      stored.puts(order) unless stored.read.split.include?(order.to_s) # a job may run twice
+    end
   end
 end

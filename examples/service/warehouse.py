@@ -1,6 +1,5 @@
-"""An HTTP API that the worker depends on. It keeps the id of each order that it is sent."""
+"""An HTTP API that the worker depends on. It keeps the id of each order that it is sent, once."""
 
-import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -8,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 class Warehouse(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.port, self.reserved = self.server_port, []
+        self.port, self.reserved = self.server_port, set()
         threading.Thread(target=self.serve_forever, args=(0.05,)).start()
 
     def __exit__(self, *error):
@@ -17,8 +16,8 @@ class Warehouse(ThreadingHTTPServer):
 
 
 class _Handler(BaseHTTPRequestHandler):
-    def do_POST(self):
-        self.server.reserved.append(json.loads(self.rfile.read(int(self.headers["Content-Length"])))["order"])
+    def do_PUT(self):
+        self.server.reserved.add(int(self.path.removeprefix("/reservations/")))
         self.send_response(204)
         self.end_headers()
 

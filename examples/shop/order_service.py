@@ -6,7 +6,7 @@ import sqlite3
 
 from faststream import AckPolicy, FastStream
 from faststream.rabbit import Channel, ExchangeType, QueueType, RabbitBroker, RabbitExchange, RabbitMessage, RabbitQueue
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
 broker = RabbitBroker(os.environ["AMQP_URL"], default_channel=Channel(prefetch_count=20))
 app = FastStream(broker)
@@ -37,13 +37,24 @@ async def declare_retry_queue():
     await broker.declare_queue(RETRY)
 
 
-@broker.subscriber(ORDERS, SHOP, ack_policy=AckPolicy.MANUAL)
-async def store(order: Order, message: RabbitMessage):
+async def undecoded(message):
+    """Leaves the decoding to the handler. If FastStream failed at it, nothing would acknowledge the message."""
+    return message.body
+
+
+@broker.subscriber(ORDERS, SHOP, ack_policy=AckPolicy.MANUAL, decoder=undecoded)
+async def store(message: RabbitMessage):
+    try:
+        order = Order.model_validate_json(message.body)
+    except ValidationError:
+        print(f"dropped a message that is no order: {message.body!r}")
+        await message.ack()  # a rejected one would come back every second
+        return
     await asyncio.sleep(0.01)  # the call to the payment provider
     if not order.paid and "x-death" not in message.headers:
         await message.reject()
         return
-    database.execute("insert into orders values (?)", (order.order_id,))
+    database.execute("insert or ignore into orders values (?)", (order.order_id,))
     await message.ack()
 
 

@@ -21,14 +21,22 @@ def encode(order):
     return buffer.getvalue()
 
 
+def decode(body):
+    """Returns None for a body that is no order."""
+    try:
+        return fastavro.schemaless_reader(io.BytesIO(body), SCHEMA)
+    except Exception:  # fastavro has no error of its own for this
+        return None
+
+
 def batches(group, topic):
-    """Yields the orders of each poll, and commits once the caller has finished with them."""
+    """Yields the records of each poll, and commits once the caller has finished with them."""
     consumer = Consumer(KAFKA | {"group.id": group, "auto.offset.reset": "earliest", "enable.auto.commit": False})
     consumer.subscribe([topic])
     try:
         while True:
             if records := [record for record in consumer.consume(100, 0.1) if not record.error()]:
-                yield [fastavro.schemaless_reader(io.BytesIO(record.value()), SCHEMA) for record in records]
+                yield records
                 consumer.commit(asynchronous=False)
     finally:
         consumer.close()
@@ -36,20 +44,21 @@ def batches(group, topic):
 
 def price():
     producer = Producer(KAFKA)
-    for orders in batches("pricing", "orders"):
-        for order in orders:
-            if order["quantity"] > 0:
+    for records in batches("pricing", "orders"):
+        for record in records:
+            if (order := decode(record.value())) and order["quantity"] > 0:
                 producer.produce("orders.priced", encode(order | {"cents": 499 * order["quantity"]}), order["order_id"])
             else:
-                producer.produce("orders.dead", encode(order), order["order_id"])
+                producer.produce("orders.dead", record.value(), record.key())
         producer.flush()
 
 
 def store():
     database = sqlite3.connect(os.environ["ORDERS_DB"])
-    for orders in batches("storage", "orders.priced"):
+    for records in batches("storage", "orders.priced"):
+        orders = [decode(record.value()) for record in records]
         with database:
-            database.executemany("insert into orders values (:order_id)", orders)
+            database.executemany("insert or ignore into orders values (:order_id)", orders)
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import functools
 import os
 import signal
+import sys
 import time
 
 import pika
@@ -22,11 +23,15 @@ def handle(channel, method, _properties, _body):
     channel.basic_ack(method.delivery_tag)
 
 
-connection = pika.BlockingConnection(pika.URLParameters(os.environ["BROKER_URL"]))
-channel = connection.channel()
-channel.queue_declare("orders", durable=True)
-channel.basic_qos(prefetch_count=10)
-channel.basic_consume("orders", handle)
-signal.signal(signal.SIGTERM, lambda *_: connection.add_callback_threadsafe(channel.stop_consuming))
-channel.start_consuming()
-connection.close()
+signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # a container's first process would ignore it
+while True:
+    try:
+        with pika.BlockingConnection(pika.URLParameters(os.environ["BROKER_URL"])) as connection:
+            channel = connection.channel()
+            channel.queue_declare("orders", durable=True)
+            channel.basic_qos(prefetch_count=10)
+            channel.basic_consume("orders", handle)
+            channel.start_consuming()
+    except pika.exceptions.AMQPError as error:
+        print(f"connecting again after {error!r}", flush=True)
+        time.sleep(1)

@@ -15,5 +15,5 @@ class Line(models.Model):
 
 
 class Invoice(models.Model):
-    order = models.ForeignKey(Order, models.CASCADE)
+    order = models.OneToOneField(Order, models.CASCADE)
     cents = models.IntegerField()

@@ -8,6 +8,6 @@ spring:
       concurrency: 3
 
 invoices:
-  file: invoices.csv
+  folder: .
   # BUG=true plants a bug: the listener throws on an order from a country that has no tax rate.
   bug: ${BUG:false}

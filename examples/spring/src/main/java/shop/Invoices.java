@@ -1,8 +1,5 @@
 package shop;
 
-import static java.nio.file.StandardOpenOption.APPEND;
-import static java.nio.file.StandardOpenOption.CREATE;
-
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -17,11 +14,11 @@ import org.springframework.kafka.annotation.KafkaListener;
 public class Invoices {
     private static final Map<String, Integer> TAX_PERCENT = Map.of("DE", 19, "FR", 20);
 
-    private final Path file;
+    private final Path folder;
     private final boolean bug;
 
-    Invoices(@Value("${invoices.file}") String file, @Value("${invoices.bug}") boolean bug) {
-        this.file = Path.of(file);
+    Invoices(@Value("${invoices.folder}") String folder, @Value("${invoices.bug}") boolean bug) {
+        this.folder = Path.of(folder);
         this.bug = bug;
     }
 
@@ -30,7 +27,8 @@ public class Invoices {
         String[] fields = order.split(",");
         int tax = bug ? TAX_PERCENT.get(fields[1]) : TAX_PERCENT.getOrDefault(fields[1], 0);
         int total = Integer.parseInt(fields[2]) * (100 + tax) / 100;
-        Files.writeString(file, fields[0] + "," + total + "\n", CREATE, APPEND);
+        // Each order has a file of its own, so an order that comes twice still has one invoice.
+        Files.writeString(folder.resolve(Integer.parseInt(fields[0]) + ".txt"), total + "\n");
     }
 
     public static void main(String[] args) {
