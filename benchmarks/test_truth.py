@@ -1,4 +1,7 @@
-"""Measures against independent consumers' own logs, and verdicts against arithmetic. See docs/reference/performance.md."""
+"""Measures against independent consumers' own logs, and verdicts against arithmetic.
+
+See docs/reference/performance.md.
+"""
 
 import subprocess
 import sys

@@ -1,4 +1,4 @@
-"""Everything that a package needs to add a broker: see docs/development.md.
+"""Everything that a package needs to add a broker: see docs/reference/extending.md.
 
 The names are listed in broker_api.pyi and load on first use, so that declaring a `Broker` keeps pytest's start light.
 """

@@ -1,4 +1,4 @@
-"""Everything that a package needs to add a job framework: see docs/development.md.
+"""Everything that a package needs to add a job framework: see docs/reference/extending.md.
 
 The names are listed in framework_api.pyi and load on first use, so that declaring a `Framework` imports no client.
 """

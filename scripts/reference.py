@@ -140,7 +140,7 @@ def objects():
         members("proxy", q.Proxy, "delayed down"),
         "A `Service`, from `queuelag.service()`, has `url` and `port`.",
         "## `Stack`",
-        "What [`queuelag.compose`](services.md#your-compose-file) returns. Its `cluster` is the file's broker.",
+        "What [`queuelag.compose`](compose.md) returns. Its `cluster` is the file's broker.",
         members("stack", q.Stack, "service address logs project"),
         "## `LiveRun`",
         members(
@@ -162,9 +162,9 @@ def objects():
         members("found", q.Capacity, "rate status require expect_headroom"),
         members("curve", q.Scaling, "rates status plateau needed_for estimate_for require"),
         "## `Audit` and `AuditContext`",
-        "`queuelag.audit` returns an `Audit`, with `status`, `message`, `pace`, `seconds`, `scenarios` and `require()`. "
-        '`result["deploy"]` gives one scenario\'s result. `SCENARIOS` has the built-in scenarios, and each is a '
-        "function of an `AuditContext`. [The audit](audit.md) has the rules.",
+        "`queuelag.audit` returns an `Audit`, with `status`, `message`, `pace`, `seconds`, `scenarios` and "
+        '`require()`. `result["deploy"]` gives one scenario\'s result. `SCENARIOS` has the built-in scenarios, and '
+        "each is a function of an `AuditContext`. [The audit](audit.md) has the rules.",
         members(
             "audit",
             *(q.AuditContext, "pause pace tracks_messages no_loss no_errors load work budget start recover"),

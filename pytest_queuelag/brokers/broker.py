@@ -14,7 +14,10 @@ class Setting(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Broker:
-    """The object that an entry point in the group `pytest_queuelag.brokers` names. See docs/development.md."""
+    """The object that an entry point in the group `pytest_queuelag.brokers` names.
+
+    See docs/reference/extending.md.
+    """
 
     cluster: str  # "module:Class", imported on first use
     fixture: str

@@ -16,7 +16,10 @@ PLAIN_KINDS = ("stream", "list")  # the brokers' own values of kind=
 
 @dataclass(frozen=True, kw_only=True)
 class Framework:
-    """The object that an entry point in the group `pytest_queuelag.frameworks` names. See docs/development.md."""
+    """The object that an entry point in the group `pytest_queuelag.frameworks` names.
+
+    See docs/reference/extending.md.
+    """
 
     kinds: Mapping[str, str]  # for each broker's name, the "module:Class" of its kind of queue there
     exporter_metrics: str = ""  # "module:function", which gives a Scrape the names that the usual exporters use

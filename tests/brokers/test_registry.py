@@ -73,7 +73,7 @@ def test_the_memory_broker_imports_only_the_exported_interface():
 
 
 def test_every_exported_name_loads_and_is_documented():
-    page = (ROOT / "docs/development.md").read_text()
+    page = (ROOT / "docs/reference/extending.md").read_text()
     assert [name for name in broker_api.__all__ if not (getattr(broker_api, name) and f"`{name}`" in page)] == []
 
 

@@ -79,7 +79,7 @@ def test_the_tiny_framework_imports_only_the_exported_interface():
 
 
 def test_every_exported_name_loads_and_is_documented():
-    section = (ROOT / "docs/development.md").read_text().partition("## Adding a job framework")[2]
+    section = (ROOT / "docs/reference/extending.md").read_text().partition("## Adding a job framework")[2]
     assert [n for n in framework_api.__all__ if not (getattr(framework_api, n) and f"`{n}`" in section)] == []
 
 

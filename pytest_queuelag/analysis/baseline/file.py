@@ -1,4 +1,4 @@
-"""The file that holds a baseline. These classes are its format: see docs/reference/ci.md."""
+"""The file that holds a baseline. These classes are its format: see docs/reference/formats.md."""
 
 import os
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""The entries of a run's timeline. These classes are the file format: see docs/development.md.
+"""The entries of a run's timeline. These classes are the file format: see docs/reference/formats.md.
 
 Times are seconds since the load began. Counts are totals so far, unless a comment says otherwise.
 """
