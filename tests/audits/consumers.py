@@ -76,7 +76,7 @@ def store():
             server.shutdown()
 
 
-def audit(queuelag, cluster, kind, bug, folder, scenarios=SCENARIOS):
+def audit(queuelag, cluster, kind, bug, folder, scenarios=SCENARIOS, **more):
     """Returns the result, whether or not it passed."""
     argv, options = [sys.executable, f"{kind.removesuffix('mq')}_worker.py"], {}
     if kind == "celery":
@@ -93,6 +93,7 @@ def audit(queuelag, cluster, kind, bug, folder, scenarios=SCENARIOS):
                 scenarios,
                 messages=lambda n: {"order": n},
                 witness=lambda: list(server.orders),
+                **more,
             )
         except AssertionError as error:
             if not hasattr(error, "audit"):

@@ -22,6 +22,7 @@ from tests.support.histories import (
 )
 from tests.support.wording import snapshot
 
+from ..checks.test_audit_checks import CUT, holding
 from ..checks.test_flow_checks import ALARM, CALM, DEAD, FULL, LOAD, watched
 
 RULES = "groups: [{name: a, rules: [{alert: Deep, expr: queuelag_backlog_messages > 100, for: 1s}]}]"
@@ -71,13 +72,16 @@ TABLE = {
     "alert_fires": ("? P P P P P P ?", lambda rules: (checks.alert_fires(rules, "Deep"), LEAK)),  # before the gaps
     "alert_silent": ("? ? P P P P P ?", lambda rules: (checks.alert_silent(rules, "Deep"), CALM)),
     "consumers_progress": ("? ? ? P P P P ?", lambda _: (checks.consumers_progress(), CALM)),
+    "consumers_return": ("? P P P P P P ?", lambda _: (checks.consumers_return(5, after="connections_cut"), CUT)),
     "dead_lettered": ("? P P P P P P P", lambda _: (checks.dead_lettered(10), DEAD)),
     "drains_within": ("? P P P P P P ?", lambda _: (checks.drains_within(5), CALM)),  # it is seen after the gaps
     "end_to_end_below": ("? P P P P ? ? ?", lambda _: (checks.end_to_end_below(1), TIMED)),
     "error_rate_below": ("? ? ? P P ? ? ?", lambda _: (checks.error_rate_below("1%"), CALM)),
+    "gets_past": ("? ? ? P P P P ?", lambda _: (checks.gets_past([10]), CALM)),
     "in_order": ("? P P P ? ? ? ?", lambda _: (checks.in_order(), CALM)),
     "lag_below": ("? ? ? P P P P ?", lambda _: (checks.lag_below(5000), CALM)),
     "lag_bounded": ("? ? ? P P P P ?", lambda _: (checks.lag_bounded(), CALM)),
+    "memory_bounded": ("? ? P P P P P ?", lambda _: (checks.memory_bounded(), holding(CALM, lambda at: 0))),
     "never_blocked": ("? P P P P P P P", lambda _: (checks.never_blocked(), CALM)),
     "no_alarms": ("? P P ? P P P P", lambda _: (checks.no_alarms(), CALM)),
     "no_duplicates": ("? P P P P ? ? ?", lambda _: (checks.no_duplicates(), CALM)),
