@@ -5,7 +5,17 @@ import sys
 
 import pytest
 
-from pytest_queuelag import SCENARIOS, ChecksFailed, Command, HarnessError, UsageError, Workers, checks, cluster_at, steady
+from pytest_queuelag import (
+    SCENARIOS,
+    ChecksFailed,
+    Command,
+    HarnessError,
+    UsageError,
+    Workers,
+    checks,
+    cluster_at,
+    steady,
+)
 from pytest_queuelag.reporting.overview import audit_table, scenarios_of
 from pytest_queuelag.run.audit.auditor import Auditor
 from tests.support.wording import raises, snapshot
@@ -125,5 +135,7 @@ def test_an_existing_broker_gets_malformed_messages_only_with_consent(memory_bro
                 return snapshot(error) or scenario
             return None
 
-        refused = [name for name in ("steady", "cold_start", "connections_cut", "leader_lost", "malformed") if refusal(name)]
+        refused = [
+            name for name in ("steady", "cold_start", "connections_cut", "leader_lost", "malformed") if refusal(name)
+        ]
     assert refused == ["cold_start", "connections_cut", "leader_lost", "malformed"][: 3 if allowed else 4]

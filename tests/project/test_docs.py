@@ -21,6 +21,7 @@ RUN_BY_CI = [
     *(ROOT / "examples").glob("*.py"),
     *(ROOT / "examples/starter").glob("*.py"),
     ROOT / "examples/django_shop/test_invoices.py",
+    ROOT / "pytest_queuelag/run/audit/scenarios.py",
     ROOT / "tests/brokers/real/test_own_container.py",
     ROOT / "tests/traces/real/test_instrumented.py",
     ROOT / "tests/support/memory_broker/queuelag_memory/__init__.py",
