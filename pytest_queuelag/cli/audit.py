@@ -1,5 +1,6 @@
 """`queuelag audit`."""
 
+import shutil
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -8,6 +9,7 @@ import typer
 from typer import Option
 
 from .. import arguments, brokers
+from ..errors import UsageError
 from ..settings import Settings
 from .load_commands import URL_HELP, cluster_for, make_output_folder
 from .results import AsJson, exit_with, print_json
@@ -15,7 +17,7 @@ from .results import AsJson, exit_with, print_json
 if TYPE_CHECKING:
     from ..analysis.audit.result import ScenarioResult
 
-_WITNESS = "A file to which the consumer adds a line with the number of each message that it has processed."
+_WITNESS = "A file to which the consumer adds the queuelag-id header of each processed message, one to a line."
 
 
 def command(
@@ -46,7 +48,7 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Put a consumer through bursts, deploys, kills, lost connections and bad messages, and judge each."""
-    from ..consumers.programs import Command
+    from ..consumers.programs import Command, split_argv
     from ..reporting.output import command_output, timestamped
     from ..reporting.overview import write_summary
     from ..reporting.progress import StatusLine
@@ -59,7 +61,9 @@ def command(
     chosen = SCENARIOS if scenarios is None else [name.strip() for name in scenarios.split(",")]
     chosen_scenarios(chosen)  # before a cluster is started for them
     arguments.number("--rate", rate, low=0.01)
-    consumers = Command(program, count)
+    consumers, executable = Command(program, count), split_argv("--command", program)[0]
+    if not shutil.which(executable):
+        raise UsageError(f"--command starts with {executable!r}, which is not a program that can be run")
     for_queue: dict[str, Any] = queue_options_from(queue_options, group)
     options: Any = {"on_scenario": _show, "surge": surge}
     for name in ("messages", "may_fail", "within", "pace", "duration", "memory_growth"):

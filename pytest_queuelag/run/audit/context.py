@@ -1,7 +1,8 @@
 """What each scenario of an audit gets: the queue, the consumers' pace, the budgets, and the means to start a run."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, cast
 
@@ -79,7 +80,12 @@ class AuditContext:
     @property
     def pace(self) -> float:
         """The most messages a second that the consumers finish. It is measured once, on a small backlog."""
-        count = max(20, math.ceil(4 * self.rate))
+        if self.known_pace is not None:
+            return self.known_pace
+        # Where only commits show the progress, even the smallest backlog seems to take until the next commit.
+        parts = [part.curves for live in self.runs if live.ended for part in live.recording.queues.values()]
+        step = max((curves.commit_interval for curves in parts if curves.by_commits), default=0)
+        count = max(20, math.ceil(4 * self.rate * max(1, step)))
         while self.known_pace is None:
             run = self.run([idle(0.2), preload(count)], drain=max(PATIENCE, 2 * count / self.rate))
             found = min(filter(None, (pace_on_a_backlog(part.curves) for part in run.queues.values())), default=None)
@@ -203,6 +209,19 @@ class AuditContext:
         if isinstance(given, str) and not given.strip().endswith("%"):
             return lambda n: n in numbers or source(n).type == given
         return min(1.0, arguments.share("may_fail", given) + len(numbers) / total)
+
+    @contextmanager
+    def bad_results_explained(self) -> Iterator[None]:
+        """A witness raises, or returns what is no id, once the consumers have stored a malformed message."""
+        try:
+            yield
+        except (ValueError, TypeError, LookupError) as error:
+            if not any(plan.witness for plan in self._trials.plans):
+                raise
+            raise Inconclusive(
+                "the witness could not be read, so the consumers may have stored a malformed message as a result. "
+                f"Make them refuse such a message. The error: {error}"
+            ) from error
 
     def reset_queues(self) -> None:
         for queue, consumers in self._trials.stages.items():

@@ -8,7 +8,7 @@ from ...recording.causes import ALARM_FAULTS
 from ..accounting.witness import Output
 from ..trials import Trials
 
-NEEDS_A_WITNESS = "it needs a witness, which shows the messages that have a result"
+NEEDS_A_WITNESS = "it needs witness= or --witness, which shows the messages that have a result"
 CONSENT = "allow it with --queuelag-faults=allow, with allow_faults=True in cluster_at(), or with --allow-faults"
 
 

@@ -118,7 +118,9 @@ def malformed(audit: AuditContext) -> None:
     load = phases.steady(audit.rate, max(2 * audit.pause, 20 / audit.rate))
     bad = [audit.next_id + load.messages * n // 8 for n in range(1, 7)]
     options = {"messages": spoiled(audit.messages, bad), "may_fail": audit.may_fail_too(bad, load.messages)}
-    audit.run(load, drain=audit.budget(), **options).expect(checks.gets_past(bad))
+    with audit.bad_results_explained():
+        run = audit.run(load, drain=audit.budget(), **options)
+    run.expect(checks.gets_past(bad))
 
 
 def dependency_down(audit: AuditContext) -> None:
