@@ -158,7 +158,8 @@ def objects():
         ),
         members("Recording", q.Recording, "load"),
         "## `Capacity` and `Scaling`",
-        f"{inspect.getdoc(q.Capacity)} [Capacity](capacity.md#reading-the-result) has its other fields.",
+        "`capacity()` returns a `Capacity`, and `scaling()` a `Scaling`. [Capacity](capacity.md#reading-the-result) "
+        "has their other fields.",
         members("found", q.Capacity, "rate status require expect_headroom"),
         members("curve", q.Scaling, "rates status plateau needed_for estimate_for require"),
         "## `Audit` and `AuditContext`",
@@ -197,6 +198,7 @@ def locust():
         for call in calls
         if call.args and str(getattr(call.args[0], "value", "")).startswith("--") and _adds_option(call)
     ]
+    options = [(flag, meaning.replace("%%", "%")) for flag, meaning in options]  # argparse's escape
     return ["## locust", table(("Name", "Is or does"), rows), table(("Option", "Meaning"), options)]
 
 
@@ -269,7 +271,8 @@ def page():
         "`make reference` writes this page from the code.",
         "## What each broker supports",
         *support(),
-        "What a broker lacks is refused by name. All other checks, and the consumers' faults, work on every broker.",
+        "What a broker lacks raises a `UsageError`. `dead_lettered()` also works on any queue that is given "
+        "`dead_letter=`. All other checks, and the consumers' faults, work on every broker.",
         "## Settings",
         "Each is a flag (`--queuelag-kafka-image`), an environment variable (`QUEUELAG_KAFKA_IMAGE`) or an ini key "
         "(`queuelag_kafka_image`). A flag beats the environment, which beats the ini. To compute them, override the "
@@ -277,7 +280,7 @@ def page():
         table(("Flag", "Default", "Meaning"), settings),
         "## The `queuelag` fixture",
         table(("Method", "Does"), [row(name, getattr(Queuelag, name)) for name in methods]),
-        "It is a `Queuelag`. The options of [a run](load.md#options-of-a-run) are "
+        "The fixture is a `Queuelag`. The options of [a run](load.md#options-of-a-run) are "
         f"{code(plan.RunOptions.__annotations__)}. Those of [a search](capacity.md#options) are "
         f"{code(SearchOptions.__annotations__)}.",
         "## Load, messages, consumers and brokers",

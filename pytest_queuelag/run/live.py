@@ -113,14 +113,14 @@ class LiveRun:
         return held
 
     def wait_for_recovery(self, after: Stretch, timeout: Duration) -> bool:
-        """The same until the backlog and the consumers are back after a phase or a fault, from whose end it counts."""
+        """Wait until the backlog and the consumers are back. The timeout counts from the phase's or fault's end."""
         self._require_running("wait_for_recovery")
         recovery = Recovery(self._plan, self._lifecycle.recorders, after)
         until = recovery.window.end + arguments.seconds("timeout", timeout, zero=True)
         return self.wait_until(recovery.is_over, max(0, until - self._lifecycle.now))
 
     def end_load(self, drain: Duration | None = None) -> None:
-        """End the load half a second from now, with another `drain` if given. Plan plenty, and then end it."""
+        """End the load half a second from now. `drain` replaces the run's own."""
         self._require_running("end_load")
         if drain is not None:
             self._plan.drain = arguments.seconds("drain", drain, zero=True)

@@ -192,7 +192,7 @@ class Queuelag:
         factor: float = 1,
         **options: Unpack[SearchOptions],
     ) -> Capacity:
-        """Raise an AssertionError unless the same holds at `factor` times the peak rate. It stops once it knows."""
+        """Raise an AssertionError unless lag is bounded and `expect` holds at `factor` times the peak rate."""
         __tracebackhide__ = True
         searcher = Searcher(queue, consumers, expect, options, self._observer, self._metrics, self._proxies)
         self._conclude(found := searcher.capacity(needed_rate(peak, factor)))

@@ -120,7 +120,7 @@ class AuditContext:
 
     @property
     def no_errors(self) -> list[Check]:
-        """The same for failed attempts, unless the test expects some."""
+        """A check that no attempt fails, if the audit has the evidence for it and the test expects no failures."""
         wanted = self.tracks_messages and "may_fail" not in self._trials.options
         return [checks.error_rate_below(0, of="handling")] if wanted else []
 
@@ -172,7 +172,7 @@ class AuditContext:
         ]
 
     def recover_with_publishers(self, live: LiveRun, after: Fault, backlog: float | None = None) -> list[Check]:
-        """The same after a fault of the broker. The user's own producer may fail during it, and must then resume."""
+        """As `recover`, after a fault of the broker. The user's own producer may fail during it, and must resume."""
         found = [*self.recover(live, after, backlog), checks.publishers_resume(self.budget(), during=after)]
         return [replace(check, needs=check.needs & ~Requirement.ENQUEUED) for check in found]
 
