@@ -31,7 +31,8 @@ each_page = pytest.mark.parametrize("page", PAGES, ids=name_of)
 
 
 def anchors_of(page):
-    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)  # a comment in a code block is no heading
+    headings = re.findall(r"^#+ (.*)", prose, re.MULTILINE)
     return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
 
 
@@ -53,6 +54,20 @@ def test_links_lead_somewhere_and_checks_exist(page):
         assert target.exists(), path
         assert not anchor or anchor in anchors_of(target), f"{path}#{anchor}"
     assert set(re.findall(r"\bchecks\.(?!md|py)(\w+)", page.read_text())) <= set(checks.__all__)
+
+
+def test_the_index_lists_every_page_of_the_reference():
+    index = ROOT / "docs/reference/README.md"
+    listed = set(re.findall(r"\]\(([\w-]+\.md)\)", index.read_text()))
+    assert listed == {page.name for page in index.parent.glob("*.md")} - {index.name}
+
+
+def test_the_pages_that_the_source_names_exist():
+    patterns = ("pytest_queuelag/**/*.py", "benchmarks/*.py", "examples/*.py", "compose/*.yml", "scripts/**/*.sh")
+    source = "".join(path.read_text() for pattern in patterns for path in ROOT.glob(pattern))
+    named = set(re.findall(r"docs/[\w/-]+\.md", source))
+    assert named
+    assert [page for page in named if not (ROOT / page).exists()] == []
 
 
 @each_page
