@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ..analysis.measures.curves import Curves
-from ..analysis.measures.time.profile import handler_stays
 from ..analysis.measures.time.stacks.stack import Stack
 from ..analysis.windows import under_load
 
@@ -27,8 +26,8 @@ class Bar(NamedTuple):
 def flame_graph(curves: Curves) -> list[Bar]:
     """Returns the bars of the load's time, or none without stacks."""
     seconds: defaultdict[tuple[Label, ...], float] = defaultdict(float)
-    for stay, share in handler_stays(curves, under_load(curves.history)):
-        seconds[_labels(stay.stack)] += stay.time.seconds * share
+    for each in curves.activity.handling.totals(under_load(curves.history)):
+        seconds[_labels(each.stack)] += each.seconds
     total = sum(seconds.values())
     return list(_bars({path: part / total for path, part in seconds.items()}, 0, 0.0))
 

@@ -1,10 +1,10 @@
 """The time that the consumers lost while messages waited, by its reason. The largest loss is the cause of the lag."""
 
 from dataclasses import dataclass
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from ..caching import cached
 from ..measures.curves import Curves
 from ..measures.messages.flow import episodes
 from ..measures.messages.rates import offered
@@ -22,17 +22,9 @@ class Loss:
     window: Window  # the stretch of waiting in which most of it was lost
 
 
-_losses: WeakKeyDictionary[Curves, list[Loss]] = WeakKeyDictionary()
-
-
+@cached
 def losses(curves: Curves) -> list[Loss]:
     """Returns a loss for each reason, largest first. What the test's own faults cost is left out."""
-    if curves not in _losses:
-        _losses[curves] = _measured(curves)
-    return _losses[curves]
-
-
-def _measured(curves: Curves) -> list[Loss]:
     account = time_account(curves)
     seconds, counted = account.seconds, account.waiting & _undisturbed(curves)
     lost: dict[str, Series] = {s: seconds[s] for s in (State.DETACHED, State.REWORKING, State.STUCK, State.NO_CPU)}

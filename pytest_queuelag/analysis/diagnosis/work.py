@@ -25,7 +25,7 @@ from ..measures.time.profile import (
     waiting_at,
     where_the_time_goes,
 )
-from ..measures.time.stacks.activity import share_in
+from ..measures.time.stacks.stays import share_in
 from ..measures.time.standstill import LONGEST_STANDSTILL
 from ..measures.time.tasks import job_slots, time_by_task
 from ..windows import Window, under_load, whole_run

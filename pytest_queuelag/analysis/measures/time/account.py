@@ -3,11 +3,11 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from enum import StrEnum
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from ....recording.causes import Wait
+from ...caching import cached
 from ...windows import Window, under_load
 from ..curves import Curves
 from ..messages.drain import IN_FLIGHT
@@ -102,22 +102,18 @@ class TimeAccount:
         return TimeSpent(**shares, waited=float(lengths[waiting].sum()), slots=total / float(lengths[chosen].sum()))
 
 
-_accounts: WeakKeyDictionary[Curves, TimeAccount] = WeakKeyDictionary()
-
-
+@cached
 def time_account(curves: Curves) -> TimeAccount:
-    if curves not in _accounts:
-        steps = max(0, len(curves.times) - 1)
-        seconds = {state: np.zeros(steps) for state in State}
-        waiting, starved_for = np.zeros(steps, np.bool_), defaultdict[str, Series](lambda: np.zeros(steps))
-        account = TimeAccount(curves.times, seconds, waiting, np.zeros(steps), starved_for)
-        if steps:
-            account.slots = slots_of(curves)
-            if not reports_its_pool(curves):
-                account.slots = with_stacks(curves, account.slots)
-            _fill(account, curves)
-        _accounts[curves] = account
-    return _accounts[curves]
+    steps = max(0, len(curves.times) - 1)
+    seconds = {state: np.zeros(steps) for state in State}
+    waiting, starved_for = np.zeros(steps, np.bool_), defaultdict[str, Series](lambda: np.zeros(steps))
+    account = TimeAccount(curves.times, seconds, waiting, np.zeros(steps), starved_for)
+    if steps:
+        account.slots = slots_of(curves)
+        if not reports_its_pool(curves):
+            account.slots = with_stacks(curves, account.slots)
+        _fill(account, curves)
+    return account
 
 
 def _fill(account: TimeAccount, curves: Curves) -> None:

@@ -10,9 +10,9 @@ from ...windows import Window, whole_run
 from ..curves import Curves
 from ..messages.disagreement import acknowledged_early
 from ..timeline import Series
-from .profile import ProfileLine, handler_stays, lines_of
+from .profile import ProfileLine, lines_of
 from .slots import Slot, smoothed
-from .stacks.activity import Stay, seconds_so_far, share_in
+from .stacks.stays import Stay, StayTable, seconds_so_far
 
 NO_HANDLER = "no handler"  # a reason to starve besides each Wait: the client has messages, and no handler runs
 SELDOM = 0.5  # of a slot's busy time. Samples miss some short work, so a smaller difference is not counted
@@ -26,7 +26,7 @@ def with_stacks(curves: Curves, slots: Sequence[Slot]) -> list[Slot]:
         return list(slots)
     if acknowledged_early(curves).any():  # what waits is then not with the client
         return list(slots)
-    handling = {id(stay) for stay, _ in handler_stays(curves, whole_run(curves.history))}
+    handling = {id(stay) for stay, _ in curves.activity.handling.parts(whole_run(curves.history))}
     stays = defaultdict(list)
     for stay in curves.activity.stays:
         stays[stay.entry.consumer if len(by_copy) > 1 else 0].append(stay)
@@ -35,14 +35,13 @@ def with_stacks(curves: Curves, slots: Sequence[Slot]) -> list[Slot]:
 
 def outside_handlers(curves: Curves, window: Window) -> list[ProfileLine]:
     """Returns the user's lines that are in no handler, as shares of their time: first those that ask for messages."""
-    handling = {id(stay) for stay, _ in handler_stays(curves, window)}
+    handling = set(map(id, curves.activity.handling.stays))
     stays = [stay for stay in curves.activity.stays if stay.stack.own]
     receivers = {stay.group for stay in stays if stay.stack.receives or stay.stack.called_back}
     chosen = [stay for stay in stays if stay.group in receivers] or [
         stay for stay in stays if stay.stack.naps or stay.stack.line.function != "<module>"
     ]
-    parts = [(stay, share) for stay in chosen if id(stay) not in handling and (share := share_in(stay.entry, window))]
-    return lines_of(parts, window, sum(stay.time.seconds * share for stay, share in parts))
+    return lines_of(StayTable([stay for stay in chosen if id(stay) not in handling]).totals(window), window)
 
 
 def _corrected(curves: Curves, slots: list[Slot], stays: Sequence[Stay], ids: set[int]) -> Iterable[Slot]:
@@ -51,7 +50,7 @@ def _corrected(curves: Curves, slots: list[Slot], stays: Sequence[Stay], ids: se
     if not any(stay.stack.own and (stay.stack.receives or stay.stack.naps) for stay in stays) and not handling:
         return slots  # the work may be in another program that it has started
     lengths = np.diff(curves.times)
-    computing = [s._replace(time=s.time._replace(seconds=s.time.cpu)) for s in stays if id(s) not in ids]
+    computing = [s._replace(time=s.time._replace(seconds=s.time.cpu)) for s in stays if s.time.cpu and id(s) not in ids]
     working, sampled = _seconds(curves, [*handling, *computing]), _seconds(curves, stays) > 0
     known = sum((np.nan_to_num(slot.busy) * slot.count * lengths for slot in slots), lengths * 0)
     ratio = smoothed(curves, working) / np.maximum(smoothed(curves, known * sampled), 1e-9)

@@ -5,11 +5,11 @@ Time is lost while a consumer waits for a core that others have, or while the re
 
 from collections import defaultdict
 from dataclasses import dataclass
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from ....recording.entries import DependencyCalls, ProxyUsage, Relayed
+from ...caching import cached
 from ...windows import Window
 from ..curves import Curves
 from ..timeline import Series
@@ -41,14 +41,10 @@ class LostTime:
         return max(self.by_part, key=lambda name: self.during(self.by_part[name], window))
 
 
-_known: WeakKeyDictionary[Curves, LostTime | None] = WeakKeyDictionary()
-
-
+@cached
 def lost_time(curves: Curves) -> LostTime | None:
     """Returns None if no time worth counting is known to have been lost."""
-    if curves not in _known:
-        _known[curves] = _measured(curves) if len(curves.times) > 1 else None
-    return _known[curves]
+    return _measured(curves) if len(curves.times) > 1 else None
 
 
 def proxy_reports(curves: Curves) -> dict[str, list[ProxyUsage]]:

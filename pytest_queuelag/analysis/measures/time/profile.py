@@ -3,17 +3,17 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypeVar
 
-from ....recording.entries.stacks import NOT_STARTED, TASKS
+from ....recording.entries.stacks import TASKS
 from ...windows import Window
 from ..timeline import Timeline
-from .stacks.activity import Stay, share_in
+from .stacks.stays import Part, StackTotal, Stay, StayTable, share_in
 
 THROUGHOUT = 0.9  # of a window
 WORTH_NAMING = 0.2  # the share from which a second or a third line is named
 
-Part = tuple[Stay, float]  # a stay, and the share of it that lies in the window
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -47,13 +47,12 @@ class ProfileLine:
 
 def profile_of(curves: Timeline, window: Window, consumer: int | None = None) -> list[ProfileLine]:
     """Returns the handlers' lines in a window, largest first. Empty if the stacks were not sampled."""
-    parts = handler_stays(curves, window, consumer)
-    return lines_of(parts, window, _seconds(parts))
+    return lines_of(curves.activity.handling.totals(window, consumer), window)
 
 
 def waiting_at(curves: Timeline, window: Window, consumer: int | None = None) -> list[ProfileLine]:
     """Returns the lines at which a handler stood, or went round in a loop, through nearly all of a window."""
-    parts = handler_stays(curves, window, consumer)
+    parts = curves.activity.handling.parts(window, consumer)
     sampled: defaultdict[tuple[int, int], float] = defaultdict(float)
     for entry in curves.activity.entries:
         sampled[entry.consumer, entry.process] += share_in(entry, window) * entry.seconds
@@ -67,7 +66,7 @@ def waiting_at(curves: Timeline, window: Window, consumer: int | None = None) ->
         looping = [max(_split(loop, _line), key=_seconds) for loop in loops if _seconds(loop) >= enough]
         stuck += [part for line in standing or looping for part in line]
         busy += lines[0] if _seconds(own) >= enough else []
-    return lines_of(stuck or busy, window, _seconds(parts))
+    return lines_of(StayTable([stay for stay, _ in stuck or busy]).totals(window), window, _seconds(parts))
 
 
 def handlers_at_once(curves: Timeline, window: Window, consumer: int | None = None) -> float | None:
@@ -75,14 +74,14 @@ def handlers_at_once(curves: Timeline, window: Window, consumer: int | None = No
     entries = (entry for entry in curves.activity.entries if consumer in (None, entry.consumer))
     if window.duration <= 0 or not any(share_in(entry, window) for entry in entries):
         return None
-    return _seconds(handler_stays(curves, window, consumer)) / window.duration
+    return curves.activity.handling.seconds(window, consumer) / window.duration
 
 
 def handlers_run_in(
     curves: Timeline, window: Window, consumer: int | None = None
 ) -> Literal["threads", "tasks", "processes"] | None:
     """Returns what most of the handlers' time was spent in. "threads" includes a single one. None without stacks."""
-    if not (parts := handler_stays(curves, window, consumer)):
+    if not (parts := curves.activity.handling.parts(window, consumer)):
         return None
     if _seconds(part for part in parts if part[0].time.thread == TASKS) > _seconds(parts) / 2:
         return "tasks"
@@ -100,27 +99,22 @@ def where_the_time_goes(lines: Sequence[ProfileLine]) -> str:
     )
 
 
-def handler_stays(curves: Timeline, window: Window, consumer: int | None = None) -> list[Part]:
-    return [part for part in curves.activity.handling(window, consumer) if part[0].stack.line.call != NOT_STARTED]
-
-
-def lines_of(parts: Sequence[Part], window: Window, total: float) -> list[ProfileLine]:
-    """Sums stays by their line, as shares of `total` seconds, largest first."""
-    lines = []
-    for own in _split(parts, _line):
-        frame, seconds = own[0][0].stack.line, _seconds(own)
-        call = max(_split(own, lambda stay: stay.stack.call), key=_seconds)[0][0].stack.call
-        on_cpu = min(1.0, sum(stay.time.cpu * share for stay, share in own) / seconds)
-        figures = (on_cpu, seconds, round(_waits(own)), seconds / window.duration)
-        still = sum(stay.time.still * share for stay, share in own) / seconds
-        in_tasks = all(stay.time.thread == TASKS for stay, _ in own)
+def lines_of(totals: Sequence[StackTotal], window: Window, whole: float | None = None) -> list[ProfileLine]:
+    """Sums stacks by their line, largest first. The shares are of `whole` seconds, by default of all of theirs."""
+    lines, whole = [], whole or _sum(totals, "seconds")
+    for own in _grouped(totals, _line):
+        frame, seconds = own[0].stack.line, _sum(own, "seconds")
+        call = max(_grouped(own, lambda each: each.stack.call), key=lambda same: _sum(same, "seconds"))[0].stack.call
+        on_cpu = min(1.0, _sum(own, "cpu") / seconds)
+        figures = (on_cpu, seconds, round(_sum(own, "waits")), seconds / window.duration)
+        still, in_tasks = _sum(own, "still") / seconds, all(each.in_tasks for each in own)
         waiting = (1 - on_cpu if in_tasks and not still else still, in_tasks and still > 0.5)
-        lines.append(ProfileLine(frame.file, frame.line, frame.function, seconds / total, call, *figures, *waiting))
+        lines.append(ProfileLine(frame.file, frame.line, frame.function, seconds / whole, call, *figures, *waiting))
     return sorted(lines, key=lambda line: -line.seconds)
 
 
-def _line(stay: Stay) -> Hashable:
-    return stay.stack.line.file, stay.stack.line.line, stay.stack.line.function
+def _line(each: Stay | StackTotal) -> Hashable:
+    return each.stack.line.file, each.stack.line.line, each.stack.line.function
 
 
 def _loop(stay: Stay) -> Hashable:
@@ -129,10 +123,18 @@ def _loop(stay: Stay) -> Hashable:
 
 
 def _split(parts: Iterable[Part], key: Callable[[Stay], Hashable]) -> list[list[Part]]:
+    return _grouped(parts, lambda part: key(part[0]))
+
+
+def _grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
     groups = defaultdict(list)
-    for part in parts:
-        groups[key(part[0])].append(part)
+    for item in items:
+        groups[key(item)].append(item)
     return list(groups.values())
+
+
+def _sum(totals: Iterable[StackTotal], field: str) -> float:
+    return float(sum(getattr(each, field) for each in totals))
 
 
 def _seconds(parts: Iterable[Part]) -> float:

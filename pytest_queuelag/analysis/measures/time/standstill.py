@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ...caching import cached
 from ...windows import Window, whole_run
 from ..curves import Curves
 from ..latency.handling import handling_times
@@ -62,6 +63,7 @@ def longest_unseen(curves: Curves, window: Window) -> Window:
     return Window(float(edges[longest]), float(edges[longest + 1]))
 
 
+@cached
 def usual_step(curves: Curves) -> float:
     """The time for which healthy consumers show no progress: for one message, or between two commits."""
     handling = handling_times(curves).percentile(50) or curves.setup.consumers.work or 0

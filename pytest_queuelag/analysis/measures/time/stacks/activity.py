@@ -10,23 +10,18 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from enum import Enum, auto
-from typing import NamedTuple
+from functools import cached_property
 
-import numpy as np
-from numpy.typing import NDArray
-
-from .....recording.entries import Frames, Setup, Stacks, StackTime
-from .....recording.entries.stacks import TASKS
+from .....recording.entries import Frames, Setup, Stacks
+from .....recording.entries.stacks import NOT_STARTED
 from ....windows import Window
-from .stack import Stack, stacks_of
+from .stack import stacks_of
+from .stays import Group, Stay, StayTable, share_in
 
 AT_REST = 0.8  # of its time just before the load, for a group to count as having rested
 ON_TIMER = 0.1  # a group that spends more of its time under load on its timer follows that timer, and not the messages
 SILENCE = 4.0  # seconds without a report, after which a process's last one no longer counts
 MANY_STARTS, MANY_AT_ONCE = 3, 20  # in one process: the entries in which a group's members began, or those members
-
-
-Group = tuple[bool, str, str]  # whether they are tasks, and the file and the name of their outermost function
 
 
 class Role(Enum):
@@ -35,38 +30,6 @@ class Role(Enum):
     UNSURE = auto()  # rested in a call that is not known, which may be an unknown client's
     BACKGROUND = auto()
     PERIODIC = auto()  # background with a timer in its own loop
-
-
-class Stay(NamedTuple):
-    """One row of a Stacks entry, with that entry and its stack."""
-
-    entry: Stacks
-    time: StackTime
-    stack: Stack
-
-    @property
-    def group(self) -> Group:
-        return self.time.thread == TASKS, self.stack.own[0].file, self.stack.own[0].function
-
-    @property
-    def thread(self) -> tuple[int, int, int]:
-        return self.entry.consumer, self.entry.process, self.time.thread
-
-
-def share_in(entry: Stacks, window: Window) -> float:
-    """Returns how much of an entry's time lies in a window."""
-    return max(0.0, min(entry.at, window.end) - max(entry.at - entry.seconds, window.start)) / entry.seconds
-
-
-def seconds_so_far(stays: Sequence[Stay], times: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Returns the seconds of these stays up to each time, with each spread evenly over its entry."""
-    if not stays:
-        return np.zeros(len(times))
-    ends, spans, seconds = np.array([(s.entry.at, s.entry.seconds, s.time.seconds) for s in stays]).T
-    order = np.argsort(edges := np.concatenate([ends - spans, ends]))
-    slopes = np.cumsum(np.concatenate([seconds / spans, -seconds / spans])[order])
-    totals = np.concatenate([[0], np.cumsum(slopes[:-1] * np.diff(edges[order]))])
-    return np.asarray(np.interp(times, edges[order], totals))
 
 
 class Activity:
@@ -103,15 +66,15 @@ class Activity:
         for group, under_load in _grouped(self.stays).items():
             self._sort(before.get(group, []), under_load)
 
-    def handling(self, window: Window, consumer: int | None = None) -> list[tuple[Stay, float]]:
-        """Returns the handlers' stays in a window, each with the share of it that lies there.
+    @cached_property
+    def handling(self) -> StayTable:
+        """The handlers' stays, without those of tasks that have yet to run.
 
-        Where no group is known to handle messages, it gives what else the user's code did, or else the libraries.
+        Where no group is known to handle messages, it has what else the user's code did, or else the libraries.
         """
         known = [stay for role in (Role.RECEIVER, Role.WORKER, Role.UNSURE) for stay in self.at_work[role]]
         stays = known or self.at_work[Role.BACKGROUND] or self.at_work[Role.PERIODIC] or self._in_libraries()
-        shares = ((stay, share_in(stay.entry, window)) for stay in stays if consumer in (None, stay.entry.consumer))
-        return [(stay, share) for stay, share in shares if share]
+        return StayTable([stay for stay in stays if stay.stack.line.call != NOT_STARTED])
 
     def at_work_until(self, moment: float) -> bool:
         """Whether the latest reports of the processes that ran at this moment show work on messages."""

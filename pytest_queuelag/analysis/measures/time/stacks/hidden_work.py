@@ -8,18 +8,20 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from weakref import WeakKeyDictionary, proxy
+from weakref import proxy
 
 import numpy as np
 
 from .....recording.entries.stacks import TASKS
 from .... import wording as say
+from ....caching import cached
 from ....windows import Window
 from ...curves import Curves
 from ...messages.other_queues import other_queues
 from ...timeline import Series, runs
 from ..profile import ProfileLine, lines_of, where_the_time_goes
-from .activity import Role, Stay, seconds_so_far, share_in
+from .activity import Role
+from .stays import Stay, StayTable, seconds_so_far
 
 STEP = 0.25  # as the samplers report
 BLUR = 0.5  # seconds by which the stacks and the broker's readings may disagree about a moment
@@ -71,8 +73,7 @@ class HiddenWork:
         return next(filter(self._piles_up, parts), None)
 
     def lines(self, window: Window) -> list[ProfileLine]:
-        parts = [(stay, share) for stay in self._stays if (share := share_in(stay.entry, window))]
-        return lines_of(parts, window, sum(stay.time.seconds * share for stay, share in parts))
+        return lines_of(StayTable(self._stays).totals(window), window)
 
     def at_work(self, moments: Series) -> Series:
         """Returns how many handlers were in overtime at each moment. Each has at least one message."""
@@ -197,17 +198,13 @@ class HiddenWork:
         return float(last - first) / (end - window.start) if end > window.start else 0.0
 
 
-_found: WeakKeyDictionary[Curves, HiddenWork | None] = WeakKeyDictionary()
-
-
+@cached
 def hidden_work(curves: Curves) -> HiddenWork | None:
     """Returns None without stacks of handlers, and where something better than the broker shows what is finished."""
     if curves.progress.by_outcomes or not curves.activity.deferrable:
         return None
-    if curves not in _found:
-        elsewhere = any(other.behind for other in other_queues(curves, Window(0, curves.history.end)))
-        _found[curves] = None if elsewhere else HiddenWork(proxy(curves))
-    return _found[curves]
+    elsewhere = any(other.behind for other in other_queues(curves, Window(0, curves.history.end)))
+    return None if elsewhere else HiddenWork(proxy(curves))
 
 
 def describe_hidden_work(curves: Curves, window: Window) -> str:
