@@ -37,7 +37,8 @@ def statement_name(statement: str) -> str:
 
 
 def host_of(url: str) -> str:
+    """Leaves out the path first: it differs for each message, and urlsplit() caches its results."""
     try:
-        return urlsplit(url).hostname or ""
+        return urlsplit("/".join(url.split("/", 3)[:3])).hostname or ""
     except ValueError:
         return ""

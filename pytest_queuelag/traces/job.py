@@ -8,6 +8,11 @@ from ..runtime.nodes.base import Interface
 Calls = dict[str, list[float]]  # by name: how many, their seconds and their errors
 
 
+def add_call(calls: Calls, name: str, count: float, seconds: float, errors: float) -> None:
+    before = calls.get(name, (0, 0.0, 0))
+    calls[name] = [before[0] + count, before[1] + seconds, before[2] + errors]
+
+
 @dataclass(frozen=True)
 class CollectorJob:
     run: str

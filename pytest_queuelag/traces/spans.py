@@ -4,8 +4,9 @@ import base64
 import re
 import time
 from collections.abc import Iterator
-from typing import NamedTuple
+from operator import attrgetter
 
+import msgspec
 from google.protobuf import json_format
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.trace.v1 import trace_pb2
@@ -30,13 +31,13 @@ _FACTS = {
 }
 
 
-class Context(NamedTuple):
+class Context(msgspec.Struct, frozen=True, gc=False):
     trace_id: bytes
     span_id: bytes
 
 
-class Span(NamedTuple):
-    """Its times are on the monotonic clock."""
+class Span(msgspec.Struct, frozen=True, gc=False):
+    """Its times are on the monotonic clock. A Struct is made several times as fast as a named tuple."""
 
     id: bytes
     parent: Context  # with an empty span id for a root
@@ -76,7 +77,7 @@ def spans_of(export: ExportTraceServiceRequest) -> list[Span]:
     """Returns the spans in the order in which they ended. Raises a ValueError if the program's clock runs ahead."""
     now = time.monotonic()
     offset = now - time.time()
-    spans = sorted((_read(scope, span, offset) for scope, span in _with_scopes(export)), key=lambda span: span.end)
+    spans = sorted((_read(scope, span, offset) for scope, span in _with_scopes(export)), key=attrgetter("end"))
     if spans and spans[-1].end > now + CLOCK_SLACK:
         raise ValueError("its spans end in the future, so the program's clock is not this machine's")
     return spans
@@ -90,16 +91,18 @@ def _with_scopes(export: ExportTraceServiceRequest) -> Iterator[tuple[str, trace
 
 
 def _read(scope: str, span: trace_pb2.Span, offset: float) -> Span:
-    facts = {fact: each.value.string_value for each in span.attributes if (fact := _FACTS.get(each.key))}
+    # A slice of a repeated field is a list, which is read faster than the field itself.
+    facts = {_FACTS[key]: each.value.string_value for each in span.attributes[:] if (key := each.key) in _FACTS}
+    kind, links = span.kind or INTERNAL, span.links
     name = statement_name(facts.get("statement", "")[:LONGEST_STATEMENT]) or without_values(span.name)
-    if span.kind == CLIENT and "url" in facts:
+    if kind == CLIENT and "url" in facts:
         name = f"{name} {host_of(facts['url'])}".strip()[:LONGEST]
     start = span.start_time_unix_nano / 1e9 + offset
     return Span(
         span.span_id,
         Context(span.trace_id, span.parent_span_id),
-        [Context(link.trace_id, link.span_id) for link in span.links],
-        span.kind or INTERNAL,
+        [Context(link.trace_id, link.span_id) for link in links] if links else [],
+        kind,
         scope,
         name or "(no name)",
         facts.get("operation", ""),

@@ -5,11 +5,12 @@ A span is exported when it ends, so a call normally arrives before its handler. 
 
 from collections import OrderedDict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
 from typing import Any
 
+import msgspec
+
 from .context import PARENT_ID, TraceIds
-from .job import Attempt, Calls, FurtherCalls, Sender, SpanReport
+from .job import Attempt, Calls, FurtherCalls, Sender, SpanReport, add_call
 from .spans import CLIENT, CONSUMER, INTERNAL, PRODUCER, Context, Span
 
 MOST_SPANS = 100_000  # in each table. The oldest are forgotten, which leaves a gap in the evidence
@@ -18,24 +19,21 @@ MOST_ERRORS = 20
 ROUNDING = 0.005  # seconds by which a call may seem to end after its handler
 
 
-@dataclass(slots=True)
-class _Tree:
+class _Tree(msgspec.Struct, gc=False):
     """A span, with the totals of all that is below it."""
 
     span: Span
     span_ids: list[bytes]
-    calls: Calls = field(default_factory=dict)
-    errors: list[str] = field(default_factory=list)
+    calls: Calls
+    errors: list[str]
     failed: bool = False  # whether it, or a handler's span inside it, ended in an error
 
     def add(self, name: str, count: float, seconds: float, errors: float) -> None:
         if name in self.calls or len(self.calls) < MOST_NAMES:
-            before = self.calls.get(name, (0, 0.0, 0))
-            self.calls[name] = [before[0] + count, before[1] + seconds, before[2] + errors]
+            add_call(self.calls, name, count, seconds, errors)
 
 
-@dataclass(slots=True)
-class _Handler:
+class _Handler(msgspec.Struct, gc=False):
     sender: Sender
     layer: str
     end: float
@@ -69,15 +67,17 @@ class SpanTrees:
 
     def _tree(self, span: Span) -> tuple[_Tree, float]:
         """Returns a span's tree, and its own seconds: those in which none of its children ran."""
-        tree = _Tree(span, [span.id], errors=[span.error] if span.error else [], failed=bool(span.error))
-        children = self._children.pop(span.id, [])
+        tree = _Tree(span, [span.id], {}, [span.error] if span.error else [], bool(span.error))
+        if not (children := self._children.pop(span.id, None)):
+            return tree, span.end - span.start
         if span.kind == PRODUCER:  # the consumers of what it sent are no part of it
             children = [child for child in children if child[0].span.kind != CONSUMER]
-        shares = _shares(span, [child.span for child, _ in children]) if children else []
+        shares = _shares(span, [child.span for child, _ in children])
         for (child, own_seconds), share in zip(children, shares, strict=True):
             weight = share / (child.span.end - child.span.start or 1.0)
             tree.span_ids += child.span_ids
-            tree.errors += [error for error in child.errors if error != span.error][: MOST_ERRORS - len(tree.errors)]
+            if child.errors:
+                tree.errors += [each for each in child.errors if each != span.error][: MOST_ERRORS - len(tree.errors)]
             tree.failed |= child.failed and _may_handle(child.span)
             wrapped = span.kind in (CLIENT, PRODUCER) and child.span.name == span.name  # one call with two spans
             tree.add(child.span.name, not wrapped, own_seconds * weight, bool(child.span.error) and not wrapped)
@@ -109,7 +109,7 @@ class SpanTrees:
     def _add_further(self, handler: _Handler, tree: _Tree, own_seconds: float, report: SpanReport) -> None:
         """A producer's span may end later, since it lasts until the broker has answered."""
         span = tree.span
-        calls = _Tree(span, [], dict(tree.calls))
+        calls = _Tree(span, [], dict(tree.calls), [])
         calls.add(span.name, 1, own_seconds, bool(span.error))
         late = span.kind != PRODUCER and span.end > handler.end + ROUNDING
         report.further.append(FurtherCalls(handler.sender, handler.layer, span.end, late, calls.calls, tree.errors))
@@ -144,6 +144,9 @@ def _may_handle(span: Span) -> bool:
 
 def _shares(parent: Span, children: list[Span]) -> list[float]:
     """Returns the seconds of a span that go to each of its children. Those that run together share that time."""
+    bounds = [parent.start, *[moment for child in children for moment in (child.start, child.end)], parent.end]
+    if bounds == sorted(bounds):  # one after another, as most are
+        return [child.end - child.start for child in children]
     edges = [(child.start, n) for n, child in enumerate(children)] + [(c.end, n) for n, c in enumerate(children)]
     shares, running, each, before = [0.0] * len(children), set[int](), 0.0, parent.start
     for moment, n in sorted(edges):

@@ -11,7 +11,7 @@ from ...arrays import Integers
 from ...load.schedule import AnySchedule
 from ...recording.entries import CallTotals, Entry, SpanCalls, SpanTotals, Traced
 from ...recording.id_sets import IdSet
-from ...traces.job import Attempt, Calls, FurtherCalls
+from ...traces.job import Attempt, Calls, FurtherCalls, add_call
 from .timings import TimingBook
 
 HANDLED, SUCCEEDED = 1, 2
@@ -105,12 +105,14 @@ class _Layer:
             self._note_time(row, len(ids), row.start - self._base, end)
         elif row.late:
             self.late_calls, self.last_work = self.late_calls + 1, max(self.last_work, end)
-        self.errors.update(error for error in row.errors if error in self.errors or len(self.errors) < MOST_ERRORS)
+        for error in row.errors:
+            if error in self.errors or len(self.errors) < MOST_ERRORS:
+                self.errors[error] += 1
         calls = self._calls[int(end // self._calls_width)]
         for name, figures in row.calls.items():
             if len(self._names) < MOST_NAMES:
                 self._names.add(name)
-            _add(calls, name if name in self._names else OTHER_CALLS, figures)
+            add_call(calls, name if name in self._names else OTHER_CALLS, *figures)
 
     def totals(self, shift: float) -> Iterator[SpanTotals]:
         for consumer, steps in sorted(self._by_copy.items()):
@@ -126,7 +128,7 @@ class _Layer:
         for step, calls in sorted(self._calls.items()):
             attempts, seconds = attempts + int(self._handlers[step][0]), seconds + self._handlers[step][1]
             for name, figures in calls.items():
-                _add(sums, redact(name), figures)
+                add_call(sums, redact(name), *figures)
             totals = {
                 name: CallTotals(calls=int(count), seconds=round(took, 4), errors=int(errors))
                 for name, (count, took, errors) in sums.items()
@@ -136,7 +138,7 @@ class _Layer:
 
     def _note_messages(self, ids: Sequence[int], start: float, end: float, failed: bool) -> None:
         for id in ids:
-            state = self.state[id]
+            state = int(self.state[id])
             if not state or start < self.began[id]:
                 self.began[id] = start
             if state & SUCCEEDED:
@@ -160,10 +162,6 @@ class _Layer:
         handlers = self._handlers[int(end // self._calls_width)]
         handlers[:] = handlers[0] + messages, handlers[1] + end - start
         self.seconds, self.longest = self.seconds + end - start, max(self.longest, end - start)
-
-
-def _add(calls: Calls, name: str, figures: Sequence[float]) -> None:
-    calls[name] = [sum(pair) for pair in zip(calls.get(name, (0, 0, 0)), figures, strict=True)]
 
 
 def _end_of(step: int, width: float, shift: float) -> float:
