@@ -27,6 +27,7 @@ class Calls:
 
     def __init__(self, function: Callable[[Any], Any]) -> None:
         self._function = function
+        self._is_async = inspect.iscoroutinefunction(function)
         self._django = DjangoConnections()
         self._threads: dict[threading.Thread, queue.SimpleQueue[_Call | None]] = {}  # each with its inbox
         self._idle: list[queue.SimpleQueue[_Call | None]] = []
@@ -36,6 +37,9 @@ class Calls:
         self._closed = False
 
     def start(self, argument: object, done: Done) -> None:
+        if self._is_async:  # the call only makes a coroutine, so it needs no thread
+            self._pass_on(self._result_for(argument), done)
+            return
         if self._idle:
             inbox = self._idle.pop()  # the last to finish, so that few threads have connections in use
         else:
@@ -63,15 +67,21 @@ class Calls:
         with self._django.of_this_thread():
             while call := inbox.get():
                 argument, done = call
-                try:
-                    result = self._function(argument)
-                except BaseException as error:  # also pytest.fail()
-                    result = error
+                result = self._result_for(argument)
                 self._idle.append(inbox)
-                if inspect.isawaitable(result):
-                    self._hand_to_the_loop(result, done)
-                else:
-                    done(result)
+                self._pass_on(result, done)
+
+    def _result_for(self, argument: object) -> object:
+        try:
+            return self._function(argument)
+        except BaseException as error:  # also pytest.fail()
+            return error
+
+    def _pass_on(self, result: object, done: Done) -> None:
+        if inspect.isawaitable(result):
+            self._hand_to_the_loop(result, done)
+        else:
+            done(result)
 
     def _hand_to_the_loop(self, awaitable: Awaitable[Any], done: Done) -> None:
         with self._lock:

@@ -38,6 +38,8 @@ class Responses(Protocol):
 
 def classify(result: object) -> tuple[str, str]:
     """The outcome of a call, and its reason, from what the call returned or raised."""
+    if result is None:
+        return "confirmed", ""
     if isinstance(result, NotConfirmed):
         return result.outcome, result.reason
     response = getattr(result, "response", None) if isinstance(result, BaseException) else result
@@ -80,7 +82,7 @@ class FunctionPublisher:
         self._ids = ids
         self._run = run
         self._outcomes = outcomes
-        self._results: queue.Queue[tuple[int, object]] = queue.Queue()
+        self._results: queue.SimpleQueue[tuple[int, object]] = queue.SimpleQueue()
         self._raised: set[type] = set()
         self._errors = ErrorNotes(outcomes)
 
@@ -94,7 +96,7 @@ class FunctionPublisher:
         time.sleep(0)  # lets the calls run, however little time there is
         with suppress(queue.Empty):
             self._settle(*self._results.get(timeout=max(timeout, 0)))
-            while True:
+            while not self._results.empty():
                 self._settle(*self._results.get_nowait())
 
     def close(self) -> None:
