@@ -2,8 +2,9 @@
 RUN = set -a && . ./.env && PATH="$(CURDIR)/.venv/bin:$(CURDIR)/.cache/bin:$$PATH" &&
 LINT = ruff check . && ruff format --check . && mypy && lint-imports
 BENCHMARKS = $(filter-out %/test_accuracy.py,$(wildcard benchmarks/test_*.py))
+SHORT_BENCHMARKS = benchmarks/test_ordinary.py benchmarks/test_speed.py::test_three_nodes
 
-.PHONY: setup demo lint test systems listed-systems links scenarios audits bench reference wording
+.PHONY: setup demo lint test systems listed-systems links scenarios audits bench bench-short reference wording
 
 setup:
 	@scripts/setup.sh
@@ -39,6 +40,10 @@ audits: setup
 bench: setup
 	@scripts/bench-peers.sh
 	@$(RUN) pytest $(or $(ARGS),$(BENCHMARKS))
+
+bench-short: setup
+	@scripts/bench-peers.sh
+	@$(RUN) BENCH_SHORT=1 pytest $(SHORT_BENCHMARKS) $(ARGS)
 
 wording: setup
 	@rm -rf tests/wording

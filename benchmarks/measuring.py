@@ -1,5 +1,9 @@
-"""What the benchmarks share: runs that leave no files, and the CPU time of process trees."""
+"""What the benchmarks share: runs that leave no files, and the time that processes take."""
 
+import os
+import subprocess
+import sys
+import time
 from contextlib import suppress
 
 import psutil
@@ -9,6 +13,7 @@ from pytest_queuelag.recording.entries import Origin
 from pytest_queuelag.runtime.processes.state_dir import own_state_dir
 
 REPEATS = 5
+SIZES = {"usual": 1, "ten times": 10}
 
 
 class NoOutput:
@@ -41,3 +46,17 @@ def cpu_seconds(pid=None):
         with suppress(psutil.Error):
             total += sum(process.cpu_times()[:2])
     return total
+
+
+def command(folder, module, *arguments, exit_codes=(0, 3), **env):
+    """Runs a module in a new process, and gives its wall time and its CPU time."""
+    began, before = time.monotonic(), os.times()
+    done = subprocess.run(
+        [sys.executable, "-m", module, *map(str, arguments)],
+        cwd=folder,
+        env={**os.environ, **env},
+        capture_output=True,
+        timeout=300,
+    )
+    assert done.returncode in exit_codes, done
+    return {"wall": round(time.monotonic() - began, 2), "cpu": round(sum(os.times()[2:4]) - sum(before[2:4]), 2)}

@@ -4,7 +4,8 @@ import os
 
 from . import intervals, results
 
-ROUNDS = max(2, min(int(os.environ.get("BENCH_ROUNDS", intervals.MOST_ROUNDS)), intervals.MOST_ROUNDS))
+SHORT = bool(os.environ.get("BENCH_SHORT"))  # set by `make bench-short`
+ROUNDS = max(2, min(int(os.environ.get("BENCH_ROUNDS", 4 if SHORT else intervals.MOST_ROUNDS)), intervals.MOST_ROUNDS))
 
 
 def compare(key, reference, others):

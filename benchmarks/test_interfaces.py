@@ -1,8 +1,5 @@
 """The seconds that each interface takes, on a usual input and on one ten times larger."""
 
-import os
-import subprocess
-import sys
 import time
 from contextlib import closing
 from functools import partial
@@ -17,22 +14,7 @@ from tests.support.postgres import postgres
 
 from . import results
 from .long_recordings import kafka_run
-
-SIZES = {"usual": 1, "ten times": 10}
-
-
-def command(folder, module, *arguments, **env):
-    """Runs a module in a new process, and gives its wall time and its CPU time. It may pass or be inconclusive."""
-    began, before = time.monotonic(), os.times()
-    done = subprocess.run(
-        [sys.executable, "-m", module, *map(str, arguments)],
-        cwd=folder,
-        env={**os.environ, **env},
-        capture_output=True,
-        timeout=300,
-    )
-    assert done.returncode in (0, 3), done
-    return {"wall": round(time.monotonic() - began, 2), "cpu": round(sum(os.times()[2:4]) - sum(before[2:4]), 2)}
+from .measuring import SIZES, command
 
 
 @pytest.fixture

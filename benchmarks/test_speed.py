@@ -16,7 +16,7 @@ from pytest_queuelag.waiting import wait_for
 
 from . import intervals, peers, results
 from .measuring import REPEATS, cpu_seconds, quiet_queuelag
-from .rounds import compare, round_off
+from .rounds import SHORT, compare, round_off
 
 TOO_MUCH = 1_000_000  # msg/s
 THREE_NODES = {"rabbitmq": "rabbitmq_quorum_vs_perftest", "kafka": "kafka_vs_producer_perf"}
@@ -90,6 +90,9 @@ def producer_performance(queue, size):
 def test_three_nodes(broker_cluster):
     peer = perf_test if broker_cluster.broker == "rabbitmq" else producer_performance
     key = THREE_NODES[broker_cluster.broker]
+    if SHORT:
+        race(key, broker_cluster, 1000, peer, {"": 1000})
+        return
     ours = {"": 1000, "_keyed": keyed(1000, keys=50_000, skew=0.8), "_function": order}
     cpus = race(key, broker_cluster, 1000, peer, ours)
     own = cpu_of_order()
