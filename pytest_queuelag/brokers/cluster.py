@@ -137,9 +137,9 @@ class Cluster(BaseCluster):
         """A limit in bytes a second, for each client on each broker."""
         raise self.faults.unsupported("quota")
 
-    def hold_publishers(self, byte_rate: float, *, load_only: bool) -> Fault:
-        """The fault of `holds_publishers_by`, for a load of so many bytes a second, and if possible only for that."""
-        return self.memory_alarm()
+    def quota_below(self, rate: float, message_size: float) -> Fault:
+        """A quota for the harness's load alone, which at this rate pauses it within seconds, and for seconds."""
+        raise self.faults.unsupported("quota")
 
     def rolling_restart(self, pause: arguments.Duration = 0) -> Fault:
         """Stop and start each node in turn, now. Each is back in full, `pause` long, before the next stops."""

@@ -1,7 +1,8 @@
-"""The check that consumers attach again after a fault."""
+"""Checks on the consumers' connections: that they come back after a fault, and that no alarm blocks them."""
 
 from ... import arguments
 from ...arguments import Duration
+from ...recording.causes import ConsumerEventKind
 from .. import wording as say
 from ..evidence.needs import Requirement
 from ..measures.curves import Curves
@@ -32,3 +33,17 @@ def consumers_return(within: Duration, *, after: Stretch) -> Check:
 
     question = "whether the consumers come back"
     return windowed("consumers_return", question, after, judge, Requirement.BACKLOG, covers=has_consumers)
+
+
+def consumers_never_blocked() -> Check:
+    """No alarm blocks a connection on which an observed program consumes, as it does if the program publishes there."""
+
+    def judge(curves: Curves) -> Verdict:
+        if blocked := [event for program in curves.programs for event in program.events(ConsumerEventKind.BLOCKED)]:
+            figures = f"consumer {blocked[0].consumer} at {say.span(blocked[0].at)} ({blocked[0].detail})"
+            return failed(curves, "the broker blocked a consuming connection", figures)
+        if not any(program.last.delivered for program in curves.programs):
+            return inconclusive("the relay saw no delivery to a consumer")
+        return passed("no consuming connection was blocked")
+
+    return Check("consumers_never_blocked", judge, needs=Requirement.NOTHING, question="whether consumers were blocked")

@@ -70,6 +70,8 @@ def exited_at_a_fault(curves: Curves) -> Finding | None:
     for fault in episodes(curves, alarms=False):
         if any(fault.start <= e.at <= fault.end + FAILOVER for e in curves.events(EventKind.CONSUMER_EXITED)):
             remedy = "Catch the error that its log shows, connect again, and keep trying until that works."
+            if fault in windows_of(curves, [FaultKind.CONSUMERS_KILLED]):
+                remedy = "A new copy must start after a kill. Look for what the old one left, such as a lock file."
             return Finding("consumers_gone", f"A consumer exited at {fault.name}.", remedy, {"fault": fault.name})
     return None
 

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from ...recording.entries import DependencyCalls, LoggedErrors, ProcessExit, SlotTraffic
+from ...recording.entries import DependencyCalls, LoggedErrors, ProcessExit, SlotTraffic, Stacks
 from .. import wording as say
 from ..measures.curves import Curves
 from ..measures.messages.rates import finish_rate
@@ -132,7 +132,8 @@ def where_it_waits(curves: Curves, window: Window) -> str:
         sentences.append(f"A handler {', and another '.join(places)}")
     dependencies = dependencies_of(curves, window.later_half)
     sentences += [unanswered_in_words(d) for d in dependencies if d.unanswered and d.longest_wait > window.duration / 4]
-    if not sentences and not dependencies and (called := dependencies_of(curves, Window(0, window.start))):
+    unseen = not sentences and not dependencies and not curves.history.all(Stacks)  # stacks would show such a wait
+    if unseen and (called := dependencies_of(curves, Window(0, window.start))):
         sentences.append(
             f"No call to {called[0].name} is open, so they may wait for a connection from a pool, or a lock"
         )

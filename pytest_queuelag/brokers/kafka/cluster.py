@@ -80,10 +80,10 @@ class KafkaCluster(Cluster):
     def quota(self, *, producer_byte_rate: float | None = None, consumer_byte_rate: float | None = None) -> Fault:
         return quota(self.admin, {"producer_byte_rate": producer_byte_rate, "consumer_byte_rate": consumer_byte_rate})
 
-    def hold_publishers(self, byte_rate: float, *, load_only: bool) -> Fault:
-        """Each broker allows a quarter of its part of the load. It then pauses the client for longer and longer."""
-        limit = math.ceil(byte_rate / len(self.nodes) / 4)
-        return quota(self.admin, {"producer_byte_rate": limit}, load_only=load_only)
+    def quota_below(self, rate: float, message_size: float) -> Fault:
+        """Each broker allows a quarter of its part of the load, and at least one message in 14 s."""
+        limit = math.ceil(message_size * max(rate / len(self.nodes) / 4, 1 / 14))
+        return quota(self.admin, {"producer_byte_rate": limit}, load_only=True)
 
     def monitor(self) -> KafkaHealthProbe:
         return KafkaHealthProbe(self.admin.servers, {id: self.admin.node_with_id(id).name for id in self.admin.ids})

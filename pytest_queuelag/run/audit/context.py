@@ -9,6 +9,7 @@ from typing import Any, cast
 from ... import arguments, checks
 from ...analysis.audit.pace import pace_on_a_backlog
 from ...analysis.audit.result import ScenarioResult
+from ...analysis.checks.reconnect import consumers_never_blocked
 from ...analysis.evidence.needs import Requirement
 from ...analysis.verdict import Check
 from ...analysis.windows import Stretch
@@ -96,6 +97,11 @@ class AuditContext:
         return self.known_pace
 
     @property
+    def cluster(self) -> Cluster:
+        """The cluster that takes the load."""
+        return cast(Cluster, self._trials.target.cluster)
+
+    @property
     def proxies(self) -> Sequence[Proxy]:
         return self._trials.proxies.opened
 
@@ -123,6 +129,12 @@ class AuditContext:
         """A check that no attempt fails, if the audit has the evidence for it and the test expects no failures."""
         wanted = self.tracks_messages and "may_fail" not in self._trials.options
         return [checks.error_rate_below(0, of="handling")] if wanted else []
+
+    @property
+    def not_blocked(self) -> list[Check]:
+        """The check that no alarm blocks a consuming connection, if the relay can see that."""
+        observed = all(plan.consumers and plan.consumers.setup.observed for plan in self._trials.plans)
+        return [consumers_never_blocked()] if observed else []
 
     def load(self, *, rate: float | None = None, backlog: Duration = 0) -> list[Phase]:
         """A load for the scenario to end, by default at the usual rate. It begins with so many seconds of work."""
@@ -181,13 +193,6 @@ class AuditContext:
         if (sample := live.sample) and sample.positions:
             live.wait_until(lambda: live.sample and live.sample.positions > sample.positions, self.duration)
 
-    def hold_publishers(self) -> Fault:
-        """A memory alarm, or a quota that is well below the load."""
-        by_harness = "publish" not in self._trials.options
-        return cast(Cluster, self._trials.target.cluster).hold_publishers(
-            self.rate * self._message_size, load_only=by_harness
-        )
-
     def large_backlog(self) -> int | None:
         """More messages than any client buffers by default. None where the audit cannot see or send that."""
         first = self._trials.plans[0]
@@ -195,8 +200,8 @@ class AuditContext:
             return None
         if not first.queue.traits.commits_offsets:
             return max(LARGE_BACKLOG, self.work(2 * self.duration))
-        fetches = (first.queue.partitions or 1) * FETCH_BYTES / self._message_size
-        buffer = min(LOG_BUFFER_MESSAGES, LOG_BUFFER_BYTES / self._message_size)
+        fetches = (first.queue.partitions or 1) * FETCH_BYTES / self.message_size
+        buffer = min(LOG_BUFFER_MESSAGES, LOG_BUFFER_BYTES / self.message_size)
         return (
             None if "publish" in self._trials.options else math.ceil(1.2 * (buffer + fetches) * first.consumers.count)
         )
@@ -239,6 +244,7 @@ class AuditContext:
         return max(FASTEST, 3 * self.rate)
 
     @property
-    def _message_size(self) -> float:
+    def message_size(self) -> float:
+        """About how many bytes a message has, with its headers."""
         source = self.messages
         return OVERHEAD + sum(len(source(self.next_id + n).body) for n in range(20)) / 20

@@ -48,6 +48,8 @@ def _obstacles(scenario: str, trials: Trials, queue: Queue) -> Iterator[str]:
         if not (kind := cluster.holds_publishers_by):
             yield f"{cluster.title} has nothing that holds publishers back and lets consumers go on"
         cluster.faults.require_allowed(kind)
+        if kind not in ALARM_FAULTS and "publish" in trials.options:
+            yield "a quota needs the harness to publish the load, and here publish= does"
         if kind in ALARM_FAULTS:
             cluster.faults.require_own_nodes(kind)
             outputs = [witness.queue for witness in witnesses if isinstance(witness, Output)]

@@ -11,6 +11,7 @@ from .context import AuditContext
 Scenario = Callable[[AuditContext], None]
 
 KILLS = 3
+QUOTA_WINDOW = 11  # seconds over which a broker averages. Earlier load in it would make the pause last for minutes
 
 
 def steady(audit: AuditContext) -> None:
@@ -85,17 +86,29 @@ def leader_lost(audit: AuditContext) -> None:
 
 
 def alarm(audit: AuditContext) -> None:
-    """A memory alarm or a quota, on top of a backlog. Consumers go on, and publishers block and resume."""
+    """A memory alarm, or a quota where the broker has that instead. Consumers go on, and publishers wait and resume."""
+    (_quota if audit.cluster.holds_publishers_by == "quota" else _memory_alarm)(audit)
+
+
+def _memory_alarm(audit: AuditContext) -> None:
     backlog = audit.work(3 * audit.pause)
     with audit.start(audit.load(backlog=3 * audit.pause)) as live, live.consumers_paused(queue=audit.queue) as pause:
         live.wait_until(lambda: live.sent and live.sent.confirmed >= backlog, audit.duration)
-        with audit.hold_publishers() as held:
+        with audit.cluster.memory_alarm() as held:
             pause.end()  # it has kept the backlog for the alarm, which takes a while to raise
-            live.wait(1.5 * audit.pause)
-            live.wait_until(lambda: live.sent and live.sent.throttled > 1, 3.5 * audit.pause)
+            live.wait(5 * audit.pause)
         recovery = audit.recover_with_publishers(live, held, backlog + audit.rate * audit.duration)
-    blocked = checks.throttled() if held.kind == "quota" else checks.publishers_blocked(during=held)
-    live.recording.expect(checks.consumers_progress(during=held), blocked, *recovery)
+    live.recording.expect(
+        checks.consumers_progress(during=held), *audit.not_blocked, checks.publishers_blocked(during=held), *recovery
+    )
+
+
+def _quota(audit: AuditContext) -> None:
+    with audit.start([phases.idle(QUOTA_WINDOW), *audit.load()]) as live:
+        with audit.cluster.quota_below(audit.rate, audit.message_size) as held:
+            live.wait_until(lambda: live.sent and live.sent.throttled > 1, QUOTA_WINDOW + 2 * audit.duration)
+        recovery = audit.recover_with_publishers(live, held, audit.rate * audit.duration)
+    live.recording.expect(checks.throttled(), *recovery)
 
 
 def slow_network(audit: AuditContext) -> None:

@@ -3,6 +3,7 @@
 import pytest
 
 from pytest_queuelag import checks
+from pytest_queuelag.analysis.checks.reconnect import consumers_never_blocked
 from pytest_queuelag.recording.causes import Fact
 from pytest_queuelag.recording.entries import ConsumerEvent, Facts, Ledger, Sample, Setup, Traffic, Usage
 from pytest_queuelag.recording.id_sets import IdSet
@@ -27,6 +28,16 @@ def test_consumers_must_be_as_many_as_before_a_fault(left, within, status):
 def test_consumers_that_were_never_counted_cannot_return():
     run = changed(CUT, Sample, consumers=None)
     assert verdict(run, checks.consumers_return(10, after="connections_cut")).status == "inconclusive"
+
+
+@pytest.mark.parametrize(
+    ("delivered", "kind", "status"), [(5, "joined", "pass"), (5, "blocked", "fail"), (0, "joined", "inconclusive")]
+)
+def test_an_alarm_must_not_block_a_consuming_connection(delivered, kind, status):
+    events = (ConsumerEvent(at=at, consumer=1, kind=each) for at, each in ((0, "started"), (3, kind)))
+    run = plus(CALM, *events, Traffic(consumer=1, delivered=delivered))
+    assert (result := verdict(run, consumers_never_blocked())).status == status
+    assert ("consumer_blocked" in [finding.code for finding in run.causes_of([result])]) == (status == "fail")
 
 
 def holding(run, held, memory=lambda at: 40, prefetch=None):

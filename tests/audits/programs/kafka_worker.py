@@ -5,8 +5,9 @@ import queue
 import signal
 import threading
 import time
+from contextlib import suppress
 
-from confluent_kafka import Consumer, TopicPartition
+from confluent_kafka import Consumer, KafkaException, TopicPartition
 from store import BUG, order_in, process
 
 AHEAD = BUG in ("commits_ahead", "loses_its_inbox_on_sigterm")
@@ -21,6 +22,7 @@ consumer = Consumer(
         "auto.commit.interval.ms": 500,
     }
 )
+done = queue.Queue()
 inbox = queue.Queue(200 if AHEAD else 0)
 
 
@@ -33,11 +35,13 @@ def handle(record):
             time.sleep(0.2)
             consumer.seek(TopicPartition(record.topic(), record.partition(), record.offset()))
             return
-    if not AHEAD:
-        try:
-            consumer.store_offsets(record)
-        except Exception as error:  # its partition has been revoked
-            print(error, flush=True)
+    done.put(record)
+
+
+def store_offsets():
+    while not done.empty() and not AHEAD:
+        with suppress(KafkaException):  # its partition has been revoked
+            consumer.store_offsets(done.get())
 
 
 def work():
@@ -53,7 +57,9 @@ consumer.subscribe([os.environ["QUEUELAG_QUEUE"]])
 while not stopping.is_set():
     if (record := consumer.poll(0.1)) is not None and not record.error():
         inbox.put(record) if on_a_thread else handle(record)
+    store_offsets()
 if BUG != "loses_its_inbox_on_sigterm":
     inbox.put(None)
     worker.join()
+store_offsets()
 consumer.close()
