@@ -1,15 +1,15 @@
 """Checks, and their three kinds of answer."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Literal
 
-from msgspec.structs import replace
+from msgspec import structs
 
 from .. import arguments
 from ..errors import UsageError
 from ..passwords import without_passwords
-from ..recording.entries import ALARMS, DISK_ALARMS, OVERFLOW, Budget, PhaseSpan, Setup
+from ..recording.entries import ALARMS, DISK_ALARMS, OVERFLOW, Budget, Figure, PhaseSpan, Setup
 from .evidence.needs import EVERYTHING_ON_LAG, Requirement
 from .evidence.sources import Level
 from .measures.curves import Curves
@@ -31,6 +31,7 @@ class Verdict:
     )  # what it rests on: outcomes, spans, deliveries, counters, depth or none
     stage: str = field(default="", repr=False, compare=False)  # the one that a failure names
     flaw: str = field(default="", repr=False, compare=False)  # the code of the flaw in the evidence, if it has one
+    figures: tuple[Figure, ...] = field(default=(), repr=False, compare=False)  # for a report's tiles
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "message", without_passwords(self.message))  # it may quote a user's exception
@@ -38,6 +39,10 @@ class Verdict:
     def __bool__(self) -> bool:
         """True only for a pass, so that `assert verdict` cannot pass on a failure."""
         return self.status == "pass"
+
+    def showing(self, name: str, value: str, budget: str) -> "Verdict":
+        """Returns this verdict with the figure that decided it."""
+        return replace(self, figures=(Figure(status=self.status, name=name, value=value, budget=budget),))
 
 
 def every_queue(_: Curves) -> bool:
@@ -110,7 +115,7 @@ def failed_at(broker: str, stage: str, what: str, figures: str, *more: str) -> V
 def as_one(stages: Sequence[Curves]) -> Setup:
     """Returns a set-up that names several stages, for a verdict that is about them all."""
     brokers, names = dict.fromkeys(stage.setup.broker for stage in stages), (stage.setup.queue for stage in stages)
-    return replace(stages[-1].setup, broker=" and ".join(brokers), queue=" > ".join(names))
+    return structs.replace(stages[-1].setup, broker=" and ".join(brokers), queue=" > ".join(names))
 
 
 def inconclusive(reason: str) -> Verdict:
@@ -135,4 +140,8 @@ def worst_of(verdicts: Sequence[Verdict]) -> Verdict:
     used = {verdict.evidence for verdict in worst}
     weakest = next((level.name.lower() for level in Level if level.name.lower() in used), "")
     message = "\n".join(verdict.message for verdict in worst)
-    return Verdict(worst[0].status, message, evidence=weakest, stage=worst[0].stage, flaw=worst[0].flaw)
+    # Figures that passed say nothing about a verdict which something else has decided, such as a consumer's exit.
+    figures = tuple(figure for verdict in verdicts for figure in verdict.figures if any(v.figures for v in worst))
+    return Verdict(
+        worst[0].status, message, evidence=weakest, stage=worst[0].stage, flaw=worst[0].flaw, figures=figures
+    )

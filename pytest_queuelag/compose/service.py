@@ -12,6 +12,7 @@ from ..arguments import Duration
 from ..brokers.queue import Queue
 from ..consumers.base import TraceVariables
 from ..consumers.configuration import Readdress
+from ..consumers.naming import shown_command
 from ..consumers.programs import _Programs
 from ..consumers.stacks.server import Inject, Injection
 from ..errors import BrokerError, HarnessError, UsageError
@@ -133,6 +134,12 @@ class ComposeService(_Programs):
         other = copy.copy(self)
         other._not_observed = self._not_observed or self._why_no_relay()
         return _Programs.suited_to(other, queue)
+
+    def _described(self) -> tuple[str, str]:
+        copies = self._copies
+        theirs = filter(None, copies.definition.get("environment", {}).values())
+        secrets = [*copies.project.passwords, *theirs, *self._env.values()]
+        return copies.name, shown_command(words_of(copies.definition), secrets)
 
     def _why_no_relay(self) -> str:
         """Says why the service's settings cannot all be pointed at the relay. Empty if they can."""

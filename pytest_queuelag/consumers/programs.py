@@ -30,6 +30,7 @@ from .configuration import (
 )
 from .membership import Membership
 from .monitor import ProgramMonitor
+from .naming import shown_command
 from .stacks.server import Inject, Injection
 from .supervisor import Supervisor, Version
 
@@ -79,8 +80,15 @@ class _Programs(Consumers):
     @property
     def setup(self) -> ConsumerSetup:
         kind, observed = type(self).__name__.lower(), self._interface is not None
+        name, command = self._described()
         return ConsumerSetup(
-            kind=kind, count=self.count, observed=observed, not_observed=self._not_observed, traced=self._traces
+            kind=kind,
+            count=self.count,
+            observed=observed,
+            not_observed=self._not_observed,
+            traced=self._traces,
+            name=name,
+            command=command,
         )
 
     def start(self, assignment: Assignment) -> Supervisor:
@@ -113,6 +121,10 @@ class _Programs(Consumers):
 
     def _environment(self, variables: Variables) -> dict[str, str]:
         return variables.ours | variables.expand_values(self._env)
+
+    @abstractmethod
+    def _described(self) -> tuple[str, str]:
+        """Returns the `name` and the `command` of its ConsumerSetup."""
 
     @abstractmethod
     def _interface_for(self, queue: Queue) -> Interface | None: ...
@@ -149,6 +161,9 @@ class Command(_Programs):
         self._argv = split_argv("argv", argv)
         self._files = checked_files(files, may_be_absolute=False)
         self._cwd = cwd
+
+    def _described(self) -> tuple[str, str]:
+        return "", shown_command(self._argv, self._env.values())
 
     def _interface_for(self, queue: Queue) -> Interface:
         return Interface()
@@ -189,6 +204,9 @@ class Container(_Programs):
         self._defaults = {} if env_file is None else read_env_file(env_file)
         self._files = checked_files(files, may_be_absolute=True)
         self._volumes = checked_volumes(volumes)
+
+    def _described(self) -> tuple[str, str]:
+        return self._image, shown_command(self._command or (), [*self._defaults.values(), *self._env.values()])
 
     def _interface_for(self, queue: Queue) -> Interface | None:
         return queue.cluster.companion_interface()

@@ -1,11 +1,9 @@
 """`Service`: the user's web process, which puts messages in the queue."""
 
 import os
-import re
 import socket
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from itertools import pairwise
 from pathlib import Path
 
 import psutil
@@ -17,14 +15,12 @@ from ..runtime.nodes.base import LOOPBACK, free_ports
 from ..runtime.processes.program import ProcessProgram
 from ..waiting import wait_for
 from .configuration import Files, Variables, checked_env, checked_files
+from .naming import program_name, shown_command
 from .programs import Argv, split_argv
 from .supervisor import Supervisor
 
 START_TIMEOUT = 60.0
 STOP_TIMEOUT = 5.0  # from SIGTERM until it is killed
-
-_INTERPRETER = re.compile(r"python[\d.]*|node|ruby|java")
-_SCRIPT = re.compile(r"[\w./ -]+\.(py|[cm]?js|rb|jar)")
 
 
 class Service:
@@ -50,7 +46,8 @@ class Service:
             checked_files(files, may_be_absolute=False),
         )
         ready = None if ready is None else arguments.text("ready", ready)
-        self.name, (self.port,) = _name_of(words), free_ports(1)
+        self.name, (self.port,) = program_name(words), free_ports(1)
+        self.command = shown_command(words, theirs.values())
         self.url = f"http://{LOOPBACK}:{self.port}"
         self._exit = ""
         variables = Variables({**queue.environment(in_container=False), "PORT": str(self.port)})
@@ -112,12 +109,3 @@ class Service:
         with suppress(OSError), socket.create_connection((LOOPBACK, self.port), timeout=1):
             return True
         return False
-
-
-def _name_of(words: Sequence[str]) -> str:
-    """Returns the name of the program, or of an interpreter's script or module. Other arguments may be secret."""
-    name = Path(words[0]).name
-    if _INTERPRETER.fullmatch(name):
-        scripts = (word for before, word in pairwise(words) if before == "-m" or _SCRIPT.fullmatch(word))
-        name = Path(next(scripts, name)).name
-    return re.sub(r"[^A-Za-z0-9_.-]", "-", name)[:60]

@@ -13,6 +13,7 @@ from .base import STOP_TIMEOUT, Assignment, ConsumerHandle, Consumers
 from .distributions import WorkTime, distribution_of
 from .handler import HandlerPlan
 from .membership import Membership
+from .naming import function_name
 from .simulated import Selection, Simulation, selector_of
 from .worker import PoolJob
 from .workers_handle import WorkersHandle
@@ -98,7 +99,10 @@ class Workers(Consumers):
     @property
     def setup(self) -> ConsumerSetup:
         kind, work = ("handler", None) if self._handler else ("workers", self._simulation.duration.mean)
-        return ConsumerSetup(kind=kind, count=self.count, has_workers=True, work=work, prefetch=self.prefetch)
+        name = function_name(self._handler) if self._handler else ""
+        return ConsumerSetup(
+            kind=kind, count=self.count, has_workers=True, work=work, prefetch=self.prefetch, name=name
+        )
 
     def start(self, assignment: Assignment) -> WorkersHandle:
         job, membership = self._job(assignment), Membership.of(assignment.queue)

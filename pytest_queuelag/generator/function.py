@@ -35,6 +35,9 @@ class Responses(Protocol):
     def identified(self, id: int, found: ResponseId) -> None:
         """Takes what from_response() found in the response to a confirmed message."""
 
+    def answered_over_http(self) -> None:
+        """Counts a call that ended with an HTTP response."""
+
 
 def classify(result: object) -> tuple[str, str]:
     """The outcome of a call, and its reason, from what the call returned or raised."""
@@ -42,14 +45,19 @@ def classify(result: object) -> tuple[str, str]:
         return "confirmed", ""
     if isinstance(result, NotConfirmed):
         return result.outcome, result.reason
-    response = getattr(result, "response", None) if isinstance(result, BaseException) else result
-    for source in (response, result):
-        status = getattr(source, "status_code", None) or getattr(source, "status", None) or source
+    for status in (*_statuses(result), result):
         if isinstance(status, int) and 400 <= status < 600:
             return "unknown" if status in _AMBIGUOUS else "rejected", http_reason(int(status))
     if isinstance(result, BaseException):
         return "unknown", type(result).__name__
     return ("rejected", "False") if result is False else ("confirmed", "")
+
+
+def _statuses(result: object) -> list[int]:
+    """Returns the HTTP status of a response, or those of an error and its response."""
+    sources = (getattr(result, "response", None), result) if isinstance(result, BaseException) else (result,)
+    found = (getattr(source, "status_code", None) or getattr(source, "status", None) for source in sources)
+    return [status for status in found if isinstance(status, int) and 200 <= status < 600]
 
 
 def record_outcome(outcomes: Outcomes, id: int, outcome: str, reason: str) -> None:
@@ -108,6 +116,8 @@ class FunctionPublisher:
     def _settle(self, id: int, result: object) -> None:
         outcome, reason = classify(result)
         record_outcome(self._outcomes, id, outcome, reason)
+        if _statuses(result):
+            cast(Responses, self._outcomes).answered_over_http()
         if self._ids and outcome == "confirmed":
             cast(Responses, self._outcomes).identified(id, self._ids.read(result))
         if not isinstance(result, BaseException):

@@ -55,6 +55,7 @@ class Outbox:
         self.totals = dict.fromkeys((*OUTCOMES, "refusals"), 0)
         self.reasons: Counter[str] = Counter()  # of each refusal, and each message without an answer
         self.throttle_time = 0.0
+        self.http_responses = 0
         self._policy = policy
         self._now = now
         self._clock_started = clock_started
@@ -113,6 +114,9 @@ class Outbox:
         self._backlog += len(ids) * self._shards
         self.progress.confirmed_at.extend(array("d", [self._now() if self._clock_started() else math.nan]) * len(ids))
         self._settle("confirmed", ids)
+
+    def answered_over_http(self) -> None:
+        self.http_responses += 1
 
     def identified(self, id: int, found: ResponseId) -> None:
         self.progress.response_ids.append((id, found))

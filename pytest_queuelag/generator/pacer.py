@@ -198,6 +198,7 @@ class Pacer:
                 **outbox.totals,
                 reasons=dict(outbox.reasons),
                 requests=requests_of(self._job.publish_target),
+                http_responses=outbox.http_responses,
                 most_in_flight=self._most_in_flight,
                 throttled=round(outbox.throttle_time, 3),
                 yielded=round(self._yielded, 3),

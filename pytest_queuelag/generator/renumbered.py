@@ -63,6 +63,9 @@ class _Outcomes:
     def confirmed(self, ids: Sequence[int]) -> None:
         self._outcomes.confirmed(self._from_zero(ids))
 
+    def answered_over_http(self) -> None:
+        cast(Responses, self._outcomes).answered_over_http()
+
     def identified(self, id: int, found: ResponseId) -> None:
         cast(Responses, self._outcomes).identified(id - self._first, found)
 

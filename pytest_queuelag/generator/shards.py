@@ -13,7 +13,7 @@ from ..recording.entries import OUTCOMES, Event, Sent
 from .job import Progress
 
 _ID_LISTS = (*OUTCOMES, "abandoned")
-_SUMMED = ("due", "sent", *OUTCOMES, "refusals", "most_in_flight", "bytes", "late")
+_SUMMED = ("due", "sent", *OUTCOMES, "refusals", "http_responses", "most_in_flight", "bytes", "late")
 _WORST = ("throttled", "yielded", "held", "cpu")
 
 

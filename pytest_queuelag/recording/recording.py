@@ -78,14 +78,23 @@ class Recording:
         """Opens a saved run, so that it can be judged again."""
         histories, judgements = file.load(Path(path))
         loaded = cls(*histories)
-        loaded._verdicts = [Verdict(j.status, j.message, j.check, j.budgets, j.evidence) for j in judgements]
+        loaded._verdicts = [
+            Verdict(j.status, j.message, j.check, j.budgets, j.evidence, figures=j.figures) for j in judgements
+        ]
         return loaded
 
     def save(self, path: str | os.PathLike[str], verdicts: Iterable[Verdict] | None = None) -> None:
         """Writes the recording to a file with these verdicts, by default those that `expect` has given."""
         self._note_read()
         judgements = [
-            Judgement(status=v.status, message=v.message, check=v.check, budgets=v.budgets, evidence=v.evidence)
+            Judgement(
+                status=v.status,
+                message=v.message,
+                check=v.check,
+                budgets=v.budgets,
+                evidence=v.evidence,
+                figures=v.figures,
+            )
             for v in (self._verdicts if verdicts is None else verdicts)
         ]
         file.save(self._histories, Path(path), judgements)

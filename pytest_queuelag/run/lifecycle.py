@@ -108,7 +108,7 @@ class Lifecycle:
     def _start(self) -> None:
         plan, run, parts, recorders = self._plan, secrets.token_hex(4), self._parts, self.recorders
         self.stem = self._observer.next_stem()
-        plan.services = tuple(service.name for service in self._faults.services)
+        plan.services = tuple(self._faults.services)
         self._tracing = Tracing(plan, run, parts)
         for stack in {each.queue.cluster.stack for each in plan.queues} | {plan.target.cluster.stack}:
             if stack:

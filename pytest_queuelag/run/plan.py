@@ -18,6 +18,8 @@ from ..brokers.clients import Delivery, PublishTarget, Route, every_message
 from ..brokers.link import Link
 from ..brokers.queue import Queue, Roles, Target, among
 from ..consumers.base import Consumers
+from ..consumers.naming import function_name
+from ..consumers.service import Service
 from ..consumers.workers import Workers
 from ..errors import UsageError
 from ..generator.duplicates import DuplicatingTarget
@@ -120,7 +122,7 @@ class RunPlan:
         self.source = source_of(messages)
         self.publish = None if publish is None else checked_function(publish)
         self.producer = "locustfile" if self.locustfile else "function" if publish else "harness"
-        self.services: tuple[str, ...] = ()  # as in a Setup; known when the run starts
+        self.services: tuple[Service, ...] = ()  # known when the run starts
         self.processes = processes_of(options.get("processes", 1))
         self.stop_early = options.get("stop_early", False)
         self.on_refusal, self._expects_refusals = on_refusal or give_up(), on_refusal is not None
@@ -199,17 +201,23 @@ class RunPlan:
 
     def setup(self, plan: QueuePlan, initial_backlog: int | None) -> Setup:
         queue, cluster = plan.queue, plan.queue.cluster
+        witness_kind, witness_name = plan.witness.described() if plan.witness else ("", "")
         return replace(
             described(queue, plan.roles),
             queue=plan.label,
             phases=self.schedule.spans,
             consumers=plan.consumers.setup if plan.consumers else ConsumerSetup(),
             producer=self.producer,
+            producer_name=self._producer_name,
+            users=self.locustfile.users if self.locustfile else None,
             expects_refusals=self._expects_refusals,
-            services=self.services,
+            services=tuple(service.name for service in self.services),
+            service_commands=tuple(service.command for service in self.services),
             duplicates_every=self._duplicates_every,
             arrivals_known=plan.route is not None,
             witness=next(each.label for each in self.queues if each.witness == plan.witness) if plan.witness else "",
+            witness_kind=witness_kind,
+            witness_name=witness_name,
             listed=plan.listed,
             initial_backlog=initial_backlog,
             sample_interval=self.interval,
@@ -235,6 +243,12 @@ class RunPlan:
             },
             machine={"system": platform.system(), "architecture": platform.machine(), "cpus": os.cpu_count()},
         )
+
+    @property
+    def _producer_name(self) -> str:
+        if self.locustfile:
+            return self.locustfile.path.name
+        return function_name(self.publish) if self.publish else ""
 
     def _checked_duplicates(self, given: float | str) -> int:
         """Returns in how many messages one is sent twice, or 0 if none is."""

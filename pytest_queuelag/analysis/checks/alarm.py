@@ -147,10 +147,11 @@ def _resumes(curves: Curves, cause: Window, budget: float) -> Verdict:
             max([float(later[0]) if len(later) else end, *(window_of(curves, b).end for b in stuck if b.announced)])
             - end
         )
+        figure = f"Time to resume after {cause.name}", say.span(delay), f"{say.span(budget)} allowed"
         if delay <= budget:
-            return passed(f"publishers resumed {say.span(delay)} after the end of {cause.name}")
+            return passed(f"publishers resumed {say.span(delay)} after the end of {cause.name}").showing(*figure)
         if arrival_rate(curves, Window(end, end + budget)) or stuck:
-            return failed(curves, what, f"it took {say.span(delay)}")
+            return failed(curves, what, f"it took {say.span(delay)}").showing(*figure)
     if not stuck and not arrival_rate(curves, Window(end, end + budget)):
         return inconclusive(f"nothing was due to be published after {cause.name}; lengthen the load")
     if run_end - end < budget:

@@ -29,16 +29,17 @@ def nothing_lost() -> Check:
         ends = {"dead-lettered": fates.dead, "still queued": queued}
         if counts.superseded is not None and fates.superseded:
             ends["superseded by compaction"] = fates.superseded
+        figure = "Lost", f"{counts.lost or 0:,} of {len(fates.owed):,}", "none allowed"
         if counts.lost:
             ends = {"confirmed": len(fates.owed), "processed": counts.processed, **ends}
             figures = ", ".join(f"{count:,} {end}" for end, count in ends.items() if count is not None)
             what, ids = f"{say.counted(counts.lost, 'confirmed message')} lost", first_ids(curves, lost_ids(curves))
-            return _failed_where(curves, -counts.lost, what, figures, ids, _how_lost(curves))
+            return _failed_where(curves, -counts.lost, what, figures, ids, _how_lost(curves)).showing(*figure)
         ends |= {"rejected": counts.rejected, "unknown": counts.unknown, "never sent": counts.unsent + counts.shed}
         more = "".join(f", {count:,} {end}" for end, count in ends.items() if count)
         twice = "" if counts.duplicated is None else f", {counts.duplicated:,} duplicated"
         by_count = "; by count alone, as the messages had no ids" if not curves.evidence.ids else ""
-        return passed(f"{len(fates.owed):,} confirmed, 0 lost{twice}{more}{by_count}")
+        return passed(f"{len(fates.owed):,} confirmed, 0 lost{twice}{more}{by_count}").showing(*figure)
 
     return _by_message("nothing_lost", "whether messages were lost", judge, Requirement.ACCOUNTS, follows_messages=True)
 
@@ -50,6 +51,7 @@ def no_duplicates(*, at_most: int = 0) -> Check:
     def judge(curves: Curves) -> Verdict:
         counts = counts_of(curves)
         figures = f"{counts.duplicated or 0:,} repeats among {say.counted(counts.processed or 0, 'message')}"
+        figure = "Duplicates", f"{counts.duplicated or 0:,}", f"{allowed or 'none'} allowed"
         if (counts.duplicated or 0) > allowed:
             advice = "What a consumer has not acknowledged when it or its node goes is delivered again."
             if curves.setup.limits.consumers_redeliver:
@@ -59,8 +61,9 @@ def no_duplicates(*, at_most: int = 0) -> Check:
             if stalled := jobs_stalled(curves):
                 advice = stalled.cause
             what, ids = "messages were processed more than once", first_ids(curves, duplicated_ids(curves))
-            return _failed_where(curves, counts.duplicated or 0, what, f"{figures}, {allowed} allowed", ids, advice)
-        return passed(figures)
+            verdict = _failed_where(curves, counts.duplicated or 0, what, f"{figures}, {allowed} allowed", ids, advice)
+            return verdict.showing(*figure)
+        return passed(figures).showing(*figure)
 
     return _by_message(
         "no_duplicates", "whether messages were duplicated", judge, Requirement.IDS, follows_messages=True
@@ -74,13 +77,14 @@ def in_order() -> Check:
     def judge(curves: Curves) -> Verdict:
         counts, verb = counts_of(curves), "processed" if curves.evidence.workers else "acknowledged"
         finished = counts.processed if curves.evidence.workers else curves.ledger.acknowledged
+        figure = "Out of order", f"{counts.out_of_order or 0:,}", "none allowed"
         if counts.out_of_order and curves.setup.settings.get("processes", 1) != 1:
             return inconclusive("several processes sent them, and those keep no order between them")
         if counts.out_of_order:
             figures = f"{counts.out_of_order:,} of {finished:,} came after a later message of their key"
             advice = "Retries, priorities, and several consumers on one queue or key all change the order."
-            return failed(curves, f"messages were {verb} out of order", figures, advice)
-        return passed(f"{say.counted(finished or 0, 'message')} {verb} in order")
+            return failed(curves, f"messages were {verb} out of order", figures, advice).showing(*figure)
+        return passed(f"{say.counted(finished or 0, 'message')} {verb} in order").showing(*figure)
 
     return _by_message("in_order", question, judge, Requirement.DELIVERIES)
 
@@ -97,9 +101,10 @@ def dead_lettered(count: int | None = None, *, reason: str | None = None) -> Che
         seen = sum(number for why, number in deaths.items() if reason in (None, why))
         figures = f"{say.counted(seen, 'message')} dead-lettered{f' as {reason}' if reason else ''}"
         figures += "".join(f"; {why}: {number:,}" for why, number in deaths.items())
-        if seen == wanted or (wanted is None and seen):
-            return passed(figures)
-        return failed(curves, f"expected {'any' if wanted is None else f'{wanted:,}'} dead letters", figures)
+        expected = f"expected {'any' if wanted is None else f'{wanted:,}'}"
+        holds = seen == wanted or (wanted is None and seen)
+        verdict = passed(figures) if holds else failed(curves, f"{expected} dead letters", figures)
+        return verdict.showing("Dead letters", f"{seen:,}", expected)
 
     def may_have_dead_letters(curves: Curves) -> bool:
         return curves.ledger.dead_lettered is not None or curves.ledger.final_backlog is None

@@ -77,6 +77,7 @@ def _judge(curves: Curves, after: Window | None, budget: float, verb: str) -> Ve
     drain = drain_of(curves, after)
     origin = "the load" if after is None else after.name if after.phase is not None else f"the end of {after.name}"
     what = f"the backlog does not {verb} within {say.span(budget)} of {origin}"
+    name, allowed = f"Time to {verb} after {origin}", f"{say.span(budget)} allowed"
     if drain.dropped:
         figures = f"{say.counted(drain.dropped, 'message')} left the queue without being processed"
         ids = first_ids(curves, lost_ids(curves))
@@ -87,22 +88,24 @@ def _judge(curves: Curves, after: Window | None, budget: float, verb: str) -> Ve
     if drain.back is not None and drain.back <= budget:
         return passed(
             f"{verb}ed {say.span(drain.back)} after {origin}, from a peak of {say.amount(round(drain.peak))}; "
-            f"{say.span(budget)} allowed{_late_progress(curves)}"
-        )
+            f"{allowed}{_late_progress(curves)}"
+        ).showing(name, say.span(drain.back), allowed)
     if (
         curves.reporting_delay
         and drain.above < budget + curves.reporting_delay
         and (drain.back is not None or drain.above >= budget)
     ):
         return inconclusive(f"{_shortfall(drain)}, but{_late_progress(curves)[1:]}")
+    took = f"over {say.span(drain.above)}" if drain.back is None else say.span(drain.back)
     if _overdue(curves, drain, budget) and (overtime := _overtime(curves, drain, budget)):
-        return failed(curves, what, *overtime)
+        return failed(curves, what, *overtime).showing(name, took, allowed)
     if _overdue(curves, drain, budget):
         if excuse := busy_host.explains_slow_drain(curves, drain, budget):
             return host_was_busy(excuse)
         draining = Window(drain.since, drain.since + max(drain.above, curves.setup.sample_interval))
         remedy = to_clear_in_time(curves, draining, drain.level, budget)
-        return failed(curves, what, _shortfall(drain), f"{why(curves, draining)} {remedy}".strip())
+        verdict = failed(curves, what, _shortfall(drain), f"{why(curves, draining)} {remedy}".strip())
+        return verdict.showing(name, took, allowed)
     watched = _watched(curves, drain, budget)
     too_short = (
         f"the run ended {say.span(watched.duration)} after {origin}, with {say.amount(round(drain.left))} waiting; "

@@ -31,13 +31,14 @@ def error_rate_below(
             sides.insert(0, publish_errors(curves, span))
         counted = [side for side in sides if side.total >= 1]
         worst, figures = max((side.share for side in counted), default=0), "; ".join(map(str, counted))
+        figure = f"Error rate{window.during}", say.percent(worst), f"must stay below {say.percent(limit)}"
         if worst and worst >= limit:
             what = f"the error rate is {say.percent(worst)}{window.during}, not below {say.percent(limit)}"
             frequent = [described(error) for error in job_errors(curves)]
             kinds = (EventKind.PUBLISH_RAISED,) if frequent else (EventKind.ATTEMPT_FAILED, EventKind.PUBLISH_RAISED)
             frequent = frequent or [text for text, _ in span_errors(curves) if of != "publishes"]
             errors = [*(event.detail for event in curves.events(*kinds)), *frequent][:3]
-            return failed(curves, what, "; ".join(str(side) for side in counted if side.bad), *errors)
+            return failed(curves, what, "; ".join(str(side) for side in counted if side.bad), *errors).showing(*figure)
         if sides[-1].total < 1:
             verb = "published" if of == "publishes" else "handled"
             return inconclusive(f"nothing was {verb}{window.during}")
@@ -48,7 +49,7 @@ def error_rate_below(
                     hidden = "their handlers went on after a call had failed; a witness= would tell"
                 why = f": {hidden}" if hidden and of != "publishes" else ""
                 return inconclusive(f"{side}, and so may {round(side.unplaced):,} more have{why}")
-        return passed(f"the error rate is {say.percent(worst)}{window.during}: {figures}")
+        return passed(f"the error rate is {say.percent(worst)}{window.during}: {figures}").showing(*figure)
 
     if of == "publishes":
         return on_publishers("error_rate_below", question, during, judge, Requirement.LOAD)

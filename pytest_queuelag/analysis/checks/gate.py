@@ -56,10 +56,10 @@ def judge_all(check: Check, queues: Sequence[Curves]) -> Verdict:
             note = note_on_other_queues(curves, check.window(curves))
             verdict = replace(verdict, message=f"{verdict.message}\n{note}") if note else verdict
         budgets += [structs.replace(budget, queue=curves.setup.queue) for budget in check.budgets(curves)]
+        where = as_one(curves.covered if check.follows_messages else [curves]).queue
         if len(queues) > 1 and verdict:
-            stages = curves.covered if check.follows_messages else [curves]
-            verdict = replace(verdict, message=f"{as_one(stages).queue}: {verdict.message}")
-        verdicts.append(verdict)
+            verdict = replace(verdict, message=f"{where}: {verdict.message}")
+        verdicts.append(replace(verdict, figures=tuple(structs.replace(f, queue=where) for f in verdict.figures)))
     # Whatever the check, a run in which the user's consumer crashed must not pass.
     for curves in queues:
         if reason := broken_relay(curves):  # it can cause a crash, a loss or a duplicate, on any queue

@@ -32,23 +32,26 @@ def lag_bounded(*, during: Stretch | None = None) -> Check:
         times, unserved = curves.known(curves.unserved, window)
         after, counting = f"after {say.span(round(times[-1]))}", _counting(curves, window, curves.unserved)
         level = f"{say.counted(round(unserved[-1]), 'message')} {after}{counting}"
+        name, budget = f"Backlog's trend{window.during}", "must not grow"
         if trend.kind == "growing":
             if excuse := busy_host.explains_growth(curves, window, trend.growth):
                 return host_was_busy(excuse)
             what = f"lag keeps growing by {say.rate(trend.growth)}{window.during}"
+            figure = name, f"+{say.rate(trend.growth)}", budget
             if isinstance(trend, HiddenGrowth):
-                return failed(curves, what, trend.reason)
-            return failed(curves, what, level, why(curves, growing_part(curves, window)))
+                return failed(curves, what, trend.reason).showing(*figure)
+            return failed(curves, what, level, why(curves, growing_part(curves, window))).showing(*figure)
         if flaw := old_counts.hide_a_rise(curves, window):
             return inconclusive(flaw)
         if trend.kind == "draining":
-            return passed(f"lag is bounded{window.during}: it falls by {say.rate(-trend.growth)}, to {level}")
+            verdict = passed(f"lag is bounded{window.during}: it falls by {say.rate(-trend.growth)}, to {level}")
+            return verdict.showing(name, "falling", budget)
         if curves.evidence.arrivals_known and not arrival_rate(curves, window) and not finish_rate(curves, window):
             return inconclusive(f"nothing arrived and nothing was finished{window.during}")
         _, backlog = curves.known(curves.backlog, window)
         figures = f"peak {say.amount(backlog.max())}, {say.counted(backlog[-1], 'message')} {after}"
         more = f"; up to {say.amount(round(unserved.max()))}{counting}" if counting else ""
-        return passed(f"lag is bounded{window.during}: {figures}{more}")
+        return passed(f"lag is bounded{window.during}: {figures}{more}").showing(name, "bounded", budget)
 
     return windowed(
         "lag_bounded", question, during, judge, LAG, needs_to_fail=OWN_PACE, over=under_load, counts_failures=True
@@ -65,6 +68,7 @@ def lag_below(messages: int, *, during: Stretch | None = None) -> Check:
         times, waiting = curves.known(curves.waiting + dropped, window)
         peak = round(waiting.max(initial=0))
         counting = _counting(curves, window, curves.waiting + dropped, refused=False)
+        figure = f"Peak backlog{window.during}", f"{peak:,}", f"must stay below {limit:,}"
         # An old count may date from before the window.
         earliest = window.start + curves.count_age if window.start else 0
         if (waiting[times >= earliest].round() >= limit).any():
@@ -74,7 +78,7 @@ def lag_below(messages: int, *, during: Stretch | None = None) -> Check:
             figures, cause = f"it peaks at {peak:,} at {say.span(at)}{counting}", why_it_rose(curves, window)
             if (gone := round(float(np.interp(at, curves.times, dropped)))) > peak / 10:
                 cause = f"{gone:,} of those were confirmed and then dropped unprocessed, which counts as waiting."
-            return failed(curves, f"lag is not below {limit:,}{window.during}", figures, cause)
+            return failed(curves, f"lag is not below {limit:,}{window.during}", figures, cause).showing(*figure)
         if flaw := old_counts.hide_a_peak(curves, window, limit) or peak_elsewhere(
             curves, window, max(1, limit - peak)
         ):
@@ -83,7 +87,8 @@ def lag_below(messages: int, *, during: Stretch | None = None) -> Check:
             return inconclusive(f"up to {most:,.0f} may have waited while the broker was not read")
         refused = curves.gain(Sent, "rejected", window)
         note = f"; {holder(curves)} refused {say.counted(refused, 'message')}" if refused else ""
-        return passed(f"lag peaks at {say.counted(peak, 'message')}{window.during}{counting}, below {limit:,}{note}")
+        message = f"lag peaks at {say.counted(peak, 'message')}{window.during}{counting}, below {limit:,}{note}"
+        return passed(message).showing(*figure)
 
     budget = Budget(kind="backlog", limit=limit)
     return windowed(

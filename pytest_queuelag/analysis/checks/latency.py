@@ -117,7 +117,7 @@ def _judge(
     A failure names the stage `at`, by default the one that is judged.
     """
     (measure, open_ones), p, limit = _WORDS[budget.kind], budget.percentile or 100, budget.limit
-    least, label = known.least, f"p{p:g} {measure}{window.during}"
+    least, label, allowed = known.least, f"p{p:g} {measure}{window.during}", f"{say.span(limit)} allowed"
     if budget.kind == "time_lag" and any(program.last.delivered for program in curves.programs):
         open_ones = "were never acknowledged"
     low, note = least.percentile(p), f"{least.open:,} {open_ones}" if least.open else ""
@@ -127,9 +127,10 @@ def _judge(
         stages = {"time_lag": [curves], "end_to_end": curves.covered}.get(budget.kind, [])
         if excuse := explains_lag(stages, window, low - least.resolution, p, limit):
             return host_was_busy(excuse)
-        figures = f"{_proven(budget, known, p)}, {say.span(limit)} allowed"
+        figure = _proven(budget, known, p)
         stage, note = at or curves.setup, f"{note}, and count with their age." if note else ""
-        return failed_at(stage.broker, stage.queue, f"{label} is too high", figures, cause, note)
+        verdict = failed_at(stage.broker, stage.queue, f"{label} is too high", f"{figure}, {allowed}", cause, note)
+        return verdict.showing(label, figure, allowed)
     if (most := known.most) is None or (high := most.percentile(p)) is None:
         return inconclusive(known.reason)
     if high + most.resolution > limit and most is least:
@@ -140,7 +141,7 @@ def _judge(
     if not most.surely_within(limit, p):
         return inconclusive(f"{most.open:,} {open_ones}, and might have taken any time at all")
     figure = say.span(high) if most is least else f"at most {say.span(high)}"
-    return passed(f"{label} is {figure}, {say.span(limit)} allowed" + (f"; {note}" if note else ""))
+    return passed(f"{label} is {figure}, {allowed}" + (f"; {note}" if note else "")).showing(label, figure, allowed)
 
 
 def _proven(budget: Budget, known: Range, p: float) -> str:

@@ -45,12 +45,15 @@ def throughput_at_least(rate: float, *, during: Stretch | None = None) -> Check:
         if finish is None:
             return inconclusive("the harness cannot tell what arrives in this queue or leaves it")
         enough = wanted * (1 - RATE_TOLERANCE)
+        figure = f"Throughput{window.during}", say.rate(finish), f"{say.rate(wanted)} needed"
         if finish >= enough and (flaw := old_counts.hide_a_rise(curves, window)):
             return inconclusive(flaw)
         if finish >= enough > finish - _only_estimated(curves, window) / window.duration:
             return inconclusive("the run ended in the midst of a batch; a longer drain= would tell")
         if finish >= enough:
-            return passed(f"throughput is {say.rate(finish)}{window.during}; {say.rate(wanted)} needed")
+            return passed(f"throughput is {say.rate(finish)}{window.during}; {say.rate(wanted)} needed").showing(
+                *figure
+            )
         _, backlog = curves.known(curves.backlog, window)
         on_offer = arrival_rate(curves, window) + (backlog[0] if len(backlog) else 0) / window.duration
         if on_offer < enough:
@@ -64,7 +67,7 @@ def throughput_at_least(rate: float, *, during: Stretch | None = None) -> Check:
         if excuse := busy_host.explains_throughput(curves, window, enough):
             return host_was_busy(excuse)
         figures = f"{say.rate(finish)}, {say.rate(wanted)} needed"
-        return failed(curves, f"throughput is too low{window.during}", figures, why(curves, window))
+        return failed(curves, f"throughput is too low{window.during}", figures, why(curves, window)).showing(*figure)
 
     return windowed(
         "throughput_at_least",

@@ -30,7 +30,7 @@ from .setup import (
 )
 from .stacks import Frame, Frames, NotSampled, Stacks, StackTime
 from .traces import CallTotals, SpanCalls, SpanTotals, Traced
-from .verdicts import Budget, BudgetKind, Judgement
+from .verdicts import Budget, BudgetKind, Figure, Judgement
 
 _OfTheHost = HostUsage | ProcessExit | DependencyCalls | ProxyUsage
 OfAProgram = (
@@ -85,6 +85,7 @@ __all__ = [
     "Event",
     "Facts",
     "FaultSpan",
+    "Figure",
     "Frame",
     "Frames",
     "Health",

@@ -21,6 +21,7 @@ class Sent(Tagged, frozen=True, kw_only=True):
     refusals: int = 0  # unlike `rejected`, this includes attempts that were made again
     reasons: dict[str, int] = {}  # of refusals, and of messages without an answer
     requests: dict[str, int] = {}  # by action, where a broker charges for them
+    http_responses: int = 0  # calls of publish= that ended with an HTTP response
     most_in_flight: int = 0
     throttled: float = 0.0  # seconds for which brokers told us to pause
     yielded: float = 0.0  # seconds in which due messages waited by the producer's own policy

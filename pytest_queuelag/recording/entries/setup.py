@@ -23,6 +23,8 @@ class ConsumerSetup(Record, frozen=True, kw_only=True):
     observed: bool = field(default=False, name="relayed")  # whether a program was given the relay's address
     not_observed: str = field(default="", name="not_relayed")  # why it was not
     traced: bool = False  # whether a program has traces=True
+    name: str = ""  # of the image, the Compose service or the handler
+    command: str = ""  # with … for each argument that may be secret
 
 
 # What a check may need of a broker:
@@ -71,12 +73,17 @@ class Setup(Tagged, frozen=True, kw_only=True):
     unreached: tuple[str, ...] = ()  # the phases that were still to come when the load was ended
     consumers: ConsumerSetup = ConsumerSetup()
     producer: str = "harness"  # or the user's "function" or "locustfile"
+    producer_name: str = ""  # of that function or file
+    users: int | None = None  # of a locustfile
     expects_refusals: bool = False  # whether the test gave on_refusal=
     duplicates_every: int = 0  # the harness sent one message in so many twice, beginning with the first
     services: tuple[str, ...] = ()  # the names of the programs that queuelag.service() had started
+    service_commands: tuple[str, ...] = ()  # of each of those, with … for each argument that may be secret
     # Whether the confirmed messages are exactly what arrives in this queue:
     arrivals_known: bool = field(default=True, name="fed")
     witness: str = ""  # the first queue that the test gave this queue's witness
+    witness_kind: str = ""  # "function" or "queue"
+    witness_name: str = ""  # of that function or queue
     listed: bool = True  # False for a queue that the run found behind its exchange, and the test did not name
     way: tuple[str, ...] = ()  # only in recordings of 0.3.0: stages that may share this queue's witness
     retry_queues: tuple[str, ...] = ()  # whose messages are this queue's `retries`

@@ -18,6 +18,16 @@ class Budget(Record, frozen=True, kw_only=True):
     queue: str = ""
 
 
+class Figure(Record, frozen=True, kw_only=True):
+    """What a check measured on one queue and what it allowed, in words for a report."""
+
+    status: Literal["pass", "fail", "inconclusive"]
+    name: str
+    value: str
+    budget: str = ""
+    queue: str = ""
+
+
 class Judgement(Tagged, frozen=True, kw_only=True):
     """A verdict that the run was given. These follow the last queue, and are no part of its timeline."""
 
@@ -26,3 +36,4 @@ class Judgement(Tagged, frozen=True, kw_only=True):
     check: str = ""
     budgets: tuple[Budget, ...] = ()
     evidence: str = ""
+    figures: tuple[Figure, ...] = ()

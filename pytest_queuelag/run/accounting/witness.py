@@ -10,6 +10,7 @@ import numpy as np
 from ... import arguments
 from ...brokers.clients import Delivery
 from ...brokers.queue import Queue, Target, among
+from ...consumers.naming import function_name
 from ...errors import UsageError
 from ...recording.causes import EventKind
 from ..sampling.journal import Journal
@@ -41,6 +42,11 @@ class WitnessPlan:
     source: Output | Function
     ids: MessageIds
     is_a_stage: bool = False  # whether the output queue is one of the run's own, and so must keep its messages
+
+    def described(self) -> tuple[str, str]:
+        """Returns the `witness_kind` and the `witness_name` of a Setup."""
+        source = self.source
+        return ("queue", source.queue.name) if isinstance(source, Output) else ("function", function_name(source))
 
 
 def plan_witnesses(
