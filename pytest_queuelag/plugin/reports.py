@@ -155,6 +155,7 @@ def _mask_passwords(call: pytest.CallInfo[None], report: pytest.TestReport) -> N
 
 
 def _finish(item: pytest.Item, call: pytest.CallInfo[None], report: pytest.TestReport, output: RunOutput) -> None:
+    from ..reporting.opening import tested_commit
     from ..reporting.overview import Result, junit_properties, outline, scenarios_of
     from ..reporting.report import UNJUDGED, PytestOutcome
     from . import failures
@@ -175,6 +176,7 @@ def _finish(item: pytest.Item, call: pytest.CallInfo[None], report: pytest.TestR
         output=str(output.folder.parent),
         report=f"{output.folder.name}/{output.report.name}" if output.report else "",
         outline=outline(output),
+        commit=tested_commit(output.origin),
         scenarios=scenarios_of(output),
     )
     report.queuelag_result = result  # type: ignore[attr-defined]

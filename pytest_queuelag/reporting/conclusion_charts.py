@@ -1,11 +1,11 @@
-"""The chart and the table of an audit, a capacity search, a scaling curve, or a comparison with a baseline."""
+"""What a report shows of an audit, a capacity search, a scaling curve, or a comparison with a baseline."""
 
 from collections.abc import Sequence
-from itertools import accumulate
+from itertools import islice
 from typing import NamedTuple
 
 from ..analysis import wording as say
-from ..analysis.audit.result import Audit
+from ..analysis.audit.result import NOT_RUN, Audit, ScenarioResult
 from ..analysis.baseline.comparison import Change, Comparison
 from ..analysis.capacity.result import Capacity, Trial
 from ..analysis.capacity.scaling import Scaling
@@ -46,8 +46,6 @@ def trials_of(result: Conclusion) -> list[Trial]:
 
 
 def section_of(result: Conclusion, trial_reports: Sequence[str]) -> Section | None:
-    if isinstance(result, Audit):
-        return _audit(result, trial_reports)
     if isinstance(result, Capacity):
         return _capacity(result, trial_reports)
     if isinstance(result, Scaling):
@@ -55,13 +53,11 @@ def section_of(result: Conclusion, trial_reports: Sequence[str]) -> Section | No
     return _comparison(result) if isinstance(result, Comparison) and result.changes else None
 
 
-def _audit(audit: Audit, reports: Sequence[str]) -> Section:
-    """Each scenario links to the report of its last run."""
-    results = audit.scenarios.values()
-    ends = accumulate(len(result.recordings) for result in results)
-    links = [reports[end - 1] if result.recordings else "" for result, end in zip(results, ends, strict=True)]
-    rows = [(result.name, result.status, result.text) for result in results]
-    return Section("Audit", [Table(("Scenario", "Verdict", "Result, cause and remedy"), rows, links)])
+def scenario_pages(audit: Audit, reports: Sequence[str]) -> list[tuple[ScenarioResult, list[str]]]:
+    """Returns each scenario with the reports of its runs, worst first."""
+    pages = iter(reports)
+    found = [(result, list(islice(pages, len(result.recordings)))) for result in audit.scenarios.values()]
+    return sorted(found, key=lambda pair: [*WORST_FIRST, NOT_RUN].index(pair[0].status))
 
 
 def _capacity(result: Capacity, links: Sequence[str]) -> Section:
@@ -121,16 +117,13 @@ def _scaling(result: Scaling, links: Sequence[str]) -> Section:
 
 def _comparison(result: Comparison) -> Section:
     changes = sorted(result.changes, key=lambda change: WORST_FIRST.index(change.status))
-    bars, rows = [], []
+    bars = []
     for change in changes:
         figures = (change.baseline, change.current, change.allowed)
         x = Axis(1.05 * max(figure or 0 for figure in figures), change.unit)
         allowed = None if change.allowed is None else x.percent(change.allowed)
         bars.append(Bars(change, x.percent(change.baseline or 0), x.percent(change.current or 0), allowed))
-        ratio = f"{change.current / change.baseline - 1:+.1%}" if change.baseline and change.current is not None else ""
-        rows.append((change.measure, change.status, *change.figures("unknown"), ratio, change.test))
-    table = Table(("Measure", "Verdict", "Baseline", "Now", "Allowed", "Change", "Test"), rows)
-    return Section("Against the baseline", [table], bars=bars)
+    return Section("Against the baseline", bars=bars)
 
 
 def _trial_cells(trial: Trial) -> tuple[str, ...]:

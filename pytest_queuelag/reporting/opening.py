@@ -6,57 +6,76 @@ from collections.abc import Iterable, Sequence
 
 from ..analysis import wording as say
 from ..analysis.audit.result import NOT_RUN, Audit
+from ..analysis.baseline.comparison import Change, Comparison
 from ..analysis.capacity.result import Capacity
 from ..analysis.capacity.scaling import Scaling
 from ..analysis.conclusion import Conclusion
-from ..analysis.measures.time.consumer_count import running_consumers
 from ..analysis.measures.time.headroom import busiest
-from ..analysis.verdict import WORST_FIRST, Status, Verdict
+from ..analysis.verdict import WORST_FIRST, Verdict
 from ..analysis.windows import under_load
 from ..recording.entries import Origin
 from ..recording.recording import Recording
+from . import parts
 from .conclusion_charts import trials_of
+from .parts import capitalized, listed
+from .text import plain, shortened
 
 FURTHEST_ESTIMATE = 5  # times the load; a busy share says little about a load that is further off
 NOT_MEASURED = "This run does not show how much more load the consumers could take. A capacity search measures that."
 
+_STATUS_WORDS = {"fail": "failed", "inconclusive": "inconclusive", "pass": "passed"}
 
-def tried(recording: Recording | None, conclusions: Iterable[Conclusion], trial: Recording | None) -> str:
-    sentences = [*(_run(recording) if recording else []), *map(_search, conclusions), _who_ran(trial)]
-    return " ".join(filter(None, sentences)) or "No run was recorded."
+
+def tried(recording: Recording | None, conclusions: Sequence[Conclusion], trial: Recording | None) -> dict[str, str]:
+    """Returns what was run, by heading. `trial` is one of a search's runs, which stands in for a run of the test's."""
+    searches = " ".join(filter(None, map(_search, conclusions)))
+    blind = any(isinstance(each, Audit) and not each.witnessed for each in conclusions)
+    if (shown := recording or trial) is None:
+        return {"Load": searches or "No run was recorded."}
+    queues = list(shown.queues.values())
+    load = [_load(queues) if recording else "", searches, _producer(queues[0])]
+    return {
+        "Load": " ".join(filter(None, load)),
+        "Consumers": _who_ran(queues, varied=not recording and any(isinstance(c, Scaling) for c in conclusions)),
+        "Witness": "None, so work that is acknowledged and not done does not show." if blind else _witnesses(queues),
+        "Disruptions": _disruptions(recording) if recording else "",
+    }
 
 
 def tested_commit(origin: Origin) -> str:
-    if not origin.commit:
-        return "The commit was not recorded."
+    """Returns the commit and the state of its files. It is empty if no commit was recorded."""
     state = {True: ", with uncommitted changes", False: "", None: "; it is not known whether files were changed"}
-    return f"It ran on commit {origin.commit[:12]}{state[origin.uncommitted]}."
+    return origin.commit and f"{origin.commit[:12]}{state[origin.uncommitted]}"
 
 
-def result(judged: Sequence[Verdict | Conclusion]) -> str:
-    """How many checks had each status, and the first line of the worst."""
-    text = _tally([each.status for each in judged])
-    worst = min(judged, key=lambda each: WORST_FIRST.index(each.status), default=None)
-    if worst is None or worst.status == "pass":
-        return text
-    line = (worst.message if isinstance(worst, Verdict) else worst.rows()[0][1]).partition("\n")[0]
-    return f"{text} {'Failed' if worst.status == 'fail' else 'Undecided'}: {line.rstrip('.')}."
-
-
-def _tally(statuses: Sequence[Status]) -> str:
-    total, counts = len(statuses), Counter(statuses)
-    words: dict[Status, str] = {"fail": "failed", "inconclusive": "could not be decided", "pass": "passed"}
-    if not total:
+def result(judged: Sequence[Verdict | Conclusion], status: str = "", error: str = "") -> str:
+    """Returns the worst result, and on a second line a tally. `status` and `error` are of a test that raised."""
+    worst, where = min(judged, key=lambda each: WORST_FIRST.index(each.status), default=None), ""
+    statuses = [part.status for each in judged for part in _parts_of(each)]
+    if error:
+        line = error
+    elif worst is None:
         return "No check was judged."
-    if len(counts) == 1:
-        subject = {1: "The one check", 2: "Both checks"}.get(total, f"All {total} checks")
-        return f"{subject} {words[statuses[0]]}."
-    return f"Of {total} checks, {_listed(f'{counts[s]} {word}' for s, word in words.items() if counts[s])}."
+    elif worst.status == "pass" and len(statuses) > 1:
+        return "Both checks passed." if len(statuses) == 2 else f"All {len(statuses)} checks passed."
+    else:
+        status, line = worst.status, worst.message if isinstance(worst, Verdict) else worst.rows()[0][1]
+        where = " against the baseline" if isinstance(worst, Comparison) else ""
+    first = shortened(plain(line).partition("\n")[0], 300)
+    text = f"{_STATUS_WORDS.get(status, status).capitalize()}{where}: {first.rstrip('.')}."
+    counts = Counter(statuses)
+    tally = listed(f"{counts[each]} {_STATUS_WORDS[each]}" for each in WORST_FIRST if counts[each])
+    return f"{text}\nChecks: {tally}." if len(statuses) > (0 if error else 1) else text
+
+
+def _parts_of(judged: Verdict | Conclusion) -> Sequence[Verdict | Conclusion | Change]:
+    """Each measure of a comparison counts as a check."""
+    return judged.changes if isinstance(judged, Comparison) and judged.changes and not judged.renamed else [judged]
 
 
 def headroom(recording: Recording | None, conclusions: Iterable[Conclusion], passed: bool) -> str:
     """What searches measured. Without one, an estimate from the busy share, if every stage has one."""
-    if measured := [_capacity(each) for each in conclusions if isinstance(each, Capacity | Scaling)]:
+    if measured := [text for each in conclusions if (text := _capacity(each))]:
         return " ".join(measured)
     if recording is None:
         return ""
@@ -78,29 +97,53 @@ def headroom(recording: Recording | None, conclusions: Iterable[Conclusion], pas
     return f"{fact} They may have room for {room}. This is an estimate, which a capacity search would test."
 
 
-def _run(recording: Recording) -> list[str]:
-    queues = list(recording.queues.values())
+def _load(queues: Sequence[Recording]) -> str:
     fed = [queue for queue in queues if queue.curves.evidence.arrivals_known]
-    later = [queue.setup.queue for queue in queues if not queue.curves.evidence.arrivals_known]
-    history = queues[0].history
-    if fed:
-        load = _listed(f"{say.counted(_sent(queue), 'message')} to {queue.setup.queue}" for queue in fed)
-        seconds = min(under_load(history).end, history.end)
-        preloaded = bool(history.setup.phases) and not any(p.messages and p.end for p in history.setup.phases)
-        pace = "before the run began" if preloaded and _sent(fed[0]) else f"over {say.span(seconds)}"
-        sentences = [f"The test sent {load} {pace}{_busiest_phase(fed)}."]
-        sentences += [f"It also watched {_listed(later)}."] if later else []
-    else:
-        sentences = [f"The test watched {_listed(later)} for {say.span(history.end)}."]
-    sentences.append(_who_ran(recording))
-    kinds = Counter(fault.kind.replace("_", " ") for fault in recording.faults.values())
-    if faults := _listed(kind if count == 1 else f"{kind} ({count} times)" for kind, count in kinds.items()):
-        sentences.append(f"Disruptions during the run: {faults}.")
-    return sentences
+    later = listed(queue.setup.queue for queue in queues if not queue.curves.evidence.arrivals_known)
+    history, noun = queues[0].history, parts.producer_of(queues[0]).noun
+    if not fed:
+        return f"The test watched {later} for {say.span(history.end)}."
+    to = "to" if noun == "message" else "for"
+    load = listed(f"{say.counted(parts.sent_to(queue), noun)} {to} {queue.setup.queue}" for queue in fed)
+    seconds = min(under_load(history).end, history.end)
+    preloaded = bool(history.setup.phases) and not any(p.messages and p.end for p in history.setup.phases)
+    pace = "before the run began" if preloaded and parts.sent_to(fed[0]) else f"over {say.span(seconds)}"
+    return f"The test sent {load} {pace}{_busiest_phase(fed)}." + (f" It also watched {later}." if later else "")
 
 
-def _sent(queue: Recording) -> int:
-    return queue.counts.confirmed + queue.counts.rejected + queue.counts.unknown
+def _producer(queue: Recording) -> str:
+    source = f"The load came from {parts.producer_of(queue).name}." if queue.phases else ""
+    services = listed(f"“{service.command or service.text}”" for service in parts.services_of(queue))
+    return f"{source} The test had started {services} as its API." if services else source
+
+
+def _who_ran(queues: Sequence[Recording], varied: bool) -> str:
+    sentences = []
+    for queue in queues:
+        if consumers := parts.consumers_of(queue):
+            text = str(consumers) + (f", with {slots}" if (slots := parts.slots_in_words(queue)) else "")
+            sentences.append(f"On {queue.setup.queue}: {text}." if len(queues) > 1 else f"{capitalized(text)}.")
+    if varied and sentences:
+        sentences.append("That was in one trial, as the search varied the count.")
+    if proxies := listed(parts.proxies_of(queues[0])):
+        sentences.append(f"The test put a proxy in front of {proxies}.")
+    return " ".join(sentences)
+
+
+def _witnesses(queues: Sequence[Recording]) -> str:
+    found = {queue.setup.queue: witness for queue in queues if (witness := parts.witness_of(queue))}
+    return " ".join(
+        f"{capitalized(witness)} showed which messages{f' of {name}' if len(queues) > 1 else ''} were processed."
+        for name, witness in found.items()
+    )
+
+
+def _disruptions(recording: Recording) -> str:
+    kinds = Counter(
+        fault.kind.replace("_", " ") + (f" ({fault.node})" if fault.node else "") for fault in recording.faults.values()
+    )
+    faults = listed(kind if count == 1 else f"{kind} {say.times(count)}" for kind, count in kinds.items())
+    return faults and f"{capitalized(faults)}."
 
 
 def _busiest_phase(fed: Sequence[Recording]) -> str:
@@ -109,24 +152,6 @@ def _busiest_phase(fed: Sequence[Recording]) -> str:
         return ""
     rate, name = max((phase.messages / (phase.end - phase.start), phase.name) for phase in phases)
     return f", averaging {say.rate(rate)}" + (f" in the busiest phase, “{name}”" if len(fed[0].phases) > 1 else "")
-
-
-def _who_ran(recording: Recording | None) -> str:
-    queues = recording.queues.values() if recording else ()
-    consumers = _listed(filter(None, (_consumers(queue, named=len(queues) > 1) for queue in queues)))
-    return consumers and f"It ran {consumers}."
-
-
-def _consumers(queue: Recording, named: bool) -> str:
-    running = running_consumers(queue.curves)
-    if running is None or not running[1].any():
-        return ""
-    fewest, most = running[1].min(), running[1].max()
-    noun = "consumer" if queue.setup.consumers.work is None else "simulated consumer"
-    text = say.counted(most, noun) + (f" on {queue.setup.queue}" if named else "")
-    if fewest == most:
-        return text
-    return f"up to {text} ({say.amount(queue.consumer_seconds or 0)} consumer-seconds)"
 
 
 def _search(conclusion: Conclusion) -> str:
@@ -141,17 +166,19 @@ def _search(conclusion: Conclusion) -> str:
     lowest, highest = say.amount(min(rates)), say.rate(max(rates))
     trials = f"{say.counted(len(rates), 'trial')} at {f'{lowest} to ' if min(rates) < max(rates) else ''}{highest}"
     if isinstance(conclusion, Scaling):
-        return f"A search measured the capacity of {_listed(map(str, conclusion.points))} consumers, in {trials}."
+        return f"A search measured the capacity of {listed(map(str, conclusion.points))} consumers, in {trials}."
     queue = f" of {conclusion.queue}" if isinstance(conclusion, Capacity) and conclusion.queue else ""
     return f"A search measured the capacity{queue}, in {trials}."
 
 
-def _capacity(found: Capacity | Scaling) -> str:
+def _capacity(found: Conclusion) -> str:
+    if isinstance(found, Audit) and found.pace:
+        times = math.floor(round(10 * found.pace / found.rate, 1)) / 10
+        return f"With a backlog, the consumers finished about {say.rate(found.pace)}, {times:g} times the audit's rate."
     if isinstance(found, Scaling):
         count, best = max(found.points.items(), key=lambda item: item[1].rate)
         return f"With {say.counted(count, 'consumer')}: {_held(best, found.target)}"
-    text = _held(found, found.needed)
-    return text[0].upper() + text[1:]
+    return capitalized(_held(found, found.needed)) if isinstance(found, Capacity) else ""
 
 
 def _held(found: Capacity, needed: float | None) -> str:
@@ -164,8 +191,3 @@ def _held(found: Capacity, needed: float | None) -> str:
         return f"{text}. The search found no upper limit."
     stage = f", and the limit is at {found.stage}" if found.stage and len(found.stages) > 1 else ""
     return f"{text}. The capacity is at most {say.rate(found.high)}{stage}."
-
-
-def _listed(items: Iterable[str]) -> str:
-    *others, last = [*items] or [""]
-    return f"{', '.join(others)} and {last}" if others else last

@@ -9,7 +9,6 @@ from itertools import takewhile
 from pathlib import Path
 
 from ..analysis.audit.result import Audit
-from ..analysis.capacity.result import Capacity
 from ..analysis.conclusion import Conclusion
 from ..analysis.verdict import WORST_FIRST, Status, Verdict
 from ..recording.entries import Origin, Sample, Sent
@@ -18,7 +17,7 @@ from .conclusion_charts import trials_of
 from .folder import Folder, prune
 from .origin import origin_of
 from .progress import StatusLine
-from .report import NOT_JUDGED, SIGNATURES, UNJUDGED, Anchor, PytestOutcome, Report, Run, worst
+from .report import NOT_JUDGED, SIGNATURES, UNJUDGED, Anchor, PytestOutcome, Report, Run, Trial, worst
 from .text import plain, shortened
 
 SHOWN_LOGS = 3  # of consumers, in the summary of a test that failed; the report links to all
@@ -236,16 +235,17 @@ class RunOutput:
         first = run is None or run in self.runs[:1]
         title = self._title or (", ".join(run.recording.queues) if run else "queuelag")
         outcome = None if is_trial else self.outcome
-        report = Report(title if first else f"{title} ({name})", run, outcome=outcome, origin=self.origin)
+        part = name.replace("scenario-", "scenario ", 1).replace("trial-", "trial ", 1)
+        report = Report(title if first else f"{title} ({part})", run, outcome=outcome, origin=self.origin)
         if first:
             report.conclusions = [(c, [f"{self._name(t)}.html" for t in trials]) for c, trials in self._conclusions]
         if run is None:
-            report.trial = self._fastest_passing_trial()
-        for other in self.runs:
+            report.trial = self._shown_trial()
+        for other in self.runs[1:] if is_trial else self.runs:
             if other is not run:
                 report.other_runs.append(Anchor(f"{self._name(other)}.html", worst(v.status for v in other.verdicts)))
-        if is_trial and not self.runs:
-            report.other_runs.append(Anchor(f"{self._name(None)}.html"))  # the page of its search
+        if is_trial:
+            report.parent = Anchor(f"{self._name(None)}.html")
         for form in ("json", "csv") if run else ("json",):
             with self._writing(f"{name}.{form}"):
                 report.files.append(Anchor(self._files.write(f"{name}.{form}", getattr(report, form)()).name))
@@ -256,14 +256,18 @@ class RunOutput:
             return None if is_trial else path
         return None
 
-    def _fastest_passing_trial(self) -> Run | None:
-        """None unless the test made one capacity search, and no other search."""
-        searches = [(result, runs) for result, runs in self._conclusions if trials_of(result)]
-        if len(searches) != 1 or not isinstance(searches[0][0], Capacity):
+    def _shown_trial(self) -> Trial | None:
+        """Returns the run that shows what was run. None unless the test made just one search or audit."""
+        searches = [(result, runs) for result, runs in self._conclusions if runs]
+        if len(searches) != 1:
             return None
-        trials = zip(trials_of(searches[0][0]), searches[0][1], strict=False)
-        passed = {trial.rate: run for trial, run in trials if trial.status == "pass"}
-        return passed[max(passed)] if passed else None
+        ((result, runs),) = searches
+        if isinstance(result, Audit):
+            return Trial(runs[0], f"in the scenario {self._scenarios[runs[0]]}")
+        passed = {t.rate: run for t, run in zip(trials_of(result), runs, strict=False) if t.status == "pass"}
+        if not passed:
+            return Trial(runs[-1], "in the last trial")
+        return Trial(passed[max(passed)], "in the fastest trial that passed")
 
     def _linked_files(self, run: Run | None) -> list[str]:
         """The files that a page links to. The logs of a run without a page go with every one."""

@@ -11,6 +11,7 @@ from ..analysis.audit.result import Audit
 from ..analysis.capacity.result import Capacity
 from ..recording.recording import aligned
 from .folder import may_replace, write_whole
+from .opening import tested_commit
 from .output import RunOutput
 from .pages import SIGNATURE, render
 from .report import UNJUDGED, worst
@@ -33,6 +34,7 @@ class Result(TypedDict):
     output: str
     report: str  # relative to `output`; empty if there is none
     outline: str  # of the backlog, as an SVG path
+    commit: NotRequired[str]  # in words; empty if it is unknown
     scenarios: NotRequired[list[tuple[str, str, str]]]  # of its audits: the name, the status and the text of each
 
 
@@ -82,16 +84,22 @@ def write_overview(output: Path, results: Sequence[Result], trouble: str = "") -
     status = worst([*counts, "inconclusive" if trouble else None]) or (UNJUDGED if counts[UNJUDGED] else "skipped")
     ended = datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC")
     output.mkdir(parents=True, exist_ok=True)
-    write_whole(_free_path(output / "summary.md"), _markdown(results, f"{_MARKS[status]} queuelag: {tally}", trouble))
+    commits = list(dict.fromkeys(commit for result in results if (commit := result.get("commit"))))
+    heading = f"### {_MARKS[status]} queuelag: {tally}\n{_commit_lines(commits)}"
+    write_whole(_free_path(output / "summary.md"), _markdown(results, heading, trouble))
     index = _free_path(output / "index.html")
-    write_whole(index, render("index.html", title=tally, status=status, results=results, ended=ended, trouble=trouble))
+    page = render(
+        "index.html", title=tally, status=status, results=results, ended=ended, trouble=trouble, commits=commits
+    )
+    write_whole(index, page)
     return index
 
 
 def write_summary(output: RunOutput, audit: Audit) -> None:
     """Writes a summary beside the report of `queuelag audit`."""
     heading = f"{_MARKS[audit.status]} queuelag: {code_span(audit.message)}"
-    output.write_file("summary.md", f"{SIGNATURE}\n### {heading}\n\n{audit_table(scenarios_of(output))}")
+    commit = _commit_lines([tested_commit(output.origin)])
+    output.write_file("summary.md", f"{SIGNATURE}\n### {heading}\n{commit}\n{audit_table(scenarios_of(output))}")
 
 
 def withdraw_overview(output: Path, written_before: float) -> None:
@@ -110,14 +118,25 @@ def _free_path(path: Path) -> Path:
 
 def audit_table(scenarios: Sequence[Sequence[str]]) -> str:
     rows = (
-        f"| {code_span(name)} | {_MARKS.get(status, _MARKS[UNJUDGED])} {status} | {code_span(shortened(text, 700))} |\n"
+        f"| {code_span(name)} | {_MARKS.get(status, _MARKS[UNJUDGED])} {status} | {_cell(text)} |\n"
         for name, status, text in scenarios
     )
     return "| Scenario | Verdict | Result, cause and remedy |\n| --- | --- | --- |\n" + "".join(rows)
 
 
+def _cell(text: str) -> str:
+    """Returns a scenario's text with its cause on a line of its own. A long one keeps its end, which is the remedy."""
+    verdict, _, cause = (" ".join(part.split()) for part in text.partition("\n"))
+    cause = cause if len(cause) <= 900 else f"{cause[:500]} … {cause[-400:]}"
+    return "<br>".join(code_span(line) for line in (shortened(verdict, 300), cause) if line)
+
+
+def _commit_lines(commits: Sequence[str]) -> str:
+    return "".join(f"\nCommit {code_span(commit)}\n" for commit in commits if commit)
+
+
 def _markdown(results: Sequence[Result], heading: str, trouble: str) -> str:
-    parts = [f"{SIGNATURE}\n### {heading}\n" + (f"\n{trouble}\n" if trouble else "")]
+    parts = [f"{SIGNATURE}\n{heading}" + (f"\n{trouble}\n" if trouble else "")]
     table = _HEADINGS
     for result in results:
         mark, test, rows = _MARKS[result["status"]], code_span(shortened(plain(result["test"]), 300)), result["rows"]

@@ -14,12 +14,13 @@ from ..recording.entries import Origin
 from ..recording.recording import Recording, Row
 from . import opening
 from .chart import Axis
-from .conclusion_charts import section_of
+from .conclusion_charts import scenario_pages, section_of
 from .figures import CSV_HEADING, QueueFigures
 from .pages import SIGNATURE, render
 from .run_charts import QueueCharts
-from .stage_diagram import columns_of
+from .stage_diagram import diagram_of
 from .text import plain_throughout
+from .tiles import tiles_of
 
 UNJUDGED = "unjudged"  # the status of a test that passed without a verdict
 NOT_JUDGED = "NOT JUDGED"  # the label of a row that says so
@@ -61,6 +62,13 @@ class Run:
         return x, [QueueCharts(queue, budgets, x, max(10, columns // len(self.queues))) for queue in self.queues]
 
 
+class Trial(NamedTuple):
+    """One run of a search or an audit, which shows what was run."""
+
+    run: Run
+    caption: str  # says which run it is
+
+
 def worst(statuses: Iterable[str | None]) -> Status | None:
     """The worst of the statuses. None if nothing was judged, which is not a pass."""
     given = set(statuses)
@@ -76,7 +84,8 @@ class Report:
     files: list[Anchor] = field(default_factory=list)
     other_runs: list[Anchor] = field(default_factory=list)
     origin: Origin = field(default_factory=Origin)  # a run's own takes its place
-    trial: Run | None = None  # without a run: the fastest that passed in a capacity search
+    trial: Trial | None = None  # for a report without a run
+    parent: Anchor | None = None  # the page of the search or the audit that this run is a part of
 
     def __post_init__(self) -> None:
         if self.run:
@@ -97,13 +106,11 @@ class Report:
         """The report in a few sentences, by their heading."""
         recording, conclusions = self.run.recording if self.run else None, [result for result, _ in self.conclusions]
         judged: list[Verdict | Conclusion] = [*self.verdicts, *conclusions]
-        result = opening.result(judged)
-        if self.outcome and self.outcome.error:
-            result = f"The test did not pass, for the reason given below. {result}"
+        outcome = self.outcome or PytestOutcome("")
         sentences = {
-            "Result": result,
-            "Tried": opening.tried(recording, conclusions, self.trial.recording if self.trial else None),
-            "Commit": opening.tested_commit(self.origin),
+            "Result": opening.result(judged, *outcome),
+            **opening.tried(recording, conclusions, self.trial.run.recording if self.trial else None),
+            "Commit": opening.tested_commit(self.origin) or "It was not recorded.",
             "Headroom": opening.headroom(recording, conclusions, passed=self.status == "pass"),
         }
         return {heading: text for heading, text in sentences.items() if text}
@@ -112,7 +119,9 @@ class Report:
         run = self.run
         x, drawn = run.charts() if run else (None, [])
         groups = [(v.status, [(v.status.upper(), v.message, v.check)]) for v in self.verdicts]
-        groups += [(c.status, [(*row, "") for row in _without_details(c)]) for c, _ in self.conclusions]
+        results = [result for result, _ in self.conclusions]
+        groups += [(c.status, [(*row, "") for row in _without_details(c)]) for c in results if not isinstance(c, Audit)]
+        staged = run or (self.trial.run if self.trial else None)
         rows = [row for status in WORST_FIRST for its, group in groups if its == status for row in group]
         findings = run.recording.causes_of(run.verdicts) if run else []
         suspects = {finding.queue for finding in findings}.intersection(run.recording.queues if run else ())
@@ -124,7 +133,10 @@ class Report:
             findings=findings,
             states=STATE_WORDS,
             troubled=[] if self.status == "pass" or not run else suspects or list(run.recording.queues),
-            columns=columns_of(staged.recording) if (staged := run or self.trial) else [],
+            tiles=tiles_of(self.verdicts, results),
+            first=staged.queues[0].data if staged else None,
+            diagram=diagram_of(staged.recording) if staged else None,
+            audits=[scenario_pages(c, pages) for c, pages in self.conclusions if isinstance(c, Audit)],
             sections=list(filter(None, (section_of(*conclusion) for conclusion in self.conclusions))),
             x=x,
             queues=list(zip([queue.data for queue in run.queues], drawn, strict=True)) if run else [],
@@ -158,7 +170,7 @@ def _budgets(verdict: Verdict) -> list[dict[str, Any]]:
 
 
 def _without_details(result: Conclusion) -> list[Row]:
-    """A result's rows without those of its trials or scenarios, which the page has in a table."""
+    """A result's rows without those of its trials, which the page has in a table."""
     rows = result.rows()
     details = (index for index, (label, _) in enumerate(rows) if label.startswith(("trial ", "count ")))
-    return rows[: 1 if isinstance(result, Audit) else next(details, len(rows))]
+    return rows[: next(details, len(rows))]

@@ -45,8 +45,8 @@ def test_it_says_what_was_tried_and_what_came_of_it():
     (failure,) = run.judge(checks.lag_below(2000))
     opening = sentences(run, checks.nothing_lost(), checks.lag_below(2000))
     assert failure.message.splitlines()[0] in opening["Result"]
-    assert figures(opening["Result"])[:3] == [2, 1, 1]
-    assert figures(opening["Tried"]) == [13_000, 45, 1000, 4]
+    assert figures(opening["Result"])[-2:] == [1, 1]
+    assert figures(opening["Load"] + opening["Consumers"]) == [13_000, 45, 1000, 4]
     assert opening["Headroom"] == NOT_MEASURED
     snapshot(*(f"{label}: {text}" for label, text in opening.items()))
 
@@ -87,9 +87,9 @@ def test_headroom_is_estimated_only_from_a_busy_share_of_every_stage(run, expect
 def test_a_search_gives_the_headroom_that_it_measured():
     found = replace(search(400, 600, 300, 390), needed=300, stage="packed", stages=("orders", "packed"))
     opening = Report("", conclusions=[(found, [])]).sentences()
-    assert figures(opening["Tried"]) == [3, 300, 600]
+    assert figures(opening["Load"]) == [3, 300, 600]
     assert figures(opening["Headroom"]) == [390, 130, 300, 600]
-    snapshot(opening["Tried"], opening["Headroom"])
+    snapshot(opening["Load"], opening["Headroom"])
 
 
 def test_a_search_shows_the_stages_of_its_fastest_passing_trial(tmp_path):

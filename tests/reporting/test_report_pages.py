@@ -3,14 +3,17 @@
 import pytest
 
 from pytest_queuelag import Recording, checks
+from pytest_queuelag.analysis.audit.result import Audit, ScenarioResult
 from pytest_queuelag.analysis.baseline.comparison import Change, Comparison
 from pytest_queuelag.analysis.capacity.scaling import Scaling
+from pytest_queuelag.analysis.diagnosis.finding import Finding
 from pytest_queuelag.recording.entries import Alarm, FaultSpan, Health, Origin, Sample, Setup
+from pytest_queuelag.reporting.output import RunOutput
 from pytest_queuelag.reporting.overview import Result, write_overview
 from pytest_queuelag.reporting.report import PytestOutcome, Report, Run
 from tests.support.browser import browser_page
 from tests.support.histories import BURST, changed, fluid, plus
-from tests.support.outputs import HOSTILE, hostile, search
+from tests.support.outputs import HOSTILE, hostile, record, search
 from tests.support.paths import RECORDINGS
 
 
@@ -121,6 +124,28 @@ def test_names_stay_text(page, show, tmp_path):
     result = Result(test=name, status="fail", rows=[("FAIL", name)], output="", report="0.html", outline="M0,0 9,9")
     show(write_overview(tmp_path, [result]))
     assert (page.locator("script, img").count(), page.locator("a").inner_text()) == (1, name)
+
+
+def test_an_audit_leads_with_its_failure_and_links_to_each_run_and_back(page, show, tmp_path):
+    output, calm = RunOutput(tmp_path, None), fluid(("steady", 100, 2))
+    runs = [record(output, changed(calm, Setup, started=str(number))) for number in range(3)]
+    finding = Finding("not_idempotent", HOSTILE, "Add a unique key.")
+    results = [
+        ScenarioResult("cold_start", "pass", "drained", recordings=tuple(runs[:2]), description=HOSTILE),
+        ScenarioResult("leader_lost", "not run", "it needs three nodes"),
+        ScenarioResult("duplicates", "fail", "8 repeats", finding, recordings=(runs[2],)),
+    ]
+    output.concluded(Audit("rabbitmq", "orders", 40, 63, True, {result.name: result for result in results}))
+    output.rows()
+    show(tmp_path / "report.html", 360)
+
+    assert page.locator(".scenario .badge").all_inner_texts() == ["FAIL", "PASS", "NOT RUN"]
+    assert all(text in page.locator(".scenario").first.inner_text() for text in (finding.cause, finding.remedy))
+    links = [link.get_attribute("href") for link in page.locator("#audit a").all()]
+    assert links == ["scenario-duplicates.html", "scenario-cold_start-2.html", "scenario-cold_start.html"]
+    assert (page.locator("script").count(), page.evaluate("document.documentElement.scrollWidth")) == (1, 360)
+    show(tmp_path / links[0])
+    assert page.locator("nav a").get_attribute("href") == "report.html"
 
 
 def test_searches_curves_and_comparisons_have_their_charts(page, show):

@@ -21,6 +21,7 @@ class ScenarioResult:
     finding: Finding | None = None  # the cause, or for a pass what is wrong all the same
     seconds: float = 0.0
     recordings: tuple[Recording, ...] = field(default=(), repr=False, compare=False)
+    description: str = field(default="", repr=False)  # the first line of the scenario's docstring
 
     @property
     def text(self) -> str:

@@ -31,11 +31,18 @@ class Change:
         return [missing if value is None else next(texts) for value in values]
 
     @property
+    def relative(self) -> float | None:
+        """The change as a share of the baseline. None if that is a time too short for a share to mean much."""
+        if self.baseline and self.current is not None and (self.unit == "msg/s" or self.baseline >= 0.5):
+            return self.current / self.baseline - 1
+        return None
+
+    @property
     def message(self) -> str:
         then, now, allowed = self.figures("missing")
         parts = [f"{self.measure} is {now}, and was {then}"]
-        if self.baseline and self.current is not None and (self.unit == "msg/s" or self.baseline >= 0.5):
-            parts[0] += f" ({self.current / self.baseline - 1:+.1%})"
+        if self.relative is not None:
+            parts[0] += f" ({self.relative:+.1%})"
         if self.allowed is not None:
             parts.append(f"{'down' if self.unit == 'msg/s' else 'up'} to {allowed} allowed")
         return "; ".join(filter(None, [*parts, self.remark]))

@@ -1,5 +1,6 @@
 """Runs the scenarios of an audit one after another, and turns each into a result."""
 
+import inspect
 import time
 from collections.abc import Iterable, Sequence
 
@@ -104,7 +105,9 @@ class Auditor:
             context.duration = (
                 max(usual, min(context.duration, 8 * max(steps, default=0))) if name == "steady" else usual
             )
-        return ScenarioResult(name, status, message, finding, time.monotonic() - began, tuple(recordings))
+        scenario = self._scenarios[name]
+        description = _first_line(inspect.getdoc(scenario) or "") if inspect.isroutine(scenario) else ""
+        return ScenarioResult(name, status, message, finding, time.monotonic() - began, tuple(recordings), description)
 
     def _attempt(self, name: str) -> tuple[Status, str, Finding | None, Sequence[Recording]]:
         __tracebackhide__ = True
