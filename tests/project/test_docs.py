@@ -17,10 +17,17 @@ from tests.support.paths import ROOT
 
 # by real/test_installed.py
 FOLLOWED = {"tutorial.md", "reference/ci.md", "reference/locust.md", "reference/capacity.md"}
+# The guides that start from an empty folder, with the folder of their example and the files that it consists of.
+FROM_NOTHING = {
+    "guides/django.md": ("examples/django_shop", ["pytest.ini", "*.py", "shop/*.py"]),
+    "guides/spring.md": ("examples", ["test_spring.py", "spring/pom.xml", "spring/src/**/*.*"]),
+    "guides/compose.md": ("examples", ["test_compose.py", "stack/*"]),
+}
 RUN_BY_CI = [
     *(ROOT / "examples").glob("*.py"),
     *(ROOT / "examples/starter").glob("*.py"),
     ROOT / "examples/django_shop/test_invoices.py",
+    ROOT / "locustfiles/steady.py",
     ROOT / "pytest_queuelag/run/audit/scenarios.py",
     ROOT / "tests/brokers/real/test_own_container.py",
     ROOT / "tests/traces/real/test_instrumented.py",
@@ -75,16 +82,29 @@ def test_each_example_is_run_or_is_a_part_of_a_file_that_is(page):
     sources = [path.read_text() for path in RUN_BY_CI]
     for language, title, text in blocks_of(page):
         if title or language == "sh":
-            assert name_of(page) in FOLLOWED, text
+            assert name_of(page) in FOLLOWED or (title and name_of(page) in FROM_NOTHING), text
         elif language == "python" and name_of(page) != "README.md":
             indented = [textwrap.indent(text, " " * width) for width in (0, 4, 8)]
             assert any(part in source for part in indented for source in sources), text
+
+
+@pytest.mark.parametrize("name", FROM_NOTHING)
+def test_a_guide_from_an_empty_folder_ends_with_the_files_of_its_example(name):
+    example, patterns = ROOT / FROM_NOTHING[name][0], FROM_NOTHING[name][1]
+    files = [path for pattern in patterns for path in example.glob(pattern) if path.is_file()]
+    written = {title: text for _, title, text in blocks_of(ROOT / "docs" / name) if title}
+    assert written == {path.relative_to(example).as_posix(): path.read_text() for path in files}
 
 
 def test_the_readme_shows_the_tutorials_failing_test_and_its_output():
     tutorial = [text for _, _, text in blocks_of(ROOT / "docs/tutorial.md")]
     shown = [text for language, _, text in blocks_of(ROOT / "README.md") if language in ("python", "")]
     assert [text in tutorial for text in shown] == [True, True]
+
+
+def test_the_readme_shows_the_audit_of_its_guide():
+    (shown,) = [text for language, _, text in blocks_of(ROOT / "README.md") if language == "text"]
+    assert shown in (ROOT / "docs/guides/audit.md").read_text()
 
 
 @pytest.mark.parametrize("text", [text for page in PAGES for kind, _, text in blocks_of(page) if kind == "console"])
