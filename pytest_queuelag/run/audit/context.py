@@ -38,6 +38,7 @@ SHORTEST_PROBE = 0.7  # seconds of work from which a pace is taken
 # The largest default buffer of a log's clients is librdkafka's, with one fetch from each partition on top of it.
 LOG_BUFFER_MESSAGES, LOG_BUFFER_BYTES, FETCH_BYTES = 100_000, 64 * 2**20, 2**20
 LARGE_BACKLOG = 3000  # messages on any other queue
+BACKLOG_BY_PUBLISH = 500  # or so many if each takes a call to the user's own producer
 OVERHEAD = 100  # about as many bytes as the harness's headers add to a message
 
 
@@ -198,13 +199,13 @@ class AuditContext:
         first = self._trials.plans[0]
         if not (first.consumers and first.consumers.setup.observed and first.queue.traits.shows_backlog):
             return None
+        if "publish" in self._trials.options:
+            return None if first.queue.traits.commits_offsets else BACKLOG_BY_PUBLISH
         if not first.queue.traits.commits_offsets:
             return max(LARGE_BACKLOG, self.work(2 * self.duration))
         fetches = (first.queue.partitions or 1) * FETCH_BYTES / self.message_size
         buffer = min(LOG_BUFFER_MESSAGES, LOG_BUFFER_BYTES / self.message_size)
-        return (
-            None if "publish" in self._trials.options else math.ceil(1.2 * (buffer + fetches) * first.consumers.count)
-        )
+        return math.ceil(1.2 * (buffer + fetches) * first.consumers.count)
 
     def may_fail_too(self, numbers: Sequence[int], total: int) -> MayFailOption:
         """The test's `may_fail=`, widened to these of a run's `total` messages."""
