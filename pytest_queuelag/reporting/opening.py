@@ -10,6 +10,7 @@ from ..analysis.baseline.comparison import Change, Comparison
 from ..analysis.capacity.result import Capacity
 from ..analysis.capacity.scaling import Scaling
 from ..analysis.conclusion import Conclusion
+from ..analysis.measures.time.consumer_count import deploys
 from ..analysis.measures.time.headroom import busiest
 from ..analysis.verdict import WORST_FIRST, Verdict
 from ..analysis.windows import under_load
@@ -33,9 +34,12 @@ def tried(recording: Recording | None, conclusions: Sequence[Conclusion], trial:
     if (shown := recording or trial) is None:
         return {"Load": searches or "No run was recorded."}
     queues = list(shown.queues.values())
-    load = [_load(queues) if recording else "", searches, _producer(queues[0])]
+    source = f"The load came from {parts.producer_of(queues[0]).name}." if queues[0].phases else ""
+    load = [_load(queues) if recording else "", searches, source]
+    services = listed(f"“{service.command or service.text}”" for service in parts.services_of(queues[0]))
     return {
         "Load": " ".join(filter(None, load)),
+        "API": services and f"The test started {services}.",
         "Consumers": _who_ran(queues, varied=not recording and any(isinstance(c, Scaling) for c in conclusions)),
         "Witness": "None, so work that is acknowledged and not done does not show." if blind else _witnesses(queues),
         "Disruptions": _disruptions(recording) if recording else "",
@@ -111,12 +115,6 @@ def _load(queues: Sequence[Recording]) -> str:
     return f"The test sent {load} {pace}{_busiest_phase(fed)}." + (f" It also watched {later}." if later else "")
 
 
-def _producer(queue: Recording) -> str:
-    source = f"The load came from {parts.producer_of(queue).name}." if queue.phases else ""
-    services = listed(f"“{service.command or service.text}”" for service in parts.services_of(queue))
-    return f"{source} The test had started {services} as its API." if services else source
-
-
 def _who_ran(queues: Sequence[Recording], varied: bool) -> str:
     sentences = []
     for queue in queues:
@@ -125,6 +123,8 @@ def _who_ran(queues: Sequence[Recording], varied: bool) -> str:
             sentences.append(f"On {queue.setup.queue}: {text}." if len(queues) > 1 else f"{capitalized(text)}.")
     if varied and sentences:
         sentences.append("That was in one trial, as the search varied the count.")
+    if deploys(queues[0].curves) and sentences:
+        sentences.append("That describes the version before the deploy.")
     if proxies := listed(parts.proxies_of(queues[0])):
         sentences.append(f"The test put a proxy in front of {proxies}.")
     return " ".join(sentences)

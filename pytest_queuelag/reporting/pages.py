@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import re
 from functools import cache
 from pathlib import Path
 from urllib.parse import quote
@@ -14,6 +15,7 @@ from .text import plain, shortened
 
 SIGNATURE = "<!-- Made by pytest-queuelag. The next run may replace this file. -->"
 
+_BEFORE_A_UNIT = re.compile(r"(?<=\d) (?=(ms|s|msg/s)\b)")  # where a line should not break
 _TEMPLATES = Path(__file__).parent / "templates"
 
 
@@ -37,6 +39,7 @@ def _environment() -> jinja2.Environment:
     environment.filters |= {
         "shown": shown,
         "href": lambda path: quote(str(path)),
+        "units_kept": lambda text: _BEFORE_A_UNIT.sub("\u00a0", text),
         "shortened": lambda text, length: shortened(plain(text), length),
     }
     environment.globals |= {

@@ -2,10 +2,12 @@
 
 import functools
 import shlex
+from types import SimpleNamespace
 
 import pytest
 
 from pytest_queuelag import Command, Container
+from pytest_queuelag.compose.service import ComposeService
 from pytest_queuelag.consumers.naming import function_name, shown_command
 
 
@@ -42,6 +44,16 @@ def test_the_values_of_variables_are_hidden_where_a_name_would_be_shown(tmp_path
     programs = Command(command, env={"A": "hunter", "B": 1}), Container("shop:2", command=command, env_file=variables)
     shown = "celery -A … --queues=… -c 1"
     assert [(each.setup.name, each.setup.command) for each in programs] == [("", shown), ("shop:2", shown)]
+
+
+def test_a_compose_service_is_named_without_the_files_secrets():
+    definition = {
+        "command": shlex.split("celery -A hunter -Q swordfish worker"),
+        "environment": {"A": "hunter", "B": None},
+    }
+    copies = SimpleNamespace(name="worker", definition=definition, project=SimpleNamespace(passwords={"swordfish"}))
+    setup = ComposeService(copies, 1, None, None, None, observe=True, traces=False, profile=True).setup
+    assert (setup.name, setup.command) == ("worker", "celery -A … -Q … worker")
 
 
 def test_a_function_is_named_without_its_arguments():

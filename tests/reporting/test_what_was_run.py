@@ -32,7 +32,11 @@ def numbers(text):
 
 def opening(recording):
     sentences = Report("", Run(recording)).sentences()
-    return [f"{heading}: {sentences[heading]}" for heading in ("Load", "Consumers", "Witness") if heading in sentences]
+    return [
+        f"{heading}: {sentences[heading]}"
+        for heading in ("Load", "API", "Consumers", "Witness")
+        if heading in sentences
+    ]
 
 
 def test_a_run_through_an_api_names_its_parts_and_none_of_their_secrets(memory_broker, queuelag, queuelag_output):
