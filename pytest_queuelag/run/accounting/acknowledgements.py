@@ -1,5 +1,6 @@
 """The broker's own count of what consumers acknowledged during a run."""
 
+from collections.abc import Callable
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -11,10 +12,14 @@ from ...waiting import wait_for
 
 
 class Acknowledgements:
-    """The broker's count since this was made, before the consumers started. None if it keeps no such count."""
+    """The broker's count since this was made, before the consumers started. None if it keeps no such count.
 
-    def __init__(self, queue: Queue) -> None:
-        self._queue = queue
+    `each_once` says whether the relay saw each message of the load acknowledged at its first delivery. If just those
+    have left the queue, the broker's count has nothing to add, and is not waited for.
+    """
+
+    def __init__(self, queue: Queue, each_once: Callable[[], bool]) -> None:
+        self._queue, self._each_once = queue, each_once
         self._before = queue.tally(unused=Tally(finished=0))
         self._while_attached: tuple[Tally, int] | None = None  # with the number of messages that had left by then
 
@@ -47,7 +52,9 @@ class Acknowledgements:
 
         def reached() -> bool:
             nonlocal tally
-            if (now := self._queue.tally()) and now.finished >= before.finished:
+            if left == confirmed and self._each_once():
+                tally = Tally(finished=left)
+            elif (now := self._queue.tally()) and now.finished >= before.finished:
                 tally = Tally(
                     finished=now.finished - before.finished,
                     redelivered=max(0, now.redelivered - before.redelivered),

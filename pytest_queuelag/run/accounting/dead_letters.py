@@ -120,6 +120,11 @@ class DeadLetterQueues:
 
         return count
 
+    def ids_so_far(self) -> IdSet:
+        """Returns the dead letters that have been read while the run goes on, and that have our header."""
+        readers = (*self._copies.values(), *self._shared.values())
+        return IdSet.union(IdSet.of(ids[:]) for reader in readers for ids in [*reader.ids.values()])
+
     def close(self, setups: Sequence[Setup]) -> tuple[list[DeadLetters], dict[str, bool]]:
         """Returns the run's dead letters, and for each stage that has any such queue whether it was read to its end."""
         read = {reader: reader.read(exact=True) for reader in (*self._copies.values(), *self._shared.values())}

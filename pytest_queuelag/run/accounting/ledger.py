@@ -53,12 +53,16 @@ class MessageLedger:
         confirmed, moments = unpacked(progress.confirmed), np.array(progress.confirmed_at)
         self._state[confirmed] |= CONFIRMED
         self.confirmed += len(confirmed)
-        self._state[unpacked(progress.rejected)] |= REJECTED
-        self._state[unpacked(progress.unknown)] |= UNKNOWN
-        self._state[unpacked(accepted)] |= ACCEPTED
-        self._state[unpacked(progress.shed)] |= SHED
-        self._state[unpacked(progress.abandoned)] |= ABANDONED
-        self._state[unpacked(elsewhere)] |= ELSEWHERE
+        for flag, ids in (
+            (REJECTED, progress.rejected),
+            (UNKNOWN, progress.unknown),
+            (ACCEPTED, accepted),
+            (SHED, progress.shed),
+            (ABANDONED, progress.abandoned),
+            (ELSEWHERE, elsewhere),
+        ):
+            if ids:
+                self._state[unpacked(ids)] |= flag
         timed = ~np.isnan(moments)
         self.timings.since_due("publish_latency", confirmed[timed], moments[timed])
         if progress.sent:  # for all that is known, these would have taken longer still
@@ -137,6 +141,15 @@ class MessageLedger:
 
     def unwitnessed(self, *, routed: bool = True) -> int:
         return len(having(self._state, CONFIRMED if routed else ACCEPTED, lacking=WITNESSED))
+
+    def awaited(self, dead: IdSet) -> int:
+        """Returns how many messages lack a result, without those that are `dead`, were rejected or were given up."""
+        missing, answers = having(self._state, CONFIRMED, lacking=WITNESSED), self.deliveries.facts()
+        given_up = having(self._state, DISCARDED, lacking=PROCESSED)
+        return len(missing - dead - given_up - (answers[Fact.REJECTED] - answers[Fact.ACKNOWLEDGED]))
+
+    def all_acknowledged(self) -> bool:
+        return not having(self._state, CONFIRMED) - self.deliveries.facts()[Fact.ACKNOWLEDGED]
 
     def owe_the_whole_load(self) -> None:
         """Makes this the ledger of a later stage, to which any message of the load may be sent on."""

@@ -48,6 +48,7 @@ def await_drain(
     in_transit += longest_transit([queue.queue for queue in plan.queues])
     drains = {r: DrainDeadline(end, drain, plan.checks, r.queue.staleness + in_transit) for r in recorders}
     spans = {recorder: SpanDeadline(recorder, tracing) for recorder in recorders}
+    witnesses = [WitnessDeadline(recorder) for recorder in recorders]
 
     def drained() -> bool:
         now, finished = clock.now, generator.finished
@@ -55,6 +56,8 @@ def await_drain(
             return True
         if not finished and now < end + CONFIRM_GRACE:
             return False
+        for witness in witnesses if finished else ():
+            witness.follow(now)
         # Each is asked every time: a queue that was empty may be filled again by the stage before it.
         answers = [drain.over(now, spans[r].outstanding(), r.journal.sent, finished) for r, drain in drains.items()]
         return all(answers)
@@ -64,7 +67,7 @@ def await_drain(
     handlers = [HandlersDeadline(r, limit) for r in recorders if not r.witness and not r.plan.has_workers]
     wait_until(lambda: exits.harness_broken or False not in [each.over(clock.now) for each in handlers])
     latest = clock.now + LONGEST
-    sources: list[WitnessDeadline | SpanDeadline] = [*map(WitnessDeadline, recorders), *spans.values()]
+    sources: list[WitnessDeadline | SpanDeadline] = [*witnesses, *spans.values()]
     wait_until(lambda: False not in [source.over(clock.now) for source in sources] or clock.now >= latest)
 
 
@@ -136,17 +139,29 @@ class WitnessDeadline:
 
     def __init__(self, recorder: QueueRecorder) -> None:
         self._recorder = recorder
-        self._missing, self._since = -1, 0.0  # the messages that it has not seen, and since when that has been so
+        self._missing, self._since = -1, 0.0  # the results that it may yet show, and since when that has been so
+        self._patient_from: float | None = None
+
+    def follow(self, now: float) -> None:
+        """Notes what the witness still lacks, if the queue is empty. Call it once the whole load has been sent."""
+        if self._is_awaited() and (missing := self._recorder.awaited_results()) != self._missing:
+            self._missing, self._since = missing, now
 
     def over(self, now: float) -> bool:
-        witness, journal, sample = self._recorder.witness, self._recorder.journal, outstanding(self._recorder)
-        if witness is None or (sample and sample.unfinished):
+        witness, journal = self._recorder.witness, self._recorder.journal
+        if witness is None or not self._is_awaited():
             return True
-        if (missing := journal.unwitnessed()) != self._missing:
-            self._missing, self._since = missing, now
+        self.follow(now)
+        self._patient_from = now if self._patient_from is None else self._patient_from
         # The backlog by the witness is known only at a sample, so one must follow its last result.
-        sampled = sample is not None and sample.at >= self._since + journal.interval
-        return (not missing and sampled) or now - self._since >= WITNESS_PATIENCE + witness.pause
+        sampled = journal.sample is not None and journal.sample.at >= self._since + journal.interval
+        waited = now - max(self._since, self._patient_from)
+        return (not self._missing and sampled) or waited >= WITNESS_PATIENCE + witness.pause
+
+    def _is_awaited(self) -> bool:
+        return self._recorder.witness is not None and not (
+            (sample := outstanding(self._recorder)) and sample.unfinished
+        )
 
 
 class SpanDeadline:

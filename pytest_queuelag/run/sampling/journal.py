@@ -181,6 +181,18 @@ class Journal:
         with self._lock:
             return self._ledger.unwitnessed(routed=not self.routed_load.got_none)
 
+    def awaited(self, dead: IdSet) -> int:
+        with self._lock:
+            return self._ledger.awaited(dead)
+
+    def acknowledged_each_once(self) -> bool:
+        """Whether the relay saw each confirmed message delivered once and acknowledged, by its id, and no other."""
+        with self._lock:
+            ledger, copies = self._ledger, self._traffic.values()
+            counts = {ledger.confirmed, sum(t.delivered for t in copies), sum(t.acknowledged for t in copies)}
+            once = counts == {ledger.deliveries.acknowledged} and not any(t.redelivered for t in copies)
+            return once and ledger.all_acknowledged()
+
     def unprocessed(self) -> int:
         return max(0, self._ledger.confirmed - self._ledger.finished + self._ledger.duplicated)
 

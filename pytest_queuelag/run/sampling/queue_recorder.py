@@ -52,6 +52,8 @@ class QueueRecorder:
             self.sampler.readings.unfinished = journal.unprocessed if self.plan.has_workers else journal.unacknowledged
         journal.routed_load = RoutedLoad(index, plan.schedule)
         self._may_fail, self._facts = plan.may_fail, Facts(first_id=plan.first_id, own_ids=plan.own_id is not None)
+        self._dead_letters = dead_letters
+        self._failures_are_final = len(plan.queues) == 1 and not self.plan.roles.retries
         self.sampler.readings.fed = lambda: self.fed
         self.sampler.readings.dead_letters = dead_letters.counter(self.plan)
         if retries := self.plan.roles.retries:
@@ -69,12 +71,18 @@ class QueueRecorder:
         self.setup = plan.setup(self.plan, initial_backlog)
         unlimited = (self.setup.limits.max_length, self.setup.limits.max_bytes) == (None, None)
         journal.routed_load.never_refuses = not isinstance(plan.target, Queue) and len(plan.queues) > 1 and unlimited
-        self._acknowledgements = None if self.plan.has_workers else Acknowledgements(queue)
+        self._acknowledgements = None if self.plan.has_workers else Acknowledgements(queue, self._each_once)
         may_be_later = self.plan.has_workers and (self.plan.route is None or len(plan.queues) > 1)
         self._tally_before = queue.tally(unused=Tally(finished=0)) if may_be_later else None
 
     def since(self, count: int) -> list[Entry]:
         return self.journal.since(count)
+
+    def awaited_results(self) -> int:
+        """Returns for how many messages the witness may yet show a result."""
+        if (missing := self.journal.unwitnessed()) and self._failures_are_final:
+            return self.journal.awaited(self._dead_letters.ids_so_far())
+        return missing
 
     def count_acknowledgements(self) -> None:
         """Takes the broker's count before the consumers stop. Busy ones are suspended, so that it fits the backlog."""
@@ -151,6 +159,10 @@ class QueueRecorder:
     def become_a_later_stage(self) -> None:
         self.journal.become_a_later_stage()
         self.setup = replace(self.setup, arrivals_known=False)
+
+    def _each_once(self) -> bool:
+        """At a later stage, only the broker counts what arrived."""
+        return self.fed and self.setup.arrivals_known and self.journal.acknowledged_each_once()
 
     def _final_setup(self) -> Setup:
         phases = self.journal.routed_load.spans(routed=self.setup.arrivals_known)
