@@ -202,8 +202,12 @@ class Departures:
 
 
 class GroupReader(Protocol):
-    def read(self) -> Group:
-        """Raises a BrokerError if the broker does not answer."""
+    """Its readings raise a BrokerError if the broker does not answer."""
+
+    def read(self) -> Group: ...
+
+    def queues(self) -> Sequence[str]:
+        """The names of all queues that the group reads."""
 
     def close(self) -> None: ...
 

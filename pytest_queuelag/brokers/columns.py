@@ -34,7 +34,8 @@ class Columns(Sequence[Outgoing]):
 
     @property
     def body_bytes(self) -> int:
-        return int(np.take([len(message.body) for message in self.messages], unpacked(self.picks)).sum())
+        sizes = [len(message.body) for message in self.messages]
+        return sizes[0] * len(self) if len(sizes) == 1 else int(np.take(sizes, unpacked(self.picks)).sum())
 
     def __len__(self) -> int:
         return len(self.ids)

@@ -183,10 +183,6 @@ class Queue(Target):
         """A reader of the consumer group's members. None where no members share out partitions."""
         return None
 
-    def queues_of_group(self) -> Collection[str]:
-        """The names of all queues that its consumer group reads, where the broker shows that."""
-        return ()
-
     def probe_of_other(self, name: str, group: str, *, fresh: bool) -> Probe | None:
         """A probe of another queue on the same cluster. None if that does not exist, or shows no backlog.
 

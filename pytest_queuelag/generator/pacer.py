@@ -19,6 +19,7 @@ from .shards import Shard
 # a latency, and saves the broker a disk write for each message.
 TICK = 0.005
 LONGEST_WAIT = 0.02
+LONGEST_IDLE_WAIT = 0.05  # with no message in flight, the publisher has nothing to do until the next is due
 # How many messages to send before reading confirms again: as many as take a tick to send, within these bounds.
 BATCH, LARGEST_BATCH = 500, 2000
 BYTES_IN_FLIGHT = 32 * 2**20  # more would only wait in buffers, for longer than a client waits for a confirm
@@ -93,6 +94,9 @@ class Pacer:
                     was_at_cap, self._resume_below = self._resume_below > 0, 0.0
                     next_step = began + self._step(began - previous, worked, was_at_cap)
                     previous, worked = began, self._clock() - began
+                if self._origin is not None and len(self._due_times) and not self._outbox.in_flight:
+                    next_due = self._origin + float(self._due_times[0])
+                    next_step = max(next_step, min(next_due, previous + LONGEST_IDLE_WAIT))
                 self._publisher.pump(next_step - self._clock())
                 preloaded = self._outbox.settled >= self._shard.preloaded
                 state = (self._publisher.connected, self._origin, preloaded, self._finished)
@@ -184,6 +188,12 @@ class Pacer:
         self._batch = min(max(BATCH, int(count * TICK / max(self._clock() - began, 1e-9))), LARGEST_BATCH)
         return count
 
+    def _due_by(self, now: float) -> int:
+        """Asks the schedule, which is slow, only if the due times at hand do not tell."""
+        if len(self._due_times) and 0 <= now < self._due_times[-1]:
+            return self._next + int(self._due_times.searchsorted(now, side="right"))
+        return self._shard.due_by(now)
+
     def _flush(self) -> None:
         outbox = self._outbox
         progress, outbox.progress = outbox.progress, Progress()
@@ -193,7 +203,7 @@ class Pacer:
             now = self._now
             progress.sent = Sent(
                 at=round(now, 4),
-                due=self._shard.due_by(now),
+                due=self._due_by(now),
                 sent=self._next - outbox.totals["shed"],
                 **outbox.totals,
                 reasons=dict(outbox.reasons),

@@ -33,9 +33,18 @@ OPEN_FILES = 10_240  # the most that macOS allows. The usual limit is too low fo
 
 
 class _PreciseSelector(selectors.DefaultSelector):
-    """Waits to the microsecond. epoll rounds up to whole milliseconds, which would add one to a delay each way."""
+    """Waits to the microsecond while there is a delay, at the cost of waking twice.
+
+    epoll rounds up to whole milliseconds, which would add one to the delay each way.
+    """
+
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self._network = network
 
     def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
+        if not self._network.delay:
+            return super().select(timeout)
         if timeout is not None and timeout > 0.002:
             return super().select(timeout - 0.002)
         if timeout:
@@ -46,10 +55,10 @@ class _PreciseSelector(selectors.DefaultSelector):
 class _Server:
     """Its public methods are the parent's commands."""
 
-    def __init__(self, parent: Parent) -> None:
+    def __init__(self, parent: Parent, network: Network) -> None:
         self._job: RelayJob = parent.job
         self._protocol = self._job.protocol
-        self._network = Network(IPv4Network(self._job.interface.subnet))
+        self._network = network
         self._activities: list[Activity] = []
         self._reported: dict[int, Traffic] = {}
         self._reported_slots: dict[tuple[int, int], SlotTraffic] = {}
@@ -163,4 +172,6 @@ def main() -> None:
     with suppress(ValueError):  # the hard limit is lower
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, OPEN_FILES), hard))
-    asyncio.SelectorEventLoop(_PreciseSelector()).run_until_complete(_Server(Parent()).run())
+    parent = Parent()
+    network = Network(IPv4Network(parent.job.interface.subnet))
+    asyncio.SelectorEventLoop(_PreciseSelector(network)).run_until_complete(_Server(parent, network).run())

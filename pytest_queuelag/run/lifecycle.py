@@ -1,5 +1,6 @@
 """The parts of one run, which it starts in order and stops in order."""
 
+import math
 import secrets
 import time
 from collections.abc import Callable
@@ -40,6 +41,8 @@ from .sampling.sampler import Sampler
 from .side_by_side import side_by_side
 
 SPOOL_INTERVAL = 2.0
+POLL_INTERVAL = 0.01
+RARE_POLL_INTERVAL = 0.05  # while the end of a wait is still far off
 
 
 class Lifecycle:
@@ -235,7 +238,7 @@ class Lifecycle:
                 self.end_load()
             return not self.under_load or self._exits.harness_broken
 
-        self.wait_until(load_over)
+        self.wait_until(load_over, expected=plan.schedule.duration)
         # Whatever the test did in its block, a fault above all, the backlog gets its full time after that.
         drain = plan.drain if failure is None else 0
         await_drain(plan, self.recorders, self.generator, self._exits, self._tracing, drain, self.wait_until)
@@ -307,11 +310,15 @@ class Lifecycle:
                 self.generator.tell_backlog(sample.total)
             self._observer.progress(self._plan.schedule.duration, sample, journal.sent)
 
-    def wait_until(self, done: Callable[[], bool]) -> None:
-        """Waits, and keeps polling meanwhile. Each `done` has a deadline of its own."""
+    def wait_until(self, done: Callable[[], bool], expected: float = -math.inf) -> None:
+        """Waits, and keeps polling meanwhile. Each `done` has a deadline of its own.
+
+        Until the `expected` moment on the run's clock it polls less often, but calls each witness on time.
+        """
         __tracebackhide__ = True
         while not done():
-            time.sleep(0.01)
+            turns = [witness.next_poll - time.monotonic() for witness in self._witnesses]
+            time.sleep(max(POLL_INTERVAL, min(RARE_POLL_INTERVAL, expected - self.now, *turns)))
             self._poll()
 
     def _poll(self) -> None:

@@ -97,7 +97,7 @@ class LiveRun:
         seconds = arguments.seconds("duration", duration, zero=True)
         self._require_running("wait")
         until = time.monotonic() + seconds
-        self._lifecycle.wait_until(lambda: time.monotonic() >= until)
+        self._lifecycle.wait_until(lambda: time.monotonic() >= until, expected=self._lifecycle.now + seconds)
 
     def wait_until(self, condition: Callable[[], object], timeout: Duration) -> bool:
         """Let the run go on until the function returns true. False if the time ran out, or a consumer has exited."""

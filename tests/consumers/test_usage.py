@@ -49,6 +49,17 @@ def test_processes_that_share_a_core_wait_for_it(start):
     assert read_cores().busy > before.busy
 
 
+def test_children_that_start_after_the_first_reading_are_found(start, tmp_path):
+    program = start(
+        f"print()\nwhile not os.path.exists({str(tmp_path / 'go')!r}): time.sleep(0.02)\n"
+        "os.fork() or os.fork()\ntime.sleep(60)"
+    )
+    assert len(program.processes()) == 1
+    (tmp_path / "go").touch()
+    root, child, grandchild = wait_for("both", lambda: len(now := program.processes()) == 3 and now, timeout=30)
+    assert (child.ppid(), grandchild.ppid()) == (root.pid, child.pid)
+
+
 def test_the_end_of_a_child_and_of_the_copy_is_recorded_with_their_memory(start):
     program = start(
         "s = socket.create_server(('127.0.0.1', 0)); c = socket.create_connection(s.getsockname())\n"

@@ -70,6 +70,16 @@ def test_every_second_has_its_rate_within_one_percent():
     assert (bench.last.confirmed, bench.last.late, bench.last.held) == (25_000, 0, 0)
 
 
+def test_a_slow_load_is_sent_on_time_with_two_waits_for_each_message(monkeypatch):
+    waits, pump = [], Bench.pump
+    monkeypatch.setattr(Bench, "pump", lambda bench, timeout: (waits.append(timeout), pump(bench, timeout)))
+    bench = Bench(steady(25, 4))
+
+    assert [at - id / 25 for id, at in bench.sent] == pytest.approx([0] * 100, abs=0.001)
+    assert len(waits) <= 2 * 100
+    assert all(report.sent.due == min(100, int(report.sent.at * 25) + 1) for report in bench.reports)
+
+
 def test_a_blocked_broker_fills_the_cap_and_then_gets_what_it_is_owed():
     bench = Bench(steady(200, 10), blocked=(2, 7), max_in_flight=100)
 

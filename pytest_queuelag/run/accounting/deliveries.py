@@ -41,7 +41,7 @@ class DeliveryLedger:
         self._state[ids[answers == Answer.REJECTED]] |= REJECTED
         self.acknowledged += len(new := mark(self._state, ids, acknowledged, ACKNOWLEDGED))
         self.order.add(ids[new], lanes[new])
-        for consumer in np.unique(consumers[acknowledged]).tolist():
+        for consumer in set(consumers[acknowledged].tolist()):
             highest = int(ids[acknowledged & (consumers == consumer)].max())
             self.highest[consumer] = max(highest, self.highest.get(consumer, 0))
 

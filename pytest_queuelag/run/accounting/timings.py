@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,13 @@ from ...recording.id_sets import IdSet
 _BUCKETS = 2**13
 _SLOTS = 2001
 _LABELS = 256  # pairs of a type and a priority that are told apart; any more count as plain messages
+_GATHERED = 4096  # messages that wait for their due times. Looking up one takes as long as looking up hundreds
+
+
+class _Group(NamedTuple):
+    kind: TimingKind
+    open: bool
+    since_due: bool  # whether its values are moments. Otherwise they are durations
 
 
 class TimingBook:
@@ -26,6 +34,8 @@ class TimingBook:
         # A consumer may report a message before the generator has said what kind it is, so labels are looked up
         # only on draining.
         self._pending: defaultdict[tuple[TimingKind, bool], list[tuple[Integers, Integers]]] = defaultdict(list)
+        self._gathered: defaultdict[_Group, list[tuple[Integers, Times]]] = defaultdict(list)
+        self._gathered_count = 0
 
     def priorities(self, messages: int) -> tuple[int, ...]:
         """The priorities that the first `messages` had. A message without one counts as 0."""
@@ -44,13 +54,13 @@ class TimingBook:
 
     def since_due(self, kind: TimingKind, ids: Integers, moments: Times | float, *, open: bool = False) -> None:
         """Add the time from each message's due time to its moment."""
-        due = self._schedule.due(ids)
-        self._add(kind, open, ids, due, moments - due)
+        self._gather(_Group(kind, open, since_due=True), ids, moments)
 
     def durations(self, kind: TimingKind, ids: Integers, seconds: Times) -> None:
-        self._add(kind, False, ids, self._schedule.due(ids), seconds)
+        self._gather(_Group(kind, open=False, since_due=False), ids, seconds)
 
     def drain(self) -> Iterator[Timings]:
+        self._bucket_the_gathered()
         pending, self._pending = self._pending, defaultdict(list)
         labels = list(self._labels)
         for (kind, open), parts in pending.items():
@@ -74,7 +84,18 @@ class TimingBook:
                     priority=priority,
                 )
 
-    def _add(self, kind: TimingKind, open: bool, ids: Integers, due: Times, seconds: Times) -> None:
+    def _gather(self, group: _Group, ids: Integers, values: Times | float) -> None:
         if len(ids):
+            self._gathered[group].append((ids, np.full(len(ids), values, np.float64)))
+            self._gathered_count += len(ids)
+        if self._gathered_count >= _GATHERED:
+            self._bucket_the_gathered()
+
+    def _bucket_the_gathered(self) -> None:
+        gathered, self._gathered, self._gathered_count = self._gathered, defaultdict(list), 0
+        for group, parts in gathered.items():
+            ids, values = (np.concatenate(column) for column in zip(*parts, strict=True))
+            due = self._schedule.due(ids)
             cells = self._schedule.phase_of(ids) * _SLOTS + (due / self.width).astype(np.int64)
-            self._pending[kind, open].append((ids, cells * _LABELS * _BUCKETS + bucket_of(seconds)))
+            buckets = bucket_of(values - due if group.since_due else values)
+            self._pending[group.kind, group.open].append((ids, cells * _LABELS * _BUCKETS + buckets))

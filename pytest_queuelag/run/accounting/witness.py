@@ -1,5 +1,6 @@
 """Evidence from outside the consumer of which messages it processed."""
 
+import math
 import time
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
@@ -80,7 +81,7 @@ def _checked(witness: object) -> Output | Function:
 class OutputWitness:
     """Consumes an output queue on a thread of its own, and tells the journal of each queue that it witnesses."""
 
-    pause = 0.0
+    pause, next_poll = 0.0, math.inf
 
     def __init__(
         self, output: Output, tapped: Queue, ids: MessageIds, run: str, journals: Sequence[Journal], parts: ExitStack
@@ -156,7 +157,7 @@ class FunctionWitness:
         self._ids = ids
         self._journals = journals
         self.pause = 0.0  # seconds from one call to the next
-        self._next_poll = 0.0
+        self.next_poll = 0.0  # on the monotonic clock
         self._raising = False
         self._answer: list[Hashable] = []  # the latest, and the place of each of its ids in the load
         self._places = ids.places_of([])
@@ -176,7 +177,7 @@ class FunctionWitness:
 
     def poll(self) -> None:
         """Call the function if its turn has come. However slow it is, it gets a tenth of the time at most."""
-        if (began := time.monotonic()) < self._next_poll:
+        if (began := time.monotonic()) < self.next_poll:
             return
         try:
             self._read()
@@ -186,7 +187,7 @@ class FunctionWitness:
                 journal.event(EventKind.WITNESS_RAISED, f"{type(error).__name__}: {str(error)[:200]}")
             self._raising = True
         self.pause = max(self._journals[0].interval, (time.monotonic() - began) / MOST_TIME)
-        self._next_poll = began + self.pause
+        self.next_poll = began + self.pause
 
     def complete(self) -> bool:
         self._read()

@@ -2,13 +2,13 @@
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
 from ...analysis.measures.messages.other_queues import SETTLING
-from ...brokers.clients import Backlog, Probe
+from ...brokers.clients import Backlog, GroupReader, Probe
 from ...brokers.queue import Queue
 from ...errors import BrokerError
 from ...recording.entries import OtherBacklog
@@ -37,6 +37,7 @@ class OtherQueues:
         self._plan, self._stages, self._bindings = plan, stages, bindings
         self._own = [*_beside_the_stages(plan)]
         self._others: dict[tuple[object, str, str], _Other] = {}
+        self._groups: dict[QueueRecorder, GroupReader] = {}
         self._lock, self._readings, self._closed = threading.Lock(), 0, False
         parts.callback(self._close)
         self.thread = Sampler(INTERVALS * plan.interval, self._read_in_turn, lambda _: None)
@@ -80,8 +81,17 @@ class OtherQueues:
                 yield from ((stage, name, group, False) for name, group in traffic.other_queues.items())
                 if traffic.other_group:
                     yield stage, stage.queue.name, traffic.other_group, False
-            with suppress(BrokerError):  # the next search asks again
-                yield from ((stage, name, stage.queue.group or "", False) for name in stage.queue.queues_of_group())
+            yield from ((stage, name, stage.queue.group or "", False) for name in self._queues_of_group(stage))
+
+    def _queues_of_group(self, stage: QueueRecorder) -> Sequence[str]:
+        if not (reader := self._groups.get(stage) or stage.queue.group_reader()):
+            return ()
+        self._groups[stage] = reader
+        try:
+            return reader.queues()
+        except BrokerError:  # the next search asks again, with a reader that learns anew which nodes there are
+            self._groups.pop(stage).close()
+            return ()
 
     def _add(self, stage: QueueRecorder, name: str, group: str, *, bound: bool) -> None:
         cluster = stage.queue.cluster
@@ -115,6 +125,8 @@ class OtherQueues:
     def _close(self) -> None:
         self._closed = True
         with self._lock:
+            for reader in self._groups.values():
+                reader.close()
             for other in self._others.values():
                 if other.probe:
                     other.probe.close()

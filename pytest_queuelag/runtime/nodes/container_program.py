@@ -16,7 +16,7 @@ import psutil
 from ...errors import UsageError
 from ..processes.program import with_python_path
 from ..processes.state_dir import clear, own_state_dir
-from ..processes.tree import with_descendants
+from ..processes.tree import Descendants
 from .base import ContainerSpec, ProgramUsage
 from .engine import ERRORS, LABEL, docker_errors, engine
 from .host_network import own_network
@@ -33,6 +33,7 @@ class StartedContainer:
     def __init__(self, container: Any, removal: ExitStack) -> None:
         self._wrapped, self._removal = container, removal
         self._ended = threading.Event()
+        self._descendants = Descendants()
         self._code: int | None = None
         self._out_of_memory: bool | None = None
 
@@ -54,7 +55,7 @@ class StartedContainer:
         return None
 
     def processes(self) -> list[psutil.Process]:
-        return with_descendants(self._root)
+        return self._descendants.with_root(self._root)
 
     def out_of_memory(self) -> bool | None:
         return self._out_of_memory

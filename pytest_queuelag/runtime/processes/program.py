@@ -13,7 +13,7 @@ from ...errors import HarnessError
 from ..nodes.base import ProgramUsage
 from .own_files import with_own_files
 from .state_dir import own_state_dir
-from .tree import ProcessTree, with_descendants
+from .tree import Descendants, ProcessTree
 
 
 def with_python_path(env: Mapping[str, str], folder: str) -> dict[str, str]:
@@ -32,6 +32,7 @@ class ProcessProgram:
         """`python_path` is a folder that goes first on its PYTHONPATH. `files` has texts by their relative paths."""
         self._resource_dir = own_state_dir().resource_dir("process")
         self._tree = ProcessTree(self._resource_dir / "consumer.tree")
+        self._descendants = Descendants()
         self.freeze, self.thaw = self._tree.freeze, self._tree.thaw
         try:
             if files:
@@ -66,7 +67,7 @@ class ProcessProgram:
         return ProgramUsage(cpu, sum(sizes.values()), sizes, may_be_a_client=True) if sizes else None
 
     def processes(self) -> list[psutil.Process]:
-        return with_descendants(self._tree.root())
+        return self._descendants.with_root(self._tree.root())
 
     def out_of_memory(self) -> None:
         return None

@@ -93,11 +93,32 @@ class ProcessTree:
         return ["", "", ""]
 
 
-def with_descendants(root: psutil.Process | None) -> list[psutil.Process]:
-    """Returns a process and all that it has started, or nothing if it has exited."""
+class Descendants:
+    """Follows what one process has started.
+
+    psutil finds that by reading every process of the machine. So it is asked again only when one of those that it found
+    has ended, or has a new child.
+    """
+
+    def __init__(self) -> None:
+        self._latest: tuple[set[int], list[psutil.Process]] = (set(), [])  # the machine's process ids, and those found
+
+    def with_root(self, root: psutil.Process | None) -> list[psutil.Process]:
+        """Returns the process and all that it has started, or nothing if it has exited."""
+        (earlier, found), pids = self._latest, set(psutil.pids())
+        ours = {process.pid for process in found}
+        if not (root and ours and ours <= pids and ours.isdisjoint(map(_parent_of, pids - earlier))):
+            found = []
+            with suppress(psutil.Error):
+                found = [root, *root.children(recursive=True)] if root else []
+        self._latest = (pids, found)
+        return [*found]
+
+
+def _parent_of(pid: int) -> int | None:
     with suppress(psutil.Error):
-        return [root, *root.children(recursive=True)] if root else []
-    return []
+        return psutil.Process(pid).ppid()
+    return None
 
 
 def tcp_connections(process: psutil.Process) -> set[tuple[int, int]]:

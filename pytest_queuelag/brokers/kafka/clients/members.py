@@ -12,7 +12,8 @@ from .library import ConsumerProtocolAssignment, ConsumerProtocolSubscription
 
 
 class KafkaGroupReader:
-    def __init__(self, client: KafkaClient, topic: str, group: str, partitions: int) -> None:
+    def __init__(self, client: KafkaClient, topic: str, group: str, partitions: int, *, existing_broker: bool) -> None:
+        self._existing_broker = existing_broker
         self._client = client
         self._topic = topic
         self._group = group
@@ -21,6 +22,17 @@ class KafkaGroupReader:
     def read(self) -> Group:
         found = groups.describe(self._client, self._client.coordinator(self._group), self._group)
         return group_of(found, self._topic, self._partitions)
+
+    def queues(self) -> list[str]:
+        """Goes by the members' assignments. Consumers that assign partitions themselves show only by their commits.
+
+        On an existing broker those are left out, since a group keeps its commits on topics that it no longer reads.
+        """
+        coordinator = self._client.coordinator(self._group)
+        found = groups.describe(self._client, coordinator, self._group)
+        if found.members or self._existing_broker:
+            return sorted(topics_of(found))
+        return groups.committed_topics(self._client, coordinator, self._group)
 
     def close(self) -> None:
         self._client.close()

@@ -17,6 +17,7 @@ from .key_hash import key_hashes
 from .library import BATCH_CHECKSUM_FROM, BATCH_HEADER, BATCH_LENGTH_FROM, BATCH_MAGIC, CODECS
 
 _UNCHANGED = b"\0\0"  # a record's attributes, and its timestamp less the batch's
+_FEW = 32  # records, below which numpy's calls take longer than a loop
 _LONGER_VARINT = 2 ** np.arange(6, 41, 7)  # the numbers from which a varint takes one more byte
 _FOUR_DIGITS = (np.arange(10_000)[:, None] // [1000, 100, 10, 1] % 10 + ord("0")).astype(np.uint8).view(np.uint32)[:, 0]
 
@@ -31,8 +32,7 @@ def _varint(value: int) -> bytes:
 
 
 def _varints(values: Integers) -> list[bytes]:
-    low, high = int(values.min()), int(values.max())
-    if high - low >= len(values):
+    if len(values) < _FEW or (high := int(values.max())) - (low := int(values.min())) >= len(values):
         return list(map(_varint, values.tolist()))
     return _chosen([_varint(value) for value in range(low, high + 1)], values - low)
 
@@ -63,6 +63,11 @@ _header_name = lru_cache(maxsize=1024, typed=True)(_sized)
 
 def _tails(numbers: Integers) -> tuple[list[bytes], Integers]:
     """Each record's end and its size, from a row of ids and one of due times. Both numbers are written as text."""
+    if numbers.shape[1] < _FEW:
+        pieces = [
+            b"".join((_sized(id), _DUE_KEY, _sized(due_us))) for id, due_us in zip(*numbers.tolist(), strict=True)
+        ]
+        return pieces, _lengths(pieces)
     fewest, most = ([len(str(each)) for each in ends.tolist()] for ends in (numbers.min(1), numbers.max(1)))
     count = numbers.shape[1]
     if fewest != most:  # a number gains a digit somewhere, which is rare

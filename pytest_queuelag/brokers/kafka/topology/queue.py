@@ -21,7 +21,7 @@ from ..clients.admin import KafkaAdmin
 from ..clients.client import partitions_of
 from ..clients.compaction import is_compacted
 from ..clients.library import CODECS, errors
-from ..clients.members import KafkaGroupReader, topics_of
+from ..clients.members import KafkaGroupReader
 from ..clients.probe import KafkaProbe
 from ..clients.publisher import KafkaPublisher
 from ..clients.receiver import KafkaReceiver
@@ -151,19 +151,8 @@ class KafkaQueue(Queue):
         return KafkaProtocol(self.name, topic.topic_id, self.group, run if compacted else "", offsets)
 
     def group_reader(self) -> KafkaGroupReader:
-        return KafkaGroupReader(self._admin.client(), self.name, self.group, self.partitions)
-
-    def queues_of_group(self) -> Collection[str]:
-        """Goes by the members' assignments. Consumers that assign partitions themselves show only by their commits.
-
-        On an existing broker those are left out, since a group keeps its commits on topics that it no longer reads.
-        """
-        with closing(self._admin.client()) as client:
-            coordinator = client.coordinator(self.group)
-            found = groups.describe(client, coordinator, self.group)
-            if found.members or self.cluster.shape.url:
-                return sorted(topics_of(found))
-            return groups.committed_topics(client, coordinator, self.group)
+        existing = bool(self.cluster.shape.url)
+        return KafkaGroupReader(self._admin.client(), self.name, self.group, self.partitions, existing_broker=existing)
 
     def probe_of_other(self, name: str, group: str, *, fresh: bool) -> KafkaProbe | None:
         """A topic that is read without a group, as a changelog is, has no lag."""

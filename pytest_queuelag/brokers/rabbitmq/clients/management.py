@@ -1,12 +1,12 @@
 """The HTTP management API of one node."""
 
+import json
 import re
-import ssl
 from collections.abc import Mapping
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
-import requests
+import urllib3
 
 from ....errors import BrokerError
 from ....recording.entries import Alarm
@@ -14,6 +14,9 @@ from .address import NodeAddress
 
 # These bypass the statistics database, which is seconds behind.
 _OWN_COUNTS = {"disable_stats": "true", "enable_queue_totals": "true"}
+_ONLY_REDIRECTS = urllib3.Retry(
+    total=None, connect=False, read=False, other=0, redirect=5, respect_retry_after_header=False
+)
 
 
 class NotFound(BrokerError):
@@ -35,30 +38,39 @@ def complete(row: Mapping[str, Any]) -> bool:
 
 
 class Management:
+    """A run makes a dozen requests a second, and urllib3 takes half the CPU that `requests` does."""
+
     def __init__(self, address: NodeAddress, timeout: float = 5.0) -> None:
         self.address = address
-        self._timeout = timeout
-        self._session = requests.Session()
-        self._session.trust_env = False  # a proxy in the environment must not get the password
-        self._session.auth = tuple(text.encode() for text in address.credentials)  # type: ignore[assignment]
-        files, system = address.tls_files, ssl.get_default_verify_paths()
-        self._session.verify = files.get("cacertfile") or system.cafile or system.capath or True  # as AMQP does
-        if "certfile" in files:
-            self._session.cert = (files["certfile"], files.get("keyfile", files["certfile"]))
+        login = urllib3.make_headers(basic_auth=":".join(address.credentials).encode().decode("latin-1"))
+        files = address.tls_files
+        self._pools = urllib3.PoolManager(
+            headers={**login, "content-type": "application/json"},
+            timeout=timeout,
+            ca_certs=files.get("cacertfile"),  # without one it trusts the system's, as AMQP does
+            cert_file=files.get("certfile"),
+            key_file=files.get("keyfile") if "certfile" in files else None,
+        )
 
     def request(self, method: str, *path: str, body: object = None, **query: str) -> Any:
         url = "/".join([self.address.management, "api", *(quote(part, safe="") for part in path)])
         try:
-            response = self._session.request(method, url, params=query, json=body, timeout=self._timeout)
-        except requests.exceptions.SSLError as error:
-            raise BrokerError(f"TLS to {self.address.management} failed: {error}") from None
-        except requests.RequestException as error:
-            raise BrokerError(f"{self.address.management} does not answer ({type(error).__name__})") from None
-        if not response.ok and not (path[0] == "health" and response.status_code == 503):
-            kind = {401: Refused, 403: Refused, 404: NotFound}.get(response.status_code, BrokerError)
-            raise kind(f"{method} {url} gave {response.status_code}: {response.text[:300]}")
+            response = self._pools.urlopen(
+                method,
+                f"{url}?{urlencode(query)}" if query else url,
+                body=None if body is None else json.dumps(body).encode(),
+                retries=_ONLY_REDIRECTS,
+            )
+        except urllib3.exceptions.HTTPError as error:
+            cause = error.reason if isinstance(error, urllib3.exceptions.MaxRetryError) else error
+            if isinstance(cause, urllib3.exceptions.SSLError):
+                raise BrokerError(f"TLS to {self.address.management} failed: {cause}") from None
+            raise BrokerError(f"{self.address.management} does not answer ({type(cause).__name__})") from None
+        if response.status >= 400 and not (path[0] == "health" and response.status == 503):
+            kind = {401: Refused, 403: Refused, 404: NotFound}.get(response.status, BrokerError)
+            raise kind(f"{method} {url} gave {response.status}: {response.data.decode(errors='replace')[:300]}")
         try:
-            return response.json() if response.content else None
+            return json.loads(response.data) if response.data else None
         except ValueError:
             raise BrokerError(f"{url} is not RabbitMQ's management API: its answer is not JSON") from None
 
@@ -90,4 +102,4 @@ class Management:
         )
 
     def close(self) -> None:
-        self._session.close()
+        self._pools.clear()
