@@ -23,6 +23,9 @@ LONGEST_IDLE_WAIT = 0.05  # with no message in flight, the publisher has nothing
 # How many messages to send before reading confirms again: as many as take a tick to send, within these bounds.
 BATCH, LARGEST_BATCH = 500, 2000
 BYTES_IN_FLIGHT = 32 * 2**20  # more would only wait in buffers, for longer than a client waits for a confirm
+# Much of the cost of sending is for each batch. So at the cap on messages in flight, sending resumes once this share of
+# them has been answered, or after this many seconds if the broker has plenty to do meanwhile.
+RESUME_SHARE, LONGEST_WAIT_AT_CAP = 0.2, 0.1
 FLAT_OUT = 0.9  # a generator that spends more of its time sending is itself the limit, even at its cap
 LATE = 0.5  # a message that we, not the broker, delay by more than this is late
 
@@ -154,12 +157,14 @@ class Pacer:
         elif count == owed < batch:
             self._excused = 0.0
         elif was_at_cap and worked < FLAT_OUT * gap:  # any longer than it meant to wait is a stall of its own
-            self._held += min(gap, LONGEST_WAIT)
-            self._excused += min(gap, LONGEST_WAIT)
-        if count < allowed and self._publisher.connected:  # at the in-flight cap: resume once 5% of it is free
-            self._resume_below = len(self._outbox.in_flight) * 19 / 20
-            if len(self._outbox.in_flight) >= BATCH:  # the broker has plenty to do meanwhile
-                return LONGEST_WAIT
+            meant = min(gap, LONGEST_WAIT_AT_CAP if len(self._outbox.in_flight) >= BATCH else LONGEST_WAIT)
+            self._held += meant
+            self._excused += meant
+        if count < allowed and self._publisher.connected:
+            plenty = len(self._outbox.in_flight) >= BATCH
+            self._resume_below = len(self._outbox.in_flight) * (1 - RESUME_SHARE if plenty else 0.95)
+            if plenty:
+                return LONGEST_WAIT_AT_CAP
         return 0 if count == batch else TICK
 
     def _send(self, owed: int, late_if_due_before: float) -> int:

@@ -149,6 +149,25 @@ class Bursts(Bench):
             self._unanswered.clear()
 
 
+class Saturated(Bench):
+    """Answers 32 messages every 2 ms, and wakes the pacer when it does."""
+
+    def pump(self, timeout):
+        answer = (self.now // 0.002 + 1) * 0.002 + 1e-9
+        self.now = min(answer, self.now + max(timeout, 0))
+        if self.now == answer:
+            self._outcomes.confirmed([self._unanswered.popleft()[0] for _ in range(min(32, len(self._unanswered)))])
+
+
+def test_a_saturated_broker_gets_few_large_batches_and_never_waits():
+    bench = Saturated(steady(200_000, 10), cost=1e-7, until=2)
+
+    assert bench.last.confirmed == pytest.approx(16_000 * bench.last.at, rel=0.01)
+    assert len({time for _, time in bench.sent if time > 1}) == pytest.approx(16 * (bench.last.at - 1), abs=2)
+    assert (bench.last.late, bench.last.most_in_flight) == (0, 5000)
+    assert bench.last.held == pytest.approx(bench.last.at, rel=0.05)
+
+
 def test_the_wait_for_a_broker_that_confirms_in_bursts_is_held_and_not_late():
     last = Bursts(steady(200_000, 10), cost=1e-7, until=3, max_in_flight=1200).last
 
