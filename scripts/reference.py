@@ -169,7 +169,10 @@ def objects():
         members(
             "audit",
             *(q.AuditContext, "pause pace tracks_messages no_loss no_errors load work budget start recover"),
-            *(q.AuditContext, "recover_with_publishers await_commit not_blocked cluster message_size large_backlog may_fail_too"),
+            *(
+                q.AuditContext,
+                "recover_with_publishers await_commit not_blocked cluster message_size large_backlog may_fail_too",
+            ),
         ),
         "## Fields of the results",
         table(("Result", "Fields"), records),

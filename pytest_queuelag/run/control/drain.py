@@ -21,6 +21,7 @@ from .tracing import Tracing
 PATIENCE = 30.0  # by default we give up once the backlog has not fallen for this long,
 LONGEST = 300.0  # and after this long in any case
 WITNESS_PATIENCE = 5.0  # a consumer may acknowledge first and do its work afterwards
+COUNT_PAUSE = 1e-7  # seconds for each message between two counts of missing results: about 20 times what a count takes
 IN_TRANSIT = 0.5
 COMMIT_PATIENCE = 6.0  # a traced group that has committed so lately is given the time to commit the rest
 CONFIRM_GRACE = 5.0  # how long after the load its last confirms may take, however short `drain` is
@@ -141,22 +142,30 @@ class WitnessDeadline:
         self._recorder = recorder
         self._missing, self._since = -1, 0.0  # the results that it may yet show, and since when that has been so
         self._patient_from: float | None = None
+        self._next_count = 0.0
 
     def follow(self, now: float) -> None:
         """Notes what the witness still lacks, if the queue is empty. Call it once the whole load has been sent."""
-        if self._is_awaited() and (missing := self._recorder.awaited_results()) != self._missing:
+        if not self._is_awaited() or (now < self._next_count and not self._out_of_patience(now)):
+            return
+        if (missing := self._recorder.awaited_results()) != self._missing:
             self._missing, self._since = missing, now
+        self._next_count = now + self._recorder.journal.confirmed * COUNT_PAUSE
 
     def over(self, now: float) -> bool:
-        witness, journal = self._recorder.witness, self._recorder.journal
-        if witness is None or not self._is_awaited():
+        journal = self._recorder.journal
+        if not self._is_awaited():
             return True
         self.follow(now)
         self._patient_from = now if self._patient_from is None else self._patient_from
         # The backlog by the witness is known only at a sample, so one must follow its last result.
         sampled = journal.sample is not None and journal.sample.at >= self._since + journal.interval
-        waited = now - max(self._since, self._patient_from)
-        return (not self._missing and sampled) or waited >= WITNESS_PATIENCE + witness.pause
+        return (not self._missing and sampled) or self._out_of_patience(now)
+
+    def _out_of_patience(self, now: float) -> bool:
+        if self._patient_from is None or (witness := self._recorder.witness) is None:
+            return False
+        return now - max(self._since, self._patient_from) >= WITNESS_PATIENCE + witness.pause
 
     def _is_awaited(self) -> bool:
         return self._recorder.witness is not None and not (
