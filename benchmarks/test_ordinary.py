@@ -4,6 +4,7 @@ import subprocess
 import sys
 import threading
 import time
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -32,12 +33,17 @@ def ordinary(queuelag, queue, load, folder):
     return queuelag.start(queue, load, consumer, str, witness=lambda: log.read_text().split())
 
 
-def cores_of(processes, live, seconds):
-    """The share of a core that each of these process trees uses while the run goes on for so long."""
-    before, began = [cpu_seconds(pid) for pid in processes], time.monotonic()
+def cores_of(clocks, live, seconds):
+    """The share of a core that each of these clocks of CPU time shows while the run goes on for so long."""
+    before, began = [clock() for clock in clocks], time.monotonic()
     live.wait(seconds)
     took = time.monotonic() - began
-    return [(cpu_seconds(pid) - earlier) / took for pid, earlier in zip(processes, before, strict=True)]
+    return [(clock() - earlier) / took for clock, earlier in zip(clocks, before, strict=True)]
+
+
+def cpu_seconds_of(container):
+    """Docker counts nanoseconds, where a process's own counts have steps of 10 ms."""
+    return container.stats(stream=False, one_shot=True)["cpu_stats"]["cpu_usage"]["total_usage"] / 1e9
 
 
 def test_the_share_of_a_core_and_the_time_beyond_the_load(cluster, queuelag, tmp_path):
@@ -50,7 +56,7 @@ def test_the_share_of_a_core_and_the_time_beyond_the_load(cluster, queuelag, tmp
             if seconds > SETTLING:
                 (consumer,) = [process.pid for process in tree() if CONSUMER in process.cmdline()]
                 live.wait(SETTLING)
-                everything, its_own = cores_of([None, consumer], live, MEASURED)
+                everything, its_own = cores_of([cpu_seconds, partial(cpu_seconds, consumer)], live, MEASURED)
                 key = f"{cluster.broker}_harness_cores_at_{rate}"
                 results.record(key, everything - its_own, consumer=round(its_own, 4))
         live.recording.expect(checks.nothing_lost(), checks.no_duplicates(), checks.time_lag_below("5s"))
@@ -76,13 +82,13 @@ def test_what_sampling_costs_the_broker(cluster, queuelag, tmp_path, monkeypatch
 
     monkeypatch.setattr(Sampler, "__init__", switched)
     (node,) = engine().containers.list(filters={"label": f"{LABEL}={cluster.runtime.resource_dir.name}"})
-    turns, cores = [True, False, False, True] * 2, {True: 0.0, False: 0.0}
+    turns, cores = [True, False, False, True] * 3, {True: 0.0, False: 0.0}
     sampling.set()
     with ordinary(queuelag, cluster.queue("orders"), steady(25, SETTLING + len(turns)), tmp_path) as live:
         live.wait(SETTLING)
         for on in turns:
             sampling.set() if on else sampling.clear()
-            cores[on] += cores_of([node.attrs["State"]["Pid"]], live, 1)[0] / turns.count(on)
+            cores[on] += cores_of([partial(cpu_seconds_of, node)], live, 1)[0] / turns.count(on)
     live.recording.expect(checks.nothing_lost())
     figures = {"sampled": round(cores[True], 4), "not_sampled": round(cores[False], 4)}
     results.record(f"{cluster.broker}_cores_for_sampling", cores[True] - cores[False], **figures)
