@@ -36,6 +36,7 @@ class ConsumerEventKind(StrEnum):
     STOPPED = "stopped"  # by the run, or by itself
     UNREADABLE = "unreadable"  # the relay forwards a connection, a fetch or a commit that it cannot read
     JOINED = "joined"  # it subscribed to the queue, or a rebalance of its group ended for it
+    PURGED = "purged"  # it asked the broker to purge or to delete the queue
     # It lost a subscription:
     CUT = "cut"  # by a fault of the test
     CLOSED_BY_CONSUMER = "closed_by_consumer"
@@ -83,6 +84,7 @@ class Fact(StrEnum):
     # From a program's traffic:
     ACKNOWLEDGED = "acknowledged"
     REJECTED = "rejected"  # and not handed back to the queue
+    REDELIVERED = "redelivered"  # the broker flagged a delivery of it so
     # From a job framework:
     GIVEN_UP = "given_up"  # failed for good, and not kept
     DEAD = "dead"  # failed for good, and kept by the framework

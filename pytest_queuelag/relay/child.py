@@ -134,7 +134,8 @@ class _Server:
             report.answered += [(*row, activity.consumer) for row in activity.answered]
             report.events += activity.events
             report.fetched_ids += activity.fetched_ids
-            activity.answered, activity.events, activity.fetched_ids = [], [], []
+            report.redelivered_ids += activity.redelivered_ids
+            activity.answered, activity.events, activity.fetched_ids, activity.redelivered_ids = [], [], [], []
         self._outgoing.put(report)
 
     async def _read_all(self) -> None:

@@ -15,7 +15,8 @@ from typing import cast
 from .port import Ports
 from .reading import Closer, WireReader
 
-# Seconds before a cut resets a new connection. No real outage resets one while the client is still in connect().
+# A cut resets a new connection at its first bytes, or after this many seconds. A reset that came while the client is
+# still in connect() would raise errors that no real outage does.
 RESET_DELAY = 0.1
 CONNECT_TIMEOUT = 30.0
 MOST_DELAYED = 16 * 2**20  # bytes on their way in one direction
@@ -70,7 +71,9 @@ class _End(asyncio.BufferedProtocol):
     def buffer_updated(self, nbytes: int) -> None:
         """A reader gets the times at which the client sent and received, so that a delay is not taken for work."""
         connection, data = self._connection, bytes(_BUFFER[:nbytes])
-        if self._name is Closer.CLIENT:
+        if connection.refused:
+            connection.close(Closer.RELAY, reset=True)
+        elif self._name is Closer.CLIENT:
             self._pass_on(len(data), partial(self.peer.write, data))
             connection.read(connection.reader.from_client, data)
         elif data := connection.reader.readdressed(data):
@@ -160,6 +163,7 @@ class Connection:
         self.client, self._server = _End(self, Closer.CLIENT), _End(self, Closer.SERVER)
         self.client.peer, self._server.peer = self._server, self.client
         self.open = self._closed = False
+        self.refused = False  # whether it came during a cut
         self._began = time.monotonic()
 
     def joined(self, end: _End) -> None:
@@ -200,6 +204,7 @@ class Connection:
         self.reader.activity.connects += 1
         self.reader.client_port = peer[1]
         if self.network.cut:
+            self.refused = True
             self.network.affected += 1
             asyncio.get_running_loop().call_later(RESET_DELAY, partial(self.close, Closer.RELAY, reset=True))
         else:

@@ -31,6 +31,7 @@ class RelayReport:
     slots: list[SlotTraffic] = field(default_factory=list)  # likewise
     events: list[ConsumerEvent] = field(default_factory=list)
     answered: list[tuple[float, ...]] = field(default_factory=list)  # the fields of Handled, then the consumer
+    redelivered_ids: list[int] = field(default_factory=list)
     fetched_ids: list[int] = field(default_factory=list)  # of a compacted topic's records, fetched and then committed
 
     @property

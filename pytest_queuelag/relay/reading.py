@@ -54,8 +54,9 @@ class Activity:
         self.topic_names: dict[UUID, str] = {}  # a client learns these on one connection, and uses them on others
         self._reread: dict[int, tuple[int, int]] = {}
         self._got_from: dict[int, int] = {}  # by partition, the offset from which it last got records
-        self.answered: list[tuple[float, ...]] = []  # these three are emptied by each report
+        self.answered: list[tuple[float, ...]] = []  # these four are emptied by each report
         self.fetched_ids: list[int] = []
+        self.redelivered_ids: list[int] = []
         self.events: list[ConsumerEvent] = []
         self._events: Counter[ConsumerEventKind] = Counter()
         self._held = 0

@@ -1,10 +1,12 @@
 """Chooses the cause of a scenario's failure. An audit knows what it did, which a single run's findings do not."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 from ...recording.causes import FaultKind, Remedy
 from ...recording.recording import Recording
 from .. import wording as say
+from ..diagnosis.drops import seen_on_the_wire
 from ..diagnosis.faults import windows_of
 from ..diagnosis.finding import Finding
 from ..diagnosis.remedies import remedy_for
@@ -27,13 +29,14 @@ def cause_of(recording: Recording, verdicts: Sequence[Verdict]) -> Finding | Non
     found = [finding for finding in recording.causes_of(verdicts) if finding.code not in ON_PURPOSE]
     failed = {verdict.check for verdict in verdicts if verdict.status == "fail"}
     if not failed.intersection(ABOUT_MESSAGES):
-        return next(iter(found), None)
+        found.sort(key=lambda finding: "consumers_stay_attached" in failed and finding.code == "under_capacity")
+        return next((_in_its_scenario(finding, recording, failed) for finding in found), None)
     found = [finding for finding in found if finding.code in EXPLAIN_MESSAGES] or found
     if "memory_bounded" in failed:
         found.sort(key=lambda finding: finding.code not in ("consumers_gone", "unbounded_memory"))
     if "nothing_lost" in failed and not any(each.code in ("consumers_gone", "deploy_failed") for each in found):
         found[:0] = filter(None, (_lost_with_a_consumer(part.curves) for part in recording.queues.values()))
-    return next(iter(found), None)
+    return next((_in_its_scenario(finding, recording, failed) for finding in found), None)
 
 
 def note_on(recording: Recording) -> Finding | None:
@@ -41,10 +44,30 @@ def note_on(recording: Recording) -> Finding | None:
     return next((finding for finding in recording.findings if finding.code in WORTH_A_NOTE), None)
 
 
+def _in_its_scenario(finding: Finding, recording: Recording, failed: Collection[str]) -> Finding:
+    """Gives a finding the remedy that follows from what the scenario did, where the general one would mislead."""
+    curves = next(iter(recording.queues.values())).curves
+    if finding.code == "consumers_gone" and curves.setup.duplicates_every:
+        return replace(finding, remedy="Messages can come twice. Take one that is done already for a success.")
+    if finding.code in ("consumers_hung", "partition_stuck") and "gets_past" in failed:
+        remedy = (
+            "This began with a malformed message. Catch every error of decoding it where it is handled: one that is "
+            "not caught can end the consuming thread or task without a word."
+        )
+        return replace(finding, remedy=remedy)
+    if finding.code == "under_capacity" and windows_of(curves, [FaultKind.NETWORK_DELAY]):
+        remedy = (
+            "If they keep up without the delay, each message waits for an answer from the broker, such as to a "
+            "declaration or a publish. Make that call once, or do not wait for it."
+        )
+        return replace(finding, remedy=remedy)
+    return finding
+
+
 def _lost_with_a_consumer(curves: Curves) -> Finding | None:
     """Messages are gone that the broker did not drop, in a run whose one fault ended consumers."""
     lost = curves.balance.lost
-    if not lost or curves.balance.by_the_broker or curves.setup.loses_taken:
+    if not lost or curves.balance.by_the_broker or curves.setup.loses_taken or seen_on_the_wire(curves, lost):
         return None
     remedy, numbers = remedy_for(curves.setup, Remedy.ACK_AFTER_WORK), {"messages": lost}
     how_many = say.counted(lost, "message")

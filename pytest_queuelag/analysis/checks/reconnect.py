@@ -1,4 +1,4 @@
-"""Checks on the consumers' connections: that they come back after a fault, and that no alarm blocks them."""
+"""Checks on the consumers' connections: that they come back after a fault, and are neither blocked nor dropped."""
 
 from ... import arguments
 from ...arguments import Duration
@@ -6,10 +6,10 @@ from ...recording.causes import ConsumerEventKind
 from .. import wording as say
 from ..evidence.needs import Requirement
 from ..measures.curves import Curves
-from ..measures.time.consumer_count import attached_before_and_after
+from ..measures.time.consumer_count import attached_before_and_after, involuntary_departures
 from ..verdict import Check, Verdict, failed, inconclusive, passed
 from ..windows import Stretch, Window
-from .windowed import windowed
+from .windowed import published_to, windowed
 
 
 def consumers_return(within: Duration, *, after: Stretch) -> Check:
@@ -47,3 +47,18 @@ def consumers_never_blocked() -> Check:
         return passed("no consuming connection was blocked")
 
     return Check("consumers_never_blocked", judge, needs=Requirement.NOTHING, question="whether consumers were blocked")
+
+
+def consumers_stay_attached() -> Check:
+    """The broker ends no observed program's subscription, and none drops out of its group."""
+
+    def judge(curves: Curves) -> Verdict:
+        if drops := involuntary_departures(curves):
+            figures = f"consumer {drops[0].consumer} at {say.span(drops[0].at)} ({drops[0].detail or drops[0].kind})"
+            return failed(curves, "a consumer dropped out", figures)
+        if not any(program.last.connects for program in curves.programs):
+            return inconclusive("the relay saw no consumer")
+        return passed("no consumer dropped out")
+
+    question = "whether consumers stay attached"
+    return Check("consumers_stay_attached", judge, needs=Requirement.NOTHING, question=question, covers=published_to)

@@ -9,6 +9,7 @@ from ..measures.curves import Curves
 from ..measures.messages.account.wire import passed_records
 from ..measures.messages.flow import blockages, window_of
 from ..windows import Window, under_load
+from .drops import seen_on_the_wire
 from .finding import Finding
 
 MIN_BYTES = 10 * 2**20  # a smaller backlog is lost in the noise of a broker's memory and of a shared disk
@@ -63,6 +64,8 @@ def messages_dropped(curves: Curves) -> Finding | None:
     if skipped := passed_records(curves).skipped:
         causes = f"consumers skipped at least {skipped:,} with a seek"
         remedy = "Look for a seek to the end of a partition. If it is there to catch up, add capacity."
+    if seen := seen_on_the_wire(curves, count):
+        causes, remedy = seen
     unwritten = [] if curves.setup.producer == "harness" else ["a producer that never wrote them"]
     causes = causes or " or ".join([*curves.setup.limits.drop_rules, "rejection", "a purge", *unwritten])
     return Finding(

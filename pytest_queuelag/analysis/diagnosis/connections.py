@@ -62,6 +62,7 @@ def consumers_gone(curves: Curves) -> Finding | None:
         if before and still.start <= fault.end and still.end >= end - 1 and end - fault.end > patience:
             cause = f"The consumers finished nothing {since}{', and kept handing messages back' if requeued else ''}."
             remedy = "Give every call a timeout, and after an error open a new connection, to dependencies too."
+            remedy += " Resume any partition that was paused for an error." if curves.setup.commits_offsets else ""
             return Finding("consumers_gone", cause, remedy, numbers)
     return None
 
@@ -71,7 +72,10 @@ def exited_at_a_fault(curves: Curves) -> Finding | None:
         if any(fault.start <= e.at <= fault.end + FAILOVER for e in curves.events(EventKind.CONSUMER_EXITED)):
             remedy = "Catch the error that its log shows, connect again, and keep trying until that works."
             if fault in windows_of(curves, [FaultKind.CONSUMERS_KILLED]):
-                remedy = "A new copy must start after a kill. Look for what the old one left, such as a lock file."
+                remedy = (
+                    "A new copy must cope with what a killed one leaves, such as a lock file, or a message that is "
+                    "done and comes again."
+                )
             return Finding("consumers_gone", f"A consumer exited at {fault.name}.", remedy, {"fault": fault.name})
     return None
 

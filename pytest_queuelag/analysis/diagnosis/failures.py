@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from ..measures.curves import Curves
 from ..verdict import Verdict
 from ..windows import whole_run
-from . import buffers, connections, repeats
+from . import buffers, connections, groups, repeats
 from .finding import Finding
 from .states import time_spent
 from .work import with_its_place
@@ -19,6 +19,7 @@ _OWN_CAUSES: dict[str, tuple[Callable[[Curves], Finding | None], set[str]]] = {
     "error_rate_below": (repeats.attempts_failing, {"jobs_failing", "poison_loop", "messages_dropped"}),
     "memory_bounded": (buffers.unbounded_memory, set()),
     "consumers_never_blocked": (connections.consumer_blocked, {"consumer_blocked"}),
+    "consumers_stay_attached": (groups.dropped_out, {"rebalance_loop", "connection_drops"}),
     "in_order": (repeats.out_of_order, set()),
 }
 _ABOUT_TIME = {"backlog", "drain", "throughput", "time_lag", "end_to_end"}  # kinds of budget

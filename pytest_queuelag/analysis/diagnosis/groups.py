@@ -38,6 +38,12 @@ def rebalance_loop(curves: Curves) -> Finding | None:
     )
 
 
+def dropped_out(curves: Curves) -> Finding | None:
+    """A member dropped out of its group, also if only once."""
+    seen = dropouts(curves) if curves.setup.commits_offsets else []
+    return _loop_on_the_wire(curves, seen) if seen else None
+
+
 def _loop_on_the_wire(curves: Curves, seen: list[Dropout]) -> Finding | None:
     times, evicted = say.counted(len(seen), "time"), [each for each in seen if each.evicted]
     alike = evicted if len(evicted) > len(seen) / 2 else [each for each in seen if not each.evicted]

@@ -1,6 +1,6 @@
 """Follows the messages of a run through a program's traffic, at one byte each."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from ...relay.window import Handled
 from .flags import OrderCheck, having, mark
 from .timings import TimingBook
 
-ANSWERED, ACKNOWLEDGED, REFUSED, REJECTED = 1, 2, 4, 8
+ANSWERED, ACKNOWLEDGED, REFUSED, REJECTED, REDELIVERED = 1, 2, 4, 8, 16
 
 
 class DeliveryLedger:
@@ -45,8 +45,14 @@ class DeliveryLedger:
             highest = int(ids[acknowledged & (consumers == consumer)].max())
             self.highest[consumer] = max(highest, self.highest.get(consumer, 0))
 
+    def redelivered(self, ids: Iterable[int]) -> None:
+        for id in ids:
+            if 0 <= id < len(self._state):
+                self._state[id] |= REDELIVERED
+
     def facts(self) -> dict[Fact, IdSet]:
-        return {Fact.ACKNOWLEDGED: having(self._state, ACKNOWLEDGED), Fact.REJECTED: having(self._state, REJECTED)}
+        flags = {Fact.ACKNOWLEDGED: ACKNOWLEDGED, Fact.REJECTED: REJECTED, Fact.REDELIVERED: REDELIVERED}
+        return {fact: having(self._state, flag) for fact, flag in flags.items()}
 
     def unanswered(self, ids: Integers) -> Integers:
         return np.compress(self._state[ids] & ANSWERED == 0, ids)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from ... import checks
+from ...analysis.checks.reconnect import consumers_stay_attached
 from ...errors import Inconclusive
 from ...load import phases
 from ...load.malformed import malformed as spoiled
@@ -36,7 +37,9 @@ def cold_start(audit: AuditContext) -> None:
     audit.reset_queues()
     audit.run(phases.preload(backlog), drain=budget).expect(checks.drains_within(budget), *audit.no_loss)
     if large := audit.large_backlog():
-        audit.run([phases.preload(large), phases.idle(3 * audit.pause)], drain=0).expect(audit.memory_check)
+        watch = audit.duration if audit.queue.partitions else 3 * audit.pause  # a log's clients take larger batches
+        run = audit.run([phases.preload(large), phases.idle(watch)], drain=0)
+        run.expect(audit.memory_check, consumers_stay_attached())
 
 
 def deploy(audit: AuditContext) -> None:
@@ -121,9 +124,9 @@ def slow_network(audit: AuditContext) -> None:
 
 
 def duplicates(audit: AuditContext) -> None:
-    """One message in ten is sent twice. The witness has each once."""
+    """One message in ten is sent twice. The witness has each once, and no copy stays in the queue."""
     run = audit.run(phases.steady(audit.rate, 2 * audit.pause), drain=audit.budget(), duplicates="10%")
-    run.expect(checks.no_duplicates(), checks.nothing_lost())
+    run.expect(checks.no_duplicates(), checks.nothing_lost(), checks.drains_within(audit.budget()))
 
 
 def malformed(audit: AuditContext) -> None:

@@ -224,6 +224,7 @@ class Journal:
             self.add_program_entry(entry)
         with self._lock:
             self._traffic.update((traffic.consumer, traffic) for traffic in report.traffic)
+            self._ledger.deliveries.redelivered(id - self.first_id for id in report.redelivered_ids)
             self._ledger.fetched(id - self.first_id for id in report.fetched_ids)
             self._answered += report.answered  # programs begin on a preload before the run's clock starts
             if self.origin is not None and self._answered:

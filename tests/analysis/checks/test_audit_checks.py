@@ -3,7 +3,7 @@
 import pytest
 
 from pytest_queuelag import checks
-from pytest_queuelag.analysis.checks.reconnect import consumers_never_blocked
+from pytest_queuelag.analysis.checks.reconnect import consumers_never_blocked, consumers_stay_attached
 from pytest_queuelag.recording.causes import Fact
 from pytest_queuelag.recording.entries import ConsumerEvent, Facts, Ledger, Sample, Setup, Traffic, Usage
 from pytest_queuelag.recording.id_sets import IdSet
@@ -38,6 +38,16 @@ def test_an_alarm_must_not_block_a_consuming_connection(delivered, kind, status)
     run = plus(CALM, *events, Traffic(consumer=1, delivered=delivered))
     assert (result := verdict(run, consumers_never_blocked())).status == status
     assert ("consumer_blocked" in [finding.code for finding in run.causes_of([result])]) == (status == "fail")
+
+
+@pytest.mark.parametrize(
+    ("connects", "kind", "status"),
+    [(1, "joined", "pass"), (1, "left", "fail"), (1, "missed_heartbeats", "fail"), (0, "joined", "inconclusive")],
+)
+def test_a_consumer_must_keep_its_subscription(connects, kind, status):
+    events = (ConsumerEvent(at=at, consumer=1, kind=each) for at, each in ((0, "started"), (3, kind)))
+    run = plus(CALM, *events, Traffic(consumer=1, connects=connects))
+    assert verdict(run, consumers_stay_attached()).status == status
 
 
 def holding(run, held, memory=lambda at: 40, prefetch=None):

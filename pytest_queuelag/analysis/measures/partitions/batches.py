@@ -54,7 +54,7 @@ def _batches(times: Series, ends: Series, positions: Series) -> list[tuple[int, 
     """
     edges = np.append(0, np.flatnonzero(np.diff(positions) > 0) + 1)
     waited, counts, seconds = (ends - positions)[edges], np.diff(positions[edges]), np.diff(times[edges])
-    busy = np.flatnonzero((counts <= waited[:-1]) & (seconds > 0))
+    busy = np.flatnonzero((counts > 0) & (counts <= waited[:-1]) & (seconds > 0))  # a commit may go backwards
     if not len(busy):
         return []
     paces = counts[busy] / seconds[busy]

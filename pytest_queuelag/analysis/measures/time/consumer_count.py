@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ....recording.causes import EventKind, FaultKind
-from ....recording.entries import Worked
+from ....recording.causes import DROPS_BY_BROKER, ConsumerEventKind, EventKind, FaultKind
+from ....recording.entries import ConsumerEvent, Worked
 from ...windows import Window, fault_window, faults
 from ..timeline import Series, Timeline
 
@@ -70,3 +70,9 @@ def _attached(curves: Timeline, window: Window) -> int:
         return count
     connected = sum(bool(p.at(window.start).connections or p.gain("connects", window)) for p in running)
     return count if connected == len(running) else min(count, connected)
+
+
+def involuntary_departures(curves: Timeline) -> list[ConsumerEvent]:
+    """Returns the times at which a running program lost its subscription to the broker, or its place in the group."""
+    kinds = (*DROPS_BY_BROKER, ConsumerEventKind.LEFT, ConsumerEventKind.EVICTED)
+    return [event for program in curves.programs for event in program.events(*kinds) if event.at > 0]

@@ -48,6 +48,7 @@ class Channel:
     subscriptions: dict[bytes, Subscription] = field(default_factory=dict)  # to the queue, by consumer tag
     early: dict[bytes, Subscription] = field(default_factory=dict)  # from before the queue's name was known
     arriving: int | None = None  # the delivery tag of the message whose header comes next
+    redelivered: bool = False  # whether that delivery has this flag
     # The id of the message whose body comes next, in each direction. It is UNKNOWN_ID until its header has come.
     incoming: int | None = None
     outgoing: int | None = None

@@ -170,6 +170,8 @@ class AmqpReader(WireReader):
             key = header_value(payload, payloads.KEY_FIELD)
             lane = 0 if key is None else zlib.crc32(key if isinstance(key, bytes) else str(key).encode())
             channel.held.add(channel.arriving, id, lane, at)
+            if channel.redelivered and id != UNKNOWN_ID:
+                self.activity.redelivered_ids.append(id)
             channel.slot.holds(len(channel.held), at)
             channel.arriving = None
 
@@ -182,7 +184,7 @@ class AmqpReader(WireReader):
             self.activity.delivered += 1
             self.activity.redelivered += redelivered & 1
             self.activity.auto_acked += subscription.auto_ack
-            channel.arriving = None if subscription.auto_ack else tag
+            channel.arriving, channel.redelivered = None if subscription.auto_ack else tag, bool(redelivered & 1)
 
     def _time_request(self, number: int, method: Any, at: float) -> None:
         self.activity.channels += isinstance(method, spec.Channel.Open)
@@ -210,6 +212,8 @@ class AmqpReader(WireReader):
                 channel.prefetch, channel.shared_prefetch = method.prefetch_count, 0
             case spec.Queue.Declare():
                 channel.declared = method.queue
+            case spec.Queue.Purge() | spec.Queue.Delete() if as_text(method.queue or channel.declared) == self._queue:
+                self.activity.note(ConsumerEventKind.PURGED, at, method.NAME.lower())
             case spec.Basic.Cancel(nowait=True):
                 self._on_reply(number, spec.Basic.CancelOk(method.consumer_tag), at)
             case spec.Basic.Consume() | spec.Basic.Get():
