@@ -6,7 +6,7 @@ from pytest import approx  # noqa: PT013
 from pytest_queuelag import Recording, checks
 from pytest_queuelag.recording.entries import ConsumerEvent, End, Ledger, PhaseSpan, Sample, Sent, Setup, Traffic
 from pytest_queuelag.recording.history import History
-from tests.support.histories import statuses, verdict
+from tests.support.histories import edited, statuses, verdict
 from tests.support.wording import snapshot
 
 RATE = 60
@@ -116,3 +116,11 @@ def test_rare_commits_show_progress_only_between_two_of_them(commits, load, end,
 
     assert statuses(run, BOUNDED, PROGRESS) == ["inconclusive", status]
     assert codes(run) == []
+
+
+def test_commits_that_go_backwards_are_no_batches():
+    run = group([(2, 100), (4, 200), (6, 300), (8, 400)], 10, 12)
+    run = edited(
+        run, Sample, lambda s: {"positions": (s.positions[0] - 150,), "total": s.total + 150} if s.at >= 5 else {}
+    )
+    assert run.curves.batches.longest <= 4  # from the commit at 8 s to the end

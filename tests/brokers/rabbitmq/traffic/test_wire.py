@@ -90,6 +90,15 @@ def test_channels_other_queues_and_other_runs_are_told_apart(wire):
     assert (wire.traffic.delivered, wire.traffic.acknowledged, wire.traffic.subscriptions) == (3, 3, 2)
 
 
+def test_redelivered_ids_and_purges_of_the_queue_are_noted(wire):
+    wire.subscribe()
+    for tag in (1, 2, 3):
+        wire.deliver(tag, 10 + tag, redelivered=tag == 2)
+    wire.client(spec.Queue.Purge(queue="refunds"), spec.Queue.Purge(queue="orders"), spec.Queue.Delete(queue="orders"))
+    assert wire.activity.redelivered_ids == [12]
+    assert [event.detail for event in wire.activity.events if event.kind == "purged"] == ["queue.purge", "queue.delete"]
+
+
 def test_a_key_gives_the_lane(wire):
     wire.subscribe()
     for tag, key in enumerate("xyx", 1):
