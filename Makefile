@@ -2,7 +2,6 @@
 RUN = set -a && . ./.env && PATH="$(CURDIR)/.venv/bin:$(CURDIR)/.cache/bin:$$PATH" &&
 LINT = ruff check . && ruff format --check . && mypy && lint-imports
 BENCHMARKS = $(filter-out %/test_accuracy.py,$(wildcard benchmarks/test_*.py))
-SHORT_BENCHMARKS = benchmarks/test_ordinary.py benchmarks/test_speed.py::test_three_nodes
 
 .PHONY: setup demo lint test systems listed-systems links scenarios audits bench bench-short reference wording
 
@@ -43,7 +42,8 @@ bench: setup
 
 bench-short: setup
 	@scripts/bench-peers.sh
-	@$(RUN) BENCH_SHORT=1 pytest $(SHORT_BENCHMARKS) $(ARGS)
+	@$(RUN) pytest benchmarks/test_ordinary.py
+	@$(RUN) BENCH_SHORT=1 pytest benchmarks/test_speed.py::test_three_nodes
 
 wording: setup
 	@rm -rf tests/wording
