@@ -64,6 +64,18 @@ def test_a_failure_at_the_usual_rate_leaves_the_rest_unrun(memory_broker, queuel
     snapshot(*(result.message for result in list(found.scenarios.values())[1:]))
 
 
+def test_the_pace_is_measured_before_a_run_that_asks_for_it(memory_broker, queuelag):
+    """A measurement during the run would discard that run's backlog."""
+
+    def own(audit):
+        with audit.start(steady(audit.rate, "0.2s")) as live:
+            audit.budget(100)
+            assert audit.runs[-1] is live
+        live.recording.expect(checks.nothing_lost())
+
+    assert queuelag.audit(memory_broker.queue("orders"), Workers(1, work="50ms"), 5, own).pace
+
+
 def test_a_scenario_of_the_users_gets_the_pace_and_its_budgets(memory_broker, queuelag):
     seen = {}
 

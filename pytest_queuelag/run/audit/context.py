@@ -156,15 +156,18 @@ class AuditContext:
 
     def start(self, load: Load | None = None, drain: float | None = None, **options: Any) -> LiveRun:
         """As `queuelag.start`, with the audit's queue, consumers and options, and by default its `load()`."""
-        load = self.load() if load is None else load
+        _ = self.pace  # measuring it empties the queues, so that must not happen during the run
+        return self._start(self.load() if load is None else load, drain, **options)
+
+    def run(self, load: Load, drain: float | None = None, **options: Any) -> Recording:
+        with self._start(load, drain, **options) as live:
+            pass
+        return live.recording
+
+    def _start(self, load: Load, drain: float | None, **options: Any) -> LiveRun:
         self.empty_queues()
         self.runs.append(live := self._trials.start(load, self._trials.stages, drain, **options))
         return live
-
-    def run(self, load: Load, drain: float | None = None, **options: Any) -> Recording:
-        with self.start(load, drain, **options) as live:
-            pass
-        return live.recording
 
     def recover(self, live: LiveRun, after: Stretch, backlog: float | None = None) -> list[Check]:
         """Waits until the consumers have caught up or their budget is spent, ends the load, and returns the checks.
