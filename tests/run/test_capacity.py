@@ -12,7 +12,7 @@ from pytest_queuelag.analysis.capacity.scaling import Scaling
 from pytest_queuelag.brokers.traits import Traits
 from pytest_queuelag.cli import app
 from pytest_queuelag.recording.entries import Event, Ledger, Setup
-from pytest_queuelag.run.capacity import Searcher
+from pytest_queuelag.run.trials import Trials
 from tests.support.capacity_model import System
 from tests.support.histories import changed, fluid, plus
 from tests.support.wording import raises, snapshot
@@ -52,7 +52,7 @@ def shown():
 
 @pytest.fixture
 def runner(monkeypatch, shown):
-    monkeypatch.setattr(Searcher, "_run", lambda searcher, *run: searcher._target.run(*run))
+    monkeypatch.setattr(Trials, "run", lambda trials, load, stages, drain: trials.target.run(stages, load, drain))
     return Queuelag(SimpleNamespace(concluded=shown.append))
 
 

@@ -118,7 +118,7 @@ def test_each_trial_has_ids_of_its_own(memory_broker, queuelag):
     witness = {orders: lambda: [text for _, text in handled], packed: Output(done, id=lambda message: message.text)}
     searcher = Searcher(orders, stages, (), {"messages": order, "ids": order, "witness": witness}, queuelag._observer)
     for _ in range(2):
-        run = searcher._run(stages, steady(50, "0.2s"), None)
+        run = searcher._trials.run(steady(50, "0.2s"), stages, None)
         run.expect(*DELIVERY)
         assert run[orders].time_lag.count == 10
     assert handled == [(n, order(n)) for n in range(20)]
