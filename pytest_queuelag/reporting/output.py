@@ -199,7 +199,10 @@ class RunOutput:
         written = [path for run in pages if (path := self._write(run))]
         if self.outcome and self.outcome.status in ("fail", "inconclusive"):
             with suppress(OSError):  # the folder may be gone
+                failed = [path.name.partition(".")[0] for run, path in self._runs.items() if not all(run.verdicts)]
                 logs = self._files.consumer_logs()
+                if self._scenarios:  # an audit has many runs, and most pass
+                    logs = [log for log in logs if log[0] in failed or log[0].startswith("service")]
                 logs = logs[:SHOWN_LOGS] + [log for log in logs[SHOWN_LOGS:] if log[0].startswith("service")]
                 rows += [("logs", shown_path(self.folder / name)) for _, name in logs]
         if self._broker_logs:

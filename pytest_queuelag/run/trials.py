@@ -43,9 +43,11 @@ class Trials:
         self.target, self.observer, self.proxies, self._metrics = target, observer, proxies, metrics
         self.options: dict[str, Any] = {k: v for k, v in options.items() if k in TrialOptions.__annotations__}
         plan = RunPlan(target, idle(0.1), consumers, drain=0, **self.options)
+        self.without_load: list[Recording] = []  # of the runs that only declared or emptied the queues
         if plan.undeclared():  # a run without load lets the service declare its queues
-            with LiveRun(plan, observer, metrics, faults=proxies):
+            with LiveRun(plan, observer, metrics, faults=proxies) as live:
                 pass
+            self.without_load.append(live.recording)
         expect: dict[str, Any] = {"expect": checks} if checks else {}
         self.plans = plans = RunPlan(target, steady(1, 1), consumers, **expect, **self.options).queues
         listed = (
@@ -101,6 +103,7 @@ class Trials:
         if not [queue for queue in stages if obstacle(queue, _emptied(queue))]:
             return ""
         waited = self.run(idle(0.1), stages, None if time_left >= LONGEST else max(0, time_left))
+        self.without_load.append(waited)
         parts = {queue: waited[self.labels[queue]] for queue in stages}
         self._usual_backlog = {queue: usual_backlog(part) for queue, part in parts.items()}
         return next(filter(None, (obstacle(queue, part.backlog.final) for queue, part in parts.items())), "")

@@ -85,7 +85,8 @@ def test_it_names_the_call_of_each_thread_and_task_and_records_no_value(sample):
         seen.await_calls(("main", "asyncio.gather"))
         wait_for("the queue", lambda: any(stack.takes_from_queue for _, _, stack in seen.rows()), timeout=30)
     stores = [(row, stack) for _, row, stack in seen.rows() if stack.line.function == "store"]
-    assert {(row.thread, stack.line.file, stack.line.line) for row, stack in stores} == {(0, "worker.py", 13)}
+    waiting = [(row, stack) for row, stack in stores if stack.call == "asyncio.sleep"]  # a new task is at its `def`
+    assert {(row.thread, stack.line.file, stack.line.line) for row, stack in waiting} == {(0, "worker.py", 13)}
     assert sum(row.begun for row, _ in stores) <= 3
     assert "hunter2" not in repr(seen.entries)
     assert "s3cret" not in repr(seen.entries)

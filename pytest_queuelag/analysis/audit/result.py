@@ -65,7 +65,7 @@ class Audit:
             if names := [name for name, result in self.scenarios.items() if result.status == status]:
                 listed = f" ({', '.join(names)})" if status in ("fail", "inconclusive") else ""
                 parts.append(f"{len(names)} {words}{listed}")
-        pace = f"The consumers can finish about {say.rate(self.pace)}." if self.pace else ""
+        pace = f"The consumers can finish at least {say.rate(self.pace)}." if self.pace else ""
         blind = "" if self.witnessed else "Without a witness, work that is acknowledged and not done does not show."
         headline = f"audit of {self.queue} on {self.broker} at {say.rate(self.rate)}: {', '.join(parts)}"
         return "\n".join(filter(None, [headline, f"{pace} {blind}".strip()]))

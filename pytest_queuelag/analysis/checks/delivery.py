@@ -50,7 +50,9 @@ def no_duplicates(*, at_most: int = 0) -> Check:
 
     def judge(curves: Curves) -> Verdict:
         counts = counts_of(curves)
-        figures = f"{counts.duplicated or 0:,} repeats among {say.counted(counts.processed or 0, 'message')}"
+        figures = (
+            f"{say.counted(counts.duplicated or 0, 'repeat')} among {say.counted(counts.processed or 0, 'message')}"
+        )
         figure = "Duplicates", f"{counts.duplicated or 0:,}", f"{allowed or 'none'} allowed"
         if (counts.duplicated or 0) > allowed:
             advice = "What a consumer has not acknowledged when it or its node goes is delivered again."

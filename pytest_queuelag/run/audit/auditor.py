@@ -81,7 +81,7 @@ class Auditor:
             if queue.ours:
                 queue.discard_backlog()
         judged = [recording for result in results.values() for recording in result.recordings]
-        recordings = (live.recording for live in context.runs if live.ended)
+        recordings = [*trials.without_load, *(live.recording for live in context.runs if live.ended)]
         return Audit(
             trials.target.cluster.broker,
             trials.target.name,
