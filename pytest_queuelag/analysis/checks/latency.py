@@ -128,7 +128,7 @@ def _judge(
         if excuse := explains_lag(stages, window, low - least.resolution, p, limit):
             return host_was_busy(excuse)
         figure = _proven(budget, known, p)
-        stage, note = at or curves.setup, f"{note}, and count with their age." if note else ""
+        stage, note = at or curves.setup, f"{note}, and each counts with its age." if note else ""
         verdict = failed_at(stage.broker, stage.queue, f"{label} is too high", f"{figure}, {allowed}", cause, note)
         return verdict.showing(label, figure, allowed)
     if (most := known.most) is None or (high := most.percentile(p)) is None:
