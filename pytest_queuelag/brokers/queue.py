@@ -173,6 +173,9 @@ class Queue(Target):
         """Make the queue as it was new. On Kafka, the next run's consumers then start without a commit."""
         self.purge()
 
+    def delete_records(self) -> None:
+        """On a log that the test has made, deletes the records that it keeps after they are consumed."""
+
     def remove_members(self) -> None:
         """Remove the members of the test's own consumer group, so that none that has died holds up the next."""
 

@@ -242,6 +242,8 @@ class AuditContext:
             queue.remove_members()
         if obstacle := self._trials.clear(self._trials.stages, self.rate):
             raise Inconclusive(f"before the scenario, {obstacle}")
+        for queue in self._trials.stages:  # a consumer that keeps its own offsets would read what was discarded
+            queue.delete_records()
 
     @property
     def _fastest(self) -> float:

@@ -194,7 +194,7 @@ class KafkaQueue(Queue):
     def reset(self) -> None:
         """Deletes the records and the group. A compacted topic keeps its records, as Kafka refuses to delete those."""
         self.require_ours("reset() would change")
-        self._admin.delete_records(self.name)
+        self.delete_records()
 
         def forgotten() -> bool:
             self._admin.remove_group(self.group)
@@ -203,6 +203,10 @@ class KafkaQueue(Queue):
 
         wait_for(f"the group {self.group!r} to be deleted, which needs its members gone", forgotten, timeout=60)
         self._was_reset = True
+
+    def delete_records(self) -> None:
+        if self.ours:
+            self._admin.delete_records(self.name)
 
     def remove_members(self) -> None:
         if self.ours:
