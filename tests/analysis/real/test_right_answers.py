@@ -4,6 +4,7 @@ They do so while they have work. When a slow machine holds a delivery up, they s
 for that time. How close a quiet machine comes to 400 is for benchmarks/test_accuracy.py.
 """
 
+import socket
 import sys
 
 import pytest
@@ -39,7 +40,8 @@ def test_300_a_second_is_bounded(broker_cluster, queuelag, tmp_path):
     assert (counts.planned, counts.confirmed, counts.processed, counts.lost) == (2400, 2400, 2400, 0)
     assert run.time_lag.count == run.publish_latency.count == 2400
     assert run.findings == []
-    assert not {"locust", "gevent"} & set(sys.modules)
+    assert "locust" not in sys.modules
+    assert socket.socket.__module__ == "socket"  # which gevent would have replaced
     run.save(tmp_path / "run.jsonl.gz")
     assert Recording.load(tmp_path / "run.jsonl.gz") == run
 

@@ -5,6 +5,8 @@ import pytest
 
 from pytest_queuelag import BrokerError, Workers, checks, preload, steady
 from pytest_queuelag.run.clusters import Clusters
+from pytest_queuelag.runtime.nodes.engine import LABEL
+from pytest_queuelag.runtime.processes.state_dir import StateDir
 from pytest_queuelag.settings import Settings
 from tests.support import plain_clients
 
@@ -12,7 +14,7 @@ SMALL_MESSAGES = {"rabbitmq": {"max_message_size": 1000}, "kafka": {"message.max
 
 
 def containers():
-    """Those of the clusters. Other brokers' come and go with their lane."""
+    """Returns the containers of RabbitMQ and Kafka, including those of the other lanes."""
     client = docker.from_env()
     try:
         return client.containers.list(all=True, ignore_removed=True, filters={"name": ["rabbit", "kafka"]})
@@ -51,11 +53,15 @@ def test_five_nodes(broker_cluster):
 
 
 @pytest.mark.parametrize(("broker", "setting"), [("rabbitmq", "heartbeat"), ("kafka", "num.io.threads")])
-def test_a_node_that_dies_at_boot_fails_with_its_log_and_leaves_nothing(queuelag_settings, broker, setting):
-    before = {container.id for container in containers()}
+def test_a_node_that_dies_at_boot_fails_with_its_log_and_leaves_nothing(
+    queuelag_settings, broker, setting, monkeypatch
+):
+    made, make = [], StateDir.resource_dir
+    monkeypatch.setattr(StateDir, "resource_dir", lambda *arguments: made.append(make(*arguments)) or made[-1])
     with pytest.raises(BrokerError, match=rf"(?s)\w+1 died.*{setting}"):
         Clusters(queuelag_settings).get(broker, nodes=1, config={setting: "plenty"})
-    assert {container.id for container in containers()} <= before
+    assert made
+    assert not {container.labels.get(LABEL) for container in containers()} & {folder.name for folder in made}
 
 
 def test_an_image_that_cannot_be_had_is_named_with_its_flag():
