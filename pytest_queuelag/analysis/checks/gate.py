@@ -12,7 +12,7 @@ from .. import wording as say
 from ..diagnosis.early_acks import acks_before_work
 from ..diagnosis.finding import Finding
 from ..diagnosis.own_producer import enqueue_failed
-from ..diagnosis.rules import cause_of
+from ..diagnosis.rules import cause_of, cause_of_loss
 from ..evidence.consumption import commit_not_due
 from ..evidence.flaw import FlawKind
 from ..evidence.needs import Requirement, first_flaw
@@ -147,7 +147,8 @@ def _gated(check: Check, curves: Curves) -> Verdict:
         cause = cause_of(curves) or acks_before_work(curves) if flaw.kind is FlawKind.WEAK_EVIDENCE else None
         return replace(_cannot_tell(check, curves, flaw.text, cause), flaw=flaw.code)
     if verdict.status == "inconclusive":
-        return _cannot_tell(check, curves, verdict.message, cause_of(curves))
+        cause = cause_of(curves) or (cause_of_loss(curves) if check.counts_failures else None)
+        return _cannot_tell(check, curves, verdict.message, cause)
     if verdict and (event := curves.first_event(EventKind.STOPPED_EARLY)):
         why = f"the run was stopped at {say.span(event.at)}, when {event.detail} had failed"
         return Verdict("inconclusive", f"{check.name} held so far, but {why}")

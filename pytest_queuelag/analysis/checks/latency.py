@@ -9,6 +9,7 @@ from ...arguments import Duration
 from ...recording.entries import Budget, BudgetKind, Sent, Setup
 from .. import wording as say
 from ..diagnosis.causes import why_it_rose
+from ..diagnosis.rules import cause_of_loss
 from ..evidence.busy_host import explains_lag
 from ..evidence.needs import WHOLE_LOAD, Requirement
 from ..evidence.own_producer import holder
@@ -50,8 +51,7 @@ def end_to_end_below(limit: Duration, *, percentile: float = 99, during: Stretch
     def judge(curves: Curves, window: Window, budget: Budget) -> Verdict:
         lags = end_to_end_range(curves, window if window.name else None)
         if not lags.least.count:
-            advice = "" if curves.evidence.witness else "; give the run a witness= for this queue"
-            return inconclusive(f"no result was seen{advice}")
+            return _without_results(curves, window, budget)
         return _judge(curves, window, budget, lags, *_where_they_waited(curves, window, budget, lags.least))
 
     def ends_at_a_witness(curves: Curves) -> bool:
@@ -81,6 +81,25 @@ def publish_latency_below(limit: Duration, *, percentile: float = 99, during: St
         return _judge(curves, window, budget, latencies, cause)
 
     return _check("publish_latency", limit, percentile, during, judge, WHOLE_LOAD, covers=published_to)
+
+
+def _without_results(curves: Curves, window: Window, budget: Budget) -> Verdict:
+    """No message was timed. If the witness has none, and none is left to come, they exceed any limit."""
+    if not curves.evidence.witness:
+        return inconclusive("no result was seen; give the run a witness= for this queue")
+    fates, what = curves.balance.fates, "no message reached the witness"
+    if curves.ledger.processed or not curves.covered[0].gain(Sent, "due", window):
+        return inconclusive(f"no message was timed{window.during}")
+    if not (lost := curves.balance.lost) or fates.waiting != 0:
+        return inconclusive(what)
+    stages, cause = as_one(curves.covered), cause_of_loss(curves)
+    figures = f"{lost:,} of {say.counted(len(fates.owed), 'confirmed message')} lost"
+    advice = "If the consumers did write results, the witness reads the wrong place or returns the wrong ids."
+    verdict = failed_at(
+        stages.broker, stages.queue, what, figures, f"The cause is {cause.code}." if cause else "", advice
+    )
+    label = f"p{budget.percentile:g} end-to-end lag{window.during}"
+    return verdict.showing(label, "no result", f"{say.span(budget.limit)} allowed")
 
 
 def _where_they_waited(curves: Curves, window: Window, budget: Budget, lags: Durations) -> tuple[str, Setup | None]:

@@ -129,12 +129,19 @@ OTHERS: tuple[Rule, ...] = (
 )
 _MAKE_MESSAGES_SLOW = ("host_busy", "consumers_gone", "no_consumers", "consumers_starved")  # with no slow handler
 _SAY_MORE_THAN_CAPACITY = ("acks_before_work", "slow_outliers")
+_OF_LOSS = ("started_at_the_end", "lost_at_shutdown", "messages_dropped")
 _causes: WeakKeyDictionary[Curves, list[Finding]] = WeakKeyDictionary()  # each failed check asks
 
 
 def cause_of(curves: Curves) -> Finding | None:
     """The cause of the lag, unless that is only a lack of capacity."""
     return next((cause for cause in _causes_of(curves)[:1] if cause.code != load.under_capacity.__name__), None)
+
+
+def cause_of_loss(curves: Curves) -> Finding | None:
+    """The finding that says how messages left unprocessed, in this stage or an earlier one that its witness covers."""
+    found = (finding for stage in curves.covered if stage.balance.dropped for finding in diagnose(stage))
+    return next((finding for finding in found if finding.code in _OF_LOSS), None)
 
 
 def diagnose(curves: Curves) -> list[Finding]:

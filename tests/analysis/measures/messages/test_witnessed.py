@@ -97,3 +97,33 @@ def test_handling_after_the_acknowledgement_is_not_time_lag():
     assert statuses(uneven, checks.time_lag_below(1)) == ["inconclusive"]
     piling_up = plus(ACKS_FIRST, timings("end_to_end", {0.1: 2000, 20: 2000}))
     assert statuses(piling_up, checks.time_lag_below(1)) == ["fail"]
+
+
+ALL_LOST = witnessed(LONG, lambda at: 0)
+
+
+def test_end_to_end_lag_fails_on_the_loss_if_no_message_reached_the_witness():
+    result = verdict(ALL_LOST, checks.end_to_end_below(1000))
+    assert (result.status, ALL_LOST.counts.lost) == ("fail", 4000)
+    assert "messages_dropped" in result.message
+    assert ALL_LOST.findings[0].code == "messages_dropped"
+    snapshot(result)
+
+
+def test_a_witness_without_results_fails_nothing_while_the_messages_wait_or_none_was_due():
+    waiting = witnessed(fluid(("load", 200, 20), workers=0))
+    results = [
+        verdict(waiting, checks.end_to_end_below(1000)),
+        verdict(ALL_LOST, checks.end_to_end_below(1, during="quiet")),
+    ]
+    assert [result.status for result in results] == ["inconclusive"] * 2
+    snapshot(*results)
+
+
+def test_a_loss_that_leaves_end_to_end_lag_open_is_named_in_place_of_the_experiment():
+    run = witnessed(LONG, lambda at: min(2000, 200 * at))
+    run = plus(run, timings("end_to_end", {0.1: 2000}), timings("end_to_end", {25: 2000}, open=True))
+    result = verdict(run, checks.end_to_end_below(1000))
+    assert result.status == "inconclusive"
+    assert "messages_dropped" in result.message
+    snapshot(result)
