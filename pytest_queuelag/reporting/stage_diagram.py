@@ -14,6 +14,7 @@ MOST_DEPENDENCIES = 4  # of a stage; its section has them all
 
 class Stage(NamedTuple):
     summary: StageSummary
+    longest_time_lag: float | None  # from the same timings as the report's percentiles
     section: int  # the number of its section in the page
     findings: list[str]
     retry_queues: tuple[str, ...]
@@ -62,6 +63,7 @@ def _stage(recording: Recording, summary: StageSummary) -> Stage:
     samples = queue.curves.samples
     return Stage(
         summary,
+        longest_time_lag=queue.time_lag.max,
         section=list(recording.queues).index(summary.name) + 1,
         findings=[finding.code for finding in recording.findings if finding.queue == summary.name],
         retry_queues=queue.setup.retry_queues,

@@ -9,6 +9,7 @@ from typer.testing import CliRunner
 
 from pytest_queuelag import Recording, Workers, checks, cli, preload
 from pytest_queuelag.recording.entries import FaultSpan, Ledger, Origin, Sample, Setup, Worked
+from pytest_queuelag.reporting.chart import shown
 from pytest_queuelag.reporting.opening import NOT_MEASURED
 from pytest_queuelag.reporting.origin import COMMIT_VARIABLES, origin_of
 from pytest_queuelag.reporting.output import RunOutput
@@ -17,6 +18,7 @@ from pytest_queuelag.reporting.stage_diagram import columns_of
 from tests.analysis.measures.messages.test_pipelines import both_forms, later
 from tests.support.histories import BURST, changed, edited, fluid, plus, without_workers
 from tests.support.outputs import record, search
+from tests.support.paths import ROOT
 from tests.support.wording import snapshot
 
 CALM = fluid(("steady", 100, 20))  # 4 workers who could finish 400 a second
@@ -187,3 +189,29 @@ def test_consumers_are_drawn_against_the_backlog_and_a_deploy_has_its_own_row():
     snapshot(chart.aside)
     assert (chart.traces[0].peak, chart.backdrop.peak) == ("8", "3,000")
     assert {row.kind: row.spans for row in queue.timeline()}["deploy"] == [("deploy", 2, 4)]
+
+
+def saved(name):
+    (path,) = ROOT.glob(f"tests/*/recordings/{name}.jsonl.gz")
+    return Recording.load(path)
+
+
+@pytest.mark.parametrize("name", ["one_of_three_hangs", "go_franz_hangs", "newest_first_after_a_burst-list"])
+def test_the_longest_time_lag_in_the_diagram_is_that_of_the_percentiles(name):
+    run = saved(name)
+    assert f"<dt>Longest time lag</dt><dd>{shown(run.time_lag.max, 's')}" in Report("", Run(run)).html()
+
+
+def test_a_later_stage_shows_its_own_time_under_another_name():
+    page = Report("", Run(together(CALM, later("packed")))).html()
+    assert re.findall(r"<dt>(Longest [^<]*)", page) == ["Longest time lag", "Longest in this stage"]
+
+
+def test_a_message_that_a_hung_consumer_holds_is_the_oldest_although_others_pass_it():
+    run = saved("one_of_three_hangs")
+    assert [run.stages[0].waiting_time, run.backlog.oldest] == pytest.approx([run.time_lag.max] * 2, abs=0.5)
+
+
+def test_a_dropped_message_does_not_age_in_the_queue():
+    run = saved("purges_on_start-cold_start")
+    assert run.backlog.oldest < run.history.end / 2

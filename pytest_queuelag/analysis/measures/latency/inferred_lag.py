@@ -16,6 +16,7 @@ from ....recording.buckets import bucket_of
 from ....recording.entries import Sent, Timings
 from ..curves import Curves
 from ..timeline import Marks, Series, lowest_from_then_on
+from .durations import Durations, durations
 
 MOST_POINTS = 20_000  # for each partition; beyond that, evenly spaced messages stand for their neighbours
 MOST_SLOTS = 200
@@ -51,7 +52,20 @@ def oldest_age(curves: Curves) -> float | None:
             ages.append(
                 float((times - _when(times, arrived, np.maximum(gone, 0) + 0.5))[arrived - gone >= 0.5].max(initial=0))
             )
-    return max(ages, default=None)
+    return max(*ages, _longest_timed_wait(curves)) if ages else None
+
+
+def _longest_timed_wait(curves: Curves) -> float:
+    """The longest that a message with a timing of its own waited after its confirm. Counts miss one that others pass.
+
+    A timing counts from the due time, which says nothing of a later stage. One that is open may be a dropped message's.
+    """
+    if not curves.evidence.arrivals_known:
+        return 0.0
+    parts = durations(curves.history, "time_lag" if curves.evidence.workers else "began").parts
+    still_queued = curves.balance.dropped == 0 and not curves.balance.set_aside and curves.balance.queued
+    waits = Durations(part for part in parts if still_queued or not part.open)
+    return (waits.max or 0) - (durations(curves.history, "publish_latency").max or 0)
 
 
 def inferred_timings(curves: Curves, bound: Bound) -> list[Timings]:
