@@ -58,7 +58,7 @@ def alert_fires(
         deadline = window.end if limit is None else window.start + limit / evaluation.stretch
         earlier = evaluation.firing[evaluation.times < window.start]
         if len(earlier) and earlier[-1]:
-            raise NoEvidence(f"it was firing already when {window.name} began")
+            raise NoEvidence(f"it was firing already at the start of {window.name}")
         first = _first_firing(evaluation, window, evaluator)
         _require_readings(evaluation, Window(0, min(window.end, deadline, np.inf if first is None else first)))
         if first is not None and first <= deadline + 1e-6:

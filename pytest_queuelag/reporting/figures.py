@@ -11,6 +11,7 @@ from msgspec import to_builtins
 from ..analysis import wording as say
 from ..analysis.evidence.summary import summary
 from ..analysis.measures.latency.durations import Durations
+from ..analysis.measures.messages.drain import drain_of
 from ..analysis.measures.timeline import Series, lowest_from_then_on
 from ..recording.entries import Sent
 from ..recording.recording import Recording
@@ -102,9 +103,15 @@ class QueueFigures:
             "backlog unknown" if peak is None else f"peak backlog {peak:,}",
             "" if trend == "inconclusive" else trend,
             "" if p99 is None else f"p99 time lag {say.span(p99)}",
-            "not seen to drain" if drain is None else f"empty {say.span(drain)} after the load",
+            self._why_no_drain() if drain is None else f"empty {say.span(drain)} after the load",
         ]
         return ", ".join(filter(None, parts))
+
+    def _why_no_drain(self) -> str:
+        drain = drain_of(self.recording.curves, None)
+        left = 0 if drain.back is not None else round(drain.left)
+        counts = {"left the queue unprocessed": drain.dropped, "unfinished at the last reading": left}
+        return ", ".join(f"{count:,} {what}" for what, count in counts.items() if count) or "drain time unknown"
 
     def csv_rows(self) -> str:
         """A row of CSV for each sample. An empty cell is unknown."""

@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 from pytest_queuelag import Recording, Workers, checks, cli, preload
 from pytest_queuelag.recording.entries import FaultSpan, Ledger, Origin, Sample, Setup, Worked
 from pytest_queuelag.reporting.chart import shown
+from pytest_queuelag.reporting.figures import QueueFigures
 from pytest_queuelag.reporting.opening import NOT_MEASURED
 from pytest_queuelag.reporting.origin import COMMIT_VARIABLES, origin_of
 from pytest_queuelag.reporting.output import RunOutput
@@ -215,3 +216,15 @@ def test_a_message_that_a_hung_consumer_holds_is_the_oldest_although_others_pass
 def test_a_dropped_message_does_not_age_in_the_queue():
     run = saved("purges_on_start-cold_start")
     assert run.backlog.oldest < run.history.end / 2
+
+
+@pytest.mark.parametrize(
+    ("name", "ending"),
+    [
+        ("swallows_one_in_twenty-rabbitmq", "10 left the queue unprocessed"),
+        ("one_of_three_hangs", "10 unfinished at the last reading"),
+        ("broker_dies_for_good-stream", "drain time unknown"),
+    ],
+)
+def test_the_line_on_lag_says_why_there_is_no_drain_time(name, ending):
+    assert QueueFigures(saved(name)).in_a_line().endswith(f", {ending}")

@@ -101,7 +101,7 @@ def _counting(curves: Curves, window: Window, lag: Series, *, refused: bool = Tr
     if curves.known(lag, window)[1].max(initial=0) < curves.known(curves.backlog, window)[1].max(initial=0) + 1:
         return ""
     parts = {
-        "held back": curves.held_back,
+        "waiting for a confirm": curves.held_back,
         "set aside for a retry": curves.sampled("retries"),
         "dropped": curves.dropped,
     }

@@ -76,7 +76,8 @@ def exited_at_a_fault(curves: Curves) -> Finding | None:
                     "A new copy must cope with what a killed one leaves, such as a lock file, or a message that is "
                     "done and comes again."
                 )
-            return Finding("consumers_gone", f"A consumer exited at {fault.name}.", remedy, {"fault": fault.name})
+            cause = f"A consumer exited after the test injected the fault {fault.name!r}."
+            return Finding("consumers_gone", cause, remedy, {"fault": fault.name})
     return None
 
 

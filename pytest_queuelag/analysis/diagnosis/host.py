@@ -75,7 +75,7 @@ def consumer_died(curves: Curves) -> Finding | None:
     if first.first_error:
         error = f" The first error in its log: {first.first_error.rstrip('.')}. The last: {first.error.rstrip('.')}."
     fault = {"fault": at_a_fault.numbers["fault"]} if at_a_fault else {}
-    when = say.span(first.at) + (f", after {fault['fault']} began" if fault else "")
+    when = say.span(first.at) + (f", after the test injected the fault {fault['fault']!r}" if fault else "")
     cause = f"Consumer {first.consumer} {_how_it_ended(first)} at {when}{_memory(first)}.{more}{error}"
     remedy = at_a_fault.remedy if at_a_fault and not first.signal else _remedy(first)
     return Finding("consumers_gone", cause, remedy, {**_numbers(first), "exits": len(events), **fault})

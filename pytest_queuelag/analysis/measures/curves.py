@@ -238,6 +238,7 @@ class Curves(Timeline):
         """Messages that are overdue and that the broker has not answered yet."""
         answered = self.settled(self.times)
         overdue = self.total(Sent, "due", self.times - CONFIRM_GRACE) > answered + 0.5
+        overdue &= self.times >= CONFIRM_GRACE  # before the first report, a total reads as that report's
         return np.where(overdue, self.total(Sent, "due", self.times) - answered, 0.0)
 
     @cached_property

@@ -251,3 +251,10 @@ def test_misuse_is_refused():
     with pytest.raises(UsageError) as refusal:
         HEALTHY.expect(checks.lag_bounded)
     snapshot(re.sub(r" at 0x\w+", "", str(refusal.value)))  # a function's address differs from run to run
+
+
+def test_the_first_message_is_not_overdue_at_the_start():
+    """The first report has one message due, and its confirm is still on its way."""
+    run = changed(fluid(("steady", 100, 20)), Sent, lambda sent: sent.at == 0, due=1)
+    assert not run.curves.held_back.any()
+    assert "counting" not in verdict(run, checks.lag_bounded()).message
