@@ -75,6 +75,14 @@ def test_a_java_exception_counts_as_its_innermost_cause():
     assert [(error.text, error.count) for error in read(JAVA * 3).counted] == [("java.io.IOException: order 7", 3)]
 
 
+def test_a_java_exception_is_quoted_to_the_end_of_its_reason():
+    error = (
+        'java.lang.NullPointerException: Cannot invoke "java.lang.Integer.intValue()" because the return value of '
+        '"java.util.Map.get(Object)" is null'
+    )
+    assert [each.text for each in read(f"{JAVA}Caused by: {error}\n\tat a.G\n").counted] == [error]
+
+
 def test_errors_that_differ_in_their_numbers_count_as_one():
     errors = read("\n".join(["OSError: once", *(f"12:00:{n:02} KeyError: order {n}" for n in range(7)), "done"]))
     assert [(error.count, error.varied) for error in errors.counted] == [(7, True), (1, False)]
