@@ -5,7 +5,7 @@ import numpy as np
 from ...recording.entries import NotSampled, Sent
 from .. import wording as say
 from ..measures.curves import Curves
-from ..measures.messages.disagreement import never_committed
+from ..measures.messages.disagreement import never_committed, witnessed_ahead
 from ..measures.timeline import gaps
 from ..windows import Window
 from .own_producer import holder
@@ -57,7 +57,8 @@ def source(curves: Curves, level: Level) -> str:
     if level is not Level.OUTCOMES:
         return ProgressSource[level.name].value
     if curves.by_witness and never_committed(curves):
-        return "the witness, as the consumer commits nothing and the broker's own lag never falls"
+        count = say.counted(round(witnessed_ahead(curves)[-1]), "witnessed message")
+        return f"{ProgressSource.WITNESS.value}; at the last reading, the broker still counted {count} as lag"
     if curves.setup.link and not known.witness:
         return f"what reached {curves.setup.link.destination}"
     if known.witness or known.witness_complete:

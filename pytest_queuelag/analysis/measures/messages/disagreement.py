@@ -28,8 +28,13 @@ def never_committed(curves: Curves) -> bool:
         return curves.setup.commits_offsets and not np.diff(curves.partition_offsets[2], axis=0).any()
     if not curves.by_witness:
         return False
-    _, ahead = curves.known(curves.depth - curves.backlog, Window(0, np.inf))
+    ahead = witnessed_ahead(curves)
     return bool(len(ahead) and ahead[-1] > jitter(curves) and ahead[-1] >= 0.9 * ahead.max())
+
+
+def witnessed_ahead(curves: Curves) -> Series:
+    """The messages that the witness had and the broker still counted as lag, at each reading."""
+    return curves.known(curves.depth - curves.backlog, Window(0, np.inf))[1]
 
 
 def jitter(curves: Curves) -> float:

@@ -127,3 +127,12 @@ def test_a_loss_that_leaves_end_to_end_lag_open_is_named_in_place_of_the_experim
     assert result.status == "inconclusive"
     assert "messages_dropped" in result.message
     snapshot(result)
+
+
+def test_a_pass_by_the_witness_states_how_far_the_commits_were_behind():
+    """The group has committed the first 3,000 records, and its next commit had not come when the run ended."""
+    run = edited(witnessed(QUICK), Sample, lambda sample: {"total": round(200 * max(0, min(20, sample.at) - 15))})
+    run = changed(changed(run, Ledger, final_backlog=1000, tally=None), Setup, group="billing")
+    result = verdict(run, checks.lag_bounded())
+    assert (result.status, "1,000 witnessed messages" in result.message) == ("pass", True)
+    snapshot(result)
