@@ -61,9 +61,11 @@ def alert_fires(
             raise NoEvidence(f"it was firing already at the start of {window.name}")
         first = _first_firing(evaluation, window, evaluator)
         _require_readings(evaluation, Window(0, min(window.end, deadline, np.inf if first is None else first)))
+        budget = "must fire" if limit is None else f"{duration_text(limit)} allowed"
+        figure = _figure(name, evaluation, window, first, budget)
         if first is not None and first <= deadline + 1e-6:
-            allowed = "" if limit is None else f"; {duration_text(limit)} allowed"
-            return passed(f"{name} fires {_when(evaluation, window, first)}{allowed}")
+            allowed = "" if limit is None else f"; {budget}"
+            return passed(f"{name} fires {_when(evaluation, window, first)}{allowed}").showing(*figure)
         if evaluation.doubt:
             raise NoEvidence(evaluation.doubt)
         if deadline > window.end + 1e-6:
@@ -75,7 +77,8 @@ def alert_fires(
         if limit is None:
             _require_decided(evaluation, window, evaluator)
         figures = _silence(evaluation, window) if first is None else f"it fires {_when(evaluation, window, first)}"
-        return failed(curves, f"{name} does not fire{in_time}{window.during}", figures, _backlog(curves, window))
+        what = f"{name} does not fire{in_time}{window.during}"
+        return failed(curves, what, figures, _backlog(curves, window)).showing(*figure)
 
     return _check("alert_fires", f"whether {name} fires{in_time}", evaluator, during, judge)
 
@@ -97,9 +100,10 @@ def alert_silent(
     def judge(curves: Curves, window: Window, evaluation: Evaluation) -> Verdict:
         first = _first_firing(evaluation, window, evaluator)
         _require_readings(evaluation, Window(0, window.end if first is None else first))
+        figure = _figure(name, evaluation, window, first, "must stay silent")
         if first is not None:
-            figures = f"it fires {_when(evaluation, window, first)}"
-            return failed(curves, f"{name} is not silent{window.during}", figures, _backlog(curves, window))
+            what, figures = f"{name} is not silent{window.during}", f"it fires {_when(evaluation, window, first)}"
+            return failed(curves, what, figures, _backlog(curves, window)).showing(*figure)
         if evaluation.doubt:
             raise NoEvidence(evaluation.doubt)
         # A broker that lets nothing in is a result that an alert may miss, so this check weighs that itself.
@@ -108,7 +112,7 @@ def alert_silent(
         if flaw and not _kept_out(curves, window):
             raise NoEvidence(f"no message got into the queue{window.during}, and no fault, alarm or limit explains it")
         _require_decided(evaluation, window, evaluator)
-        return passed(f"{name} stays silent{window.during}: {_silence(evaluation, window)}")
+        return passed(f"{name} stays silent{window.during}: {_silence(evaluation, window)}").showing(*figure)
 
     return _check("alert_silent", question, evaluator, during, judge, OWN_PACE)
 
@@ -203,6 +207,14 @@ def _when(evaluation: Evaluation, window: Window, moment: float) -> str:
         return f"after {say.span(moment - window.start)}{since}"
     after = duration_text((moment - window.start) * evaluation.stretch)
     return f"after {after}{since} ({say.span(moment)} into the run, stretched {evaluation.stretch:g} times)"
+
+
+def _figure(
+    name: str, evaluation: Evaluation, window: Window, first: float | None, budget: str
+) -> tuple[str, str, str]:
+    """A tile's texts: when the alert first fired, by the rule's clock."""
+    value = "silent" if first is None else f"fires after {duration_text((first - window.start) * evaluation.stretch)}"
+    return f"{name}{window.during}", value, budget
 
 
 def _silence(evaluation: Evaluation, window: Window) -> str:

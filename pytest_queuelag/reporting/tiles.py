@@ -30,7 +30,8 @@ def tiles_of(verdicts: Sequence[Verdict], conclusions: Sequence[Conclusion]) -> 
     concluded = [tile for conclusion in conclusions for tile in _of_conclusion(conclusion)]
     if not concluded and not any(verdict.figures for verdict in verdicts):
         return []
-    tiles = [*(tile for verdict in verdicts for tile in _of_verdict(verdict)), *concluded]
+    # One figure can decide several checks, as dead letters do all those on lag.
+    tiles = [*dict.fromkeys(tile for verdict in verdicts for tile in _of_verdict(verdict)), *concluded]
     return sorted(tiles, key=lambda tile: WORST_FIRST.index(tile.status))
 
 

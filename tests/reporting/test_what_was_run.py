@@ -17,9 +17,11 @@ from pytest_queuelag.reporting.overview import Result, audit_table, write_overvi
 from pytest_queuelag.reporting.report import Report, Run
 from pytest_queuelag.reporting.stage_diagram import diagram_of
 from pytest_queuelag.reporting.tiles import tiles_of
-from tests.support.histories import BURST, changed, fluid, plus
+from tests.analysis.checks.test_audit_checks import BACKLOG, holding, with_results_for_all_but
+from tests.analysis.checks.test_flow_checks import ALARM, watched
+from tests.support.histories import BURST, changed, fluid, plus, witnessed
 from tests.support.outputs import search
-from tests.support.paths import PROGRAMS, RECORDINGS
+from tests.support.paths import PROGRAMS, RECORDINGS, ROOT
 from tests.support.tcp import LOOPBACK, echo_server
 from tests.support.wording import snapshot
 
@@ -135,6 +137,33 @@ def test_a_figure_within_its_budget_is_not_shown_for_a_check_that_did_not_pass(r
     others = CALM.judge(checks.nothing_lost())
     tile, _ = tiles_of([*run.judge(checks.lag_below(50_000)), *others], [])
     assert (tile.status, numbers(tile.value), numbers(tile.budget)) == (status, [], [50_000])
+
+
+@pytest.mark.parametrize(
+    ("run", "check", "value", "budget"),
+    [
+        (fluid(("steady", 100, 20), workers=0, watch=0), checks.consumers_progress(stall=5), [19.8], [5]),
+        (witnessed(CALM, lambda at: min(1990, 100 * at)), checks.drains_within(5), [10], [5]),
+        (holding(BACKLOG, lambda at: 20, lambda at: 40 + 10 * at), checks.memory_bounded(growth="39MiB"), [40], [39]),
+        (with_results_for_all_but([10, 13]), checks.gets_past([10, 11, 12]), [1, 5997], []),
+        (watched(CALM), checks.throttled(20), [0], [20]),
+        (watched(CALM), checks.publishers_blocked(2), [], [2]),
+        (CALM, checks.refused_with(429), [0], []),
+        (ALARM, checks.no_alarms(), [1], []),
+        (ALARM, checks.never_blocked(), [1], []),
+    ],
+    ids=lambda each: getattr(each, "name", ""),
+)
+def test_a_failure_has_its_figure_and_budget(run, check, value, budget):
+    (tile,) = tiles_of(run.judge(check), [])
+    assert (tile.status, numbers(tile.value), numbers(tile.budget)) == ("fail", value, budget)
+    snapshot(f"{tile.name}: {tile.value}, {tile.budget}")
+
+
+def test_dead_letters_that_fail_several_checks_have_one_tile():
+    run = Recording.load(ROOT / "tests/traces/recordings/spring_rabbitmq.jsonl.gz")
+    (tile,) = tiles_of(run.judge(checks.lag_bounded(), checks.drains_within(5)), [])
+    assert (tile.status, numbers(tile.value)) == ("fail", [8])
 
 
 def test_each_stage_has_its_own_tile():

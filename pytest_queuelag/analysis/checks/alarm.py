@@ -29,12 +29,14 @@ def alarm_raised(resource: str | None = None, *, node: object = None, during: St
     question = f"whether there was a {wanted}"
 
     def judge(curves: Curves, window: Window) -> Verdict:
-        alarms = _alarms(curves, window)
+        alarms, name = _alarms(curves, window), f"{wanted[0].upper()}{wanted[1:]}{window.during}"
         for alarm in alarms:
             if resource in (None, alarm.resource) and where in (None, alarm.node):
-                return passed(_described(curves, alarm))
+                lasted = say.span(window_of(curves, alarm).duration)
+                return passed(_described(curves, alarm)).showing(name, f"for {lasted}", "must be raised")
         others = "; ".join(_described(curves, alarm) for alarm in alarms)
-        return failed(curves, f"no {wanted} was raised{window.during}", others or "no node had any alarm")
+        verdict = failed(curves, f"no {wanted} was raised{window.during}", others or "no node had any alarm")
+        return verdict.showing(name, "none", "must be raised")
 
     return on_publishers(
         "alarm_raised",
@@ -55,9 +57,10 @@ def no_alarms(*, during: Stretch | None = None) -> Check:
         seen = [_described(curves, alarm) for alarm in _alarms(curves, window)]
         # An alarm may come and go between two readings, but not without a word to the publishers.
         seen = seen or [b.reason for b in blockages(curves) if b.announced and window.overlaps(window_of(curves, b))]
+        figure = f"Alarms{window.during}", f"{len(seen):,}", "none allowed"
         if seen:
-            return failed(curves, f"the broker raised an alarm{window.during}", "; ".join(seen))
-        return passed(f"no alarms{window.during}")
+            return failed(curves, f"the broker raised an alarm{window.during}", "; ".join(seen)).showing(*figure)
+        return passed(f"no alarms{window.during}").showing(*figure)
 
     return windowed(
         "no_alarms",
@@ -76,7 +79,9 @@ def publishers_blocked(within: Duration | None = None, *, during: Stretch | None
     question = "whether publishers were blocked"
 
     def judge(curves: Curves, window: Window) -> Verdict:
-        all_blockages, lines = blockages(curves), []
+        all_blockages, lines, longest = blockages(curves), [], 0.0
+        name = f"Time until publishers were blocked{window.during}"
+        allowed = "must be blocked" if budget is None else f"{say.span(budget)} allowed"
         for cause in _causes(curves, window) or [window]:
             since = cause.in_effect.start
             hits = [b for b in all_blockages if cause.overlaps(window_of(curves, b))]
@@ -86,13 +91,16 @@ def publishers_blocked(within: Duration | None = None, *, during: Stretch | None
                 confirmed = say.counted(round(curves.gain(Sent, "confirmed", cause.in_effect)), "message")
                 if cause.in_effect.duration < STALL:
                     return inconclusive(f"{say.span(cause.in_effect.duration)} is too short to tell")
-                return failed(curves, f"publishers were not blocked{cause.during}", f"{confirmed} confirmed")
+                verdict = failed(curves, f"publishers were not blocked{cause.during}", f"{confirmed} confirmed")
+                return verdict.showing(name, "never", allowed)
             delay = max(0.0, hits[0].start - since)
             line = f"{say.span(delay)} into {cause.name or 'the run'}, {_lasting(curves, hits[0])}"
             if budget is not None and delay > budget:
-                return failed(curves, f"publishers were not blocked within {say.span(budget)}", f"only {line}")
+                verdict = failed(curves, f"publishers were not blocked within {say.span(budget)}", f"only {line}")
+                return verdict.showing(name, say.span(delay), allowed)
             lines.append(line)
-        return passed(f"publishers were blocked {'; '.join(lines)}")
+            longest = max(longest, delay)
+        return passed(f"publishers were blocked {'; '.join(lines)}").showing(name, say.span(longest), allowed)
 
     return on_publishers("publishers_blocked", question, during, judge, Requirement.LOAD)
 
@@ -116,13 +124,14 @@ def never_blocked(*, during: Stretch | None = None) -> Check:
     question = "whether publishers were blocked"
 
     def judge(curves: Curves, window: Window) -> Verdict:
-        for blockage in blockages(curves):
-            if window.overlaps(window_of(curves, blockage)):
-                figures = f"at {say.span(blockage.start)}, {_lasting(curves, blockage)}"
-                return failed(curves, f"publishers were blocked{window.during}", figures)
+        found = [blockage for blockage in blockages(curves) if window.overlaps(window_of(curves, blockage))]
+        figure = f"Times that publishers were blocked{window.during}", f"{len(found):,}", "none allowed"
+        if found:
+            figures = f"at {say.span(found[0].start)}, {_lasting(curves, found[0])}"
+            return failed(curves, f"publishers were blocked{window.during}", figures).showing(*figure)
         if not curves.gain(Sent, "due", window):
             return inconclusive(f"nothing was due to be published{window.during}")
-        return passed(f"publishers were never blocked{window.during}")
+        return passed(f"publishers were never blocked{window.during}").showing(*figure)
 
     return on_publishers("never_blocked", question, during, judge, WHOLE_LOAD)
 
@@ -134,6 +143,7 @@ def _resumes(curves: Curves, cause: Window, budget: float) -> Verdict:
     times, confirmed = curves.column(Sent, "at"), curves.column(Sent, "confirmed")
     rises = times[1:][np.diff(confirmed) > 0]
     what = f"publishers do not resume within {say.span(budget)} of the end of {cause.name}"
+    name, allowed = f"Time to resume after {cause.name}", f"{say.span(budget)} allowed"
     all_blockages = blockages(curves)
     stuck = [b for b in all_blockages if b.start <= end and window_of(curves, b).end > end]
     # What was owed may all be confirmed in the moment between the broker's return and our seeing it.
@@ -147,7 +157,7 @@ def _resumes(curves: Curves, cause: Window, budget: float) -> Verdict:
             max([float(later[0]) if len(later) else end, *(window_of(curves, b).end for b in stuck if b.announced)])
             - end
         )
-        figure = f"Time to resume after {cause.name}", say.span(delay), f"{say.span(budget)} allowed"
+        figure = name, say.span(delay), allowed
         if delay <= budget:
             return passed(f"publishers resumed {say.span(delay)} after the end of {cause.name}").showing(*figure)
         if arrival_rate(curves, Window(end, end + budget)) or stuck:
@@ -156,10 +166,9 @@ def _resumes(curves: Curves, cause: Window, budget: float) -> Verdict:
         return inconclusive(f"nothing was due to be published after {cause.name}; lengthen the load")
     if run_end - end < budget:
         return inconclusive(f"the run ended {say.span(run_end - end)} after {cause.name}")
-    if len(confirms):
-        count = say.counted(round(curves.gain(Sent, "confirmed", Window(end, run_end))), "message")
-        return failed(curves, what, f"only {count} got a confirm in the {say.span(run_end - end)} after it")
-    return failed(curves, what, f"nothing was confirmed in the {say.span(run_end - end)} after it")
+    count = say.counted(round(curves.gain(Sent, "confirmed", Window(end, run_end))), "message")
+    got, watched = f"only {count} got a confirm" if len(confirms) else "nothing was confirmed", say.span(run_end - end)
+    return failed(curves, what, f"{got} in the {watched} after it").showing(name, f"over {watched}", allowed)
 
 
 def _keeps_confirming(curves: Curves, since: float, rises: Series, until: float) -> bool:

@@ -82,7 +82,8 @@ def _judge(curves: Curves, after: Window | None, budget: float, verb: str) -> Ve
         figures = f"{say.counted(drain.dropped, 'message')} left the queue without being processed"
         ids = first_ids(curves, lost_ids(curves))
         cause = "What expires, overflows, is rejected, fails for good or is deleted did not drain."
-        return failed(curves, what, figures, "The witness never saw them." if curves.by_witness else cause, ids)
+        verdict = failed(curves, what, figures, "The witness never saw them." if curves.by_witness else cause, ids)
+        return verdict.showing(name, f"{drain.dropped:,} unprocessed", allowed)
     if drain.above < budget + curves.count_age and (flaw := old_counts.hide_a_backlog(curves, drain, budget)):
         return inconclusive(flaw)
     if drain.back is not None and drain.back <= budget:

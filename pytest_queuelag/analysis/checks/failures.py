@@ -16,7 +16,8 @@ def unexpected_failures(curves: Curves, window: Window) -> Verdict | None:
     if vanished := curves.balance.facts[Fact.VANISHED] if curves.evidence.witness else None:
         figures = f"its last answer lacks {len(vanished):,} that it had shown before"
         advice = "A witness must return every result so far. Look for a restart or a rollback that removes results."
-        return failed(curves, "results vanished from the witness", figures, first_ids(curves, vanished), advice)
+        verdict = failed(curves, "results vanished from the witness", figures, first_ids(curves, vanished), advice)
+        return verdict.showing("Results that vanished", f"{len(vanished):,}", "none allowed")
     unexpected, dead = curves.balance.unexpected, curves.balance.dead_letters
     if not unexpected or not _dropped_in(curves, window):
         return None
@@ -31,7 +32,8 @@ def unexpected_failures(curves: Curves, window: Window) -> Verdict | None:
     stage = " or ".join(dead.stages) or curves.setup.queue
     skipped = curves.balance.passed.skipped
     seek = f"A seek passed over at least {say.counted(skipped, 'record')}, and the group committed." if skipped else ""
-    return failed_at(curves.setup.broker, stage, what, figures, first_ids(curves, unexpected.ids), seek, MAY_FAIL)
+    verdict = failed_at(curves.setup.broker, stage, what, figures, first_ids(curves, unexpected.ids), seek, MAY_FAIL)
+    return verdict.showing("Unexpected failures", f"{len(unexpected):,}", "none allowed")
 
 
 def dead_lettered_by_the_broker(curves: Curves, window: Window) -> Verdict | None:
@@ -43,7 +45,8 @@ def dead_lettered_by_the_broker(curves: Curves, window: Window) -> Verdict | Non
     what = f"the broker dead-lettered {say.counted(sum(reasons.values()), 'message')} that no consumer had finished"
     figures = ", ".join(f"{reason}: {count:,}" for reason, count in reasons.items())
     advice = "They waited too long, or did not fit. Add capacity, or raise the TTL or the length limit."
-    return failed(curves, what, figures, first_ids(curves, dead.ids - dead.failed), advice)
+    verdict = failed(curves, what, figures, first_ids(curves, dead.ids - dead.failed), advice)
+    return verdict.showing("Dead-lettered by the broker", f"{sum(reasons.values()):,}", "none allowed")
 
 
 def _dropped_in(curves: Curves, window: Window) -> bool:

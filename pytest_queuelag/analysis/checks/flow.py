@@ -31,7 +31,9 @@ def overflow_rejected(*, during: Stretch | None = None) -> Check:
         if not curves.gain(Sent, "due", window):
             return inconclusive(f"nothing was due to be published{window.during}")
         if limit is not None and peak > (allowed := limit + _overshoot(curves)):
-            return failed(curves, f"the queue outgrew its limit of {limit:,}", f"it held {peak:,}, {allowed:,} allowed")
+            what, most = f"the queue outgrew its limit of {limit:,}", f"{allowed:,} allowed"
+            verdict = failed(curves, what, f"it held {peak:,}, {most}")
+            return verdict.showing(f"Most ready messages{window.during}", f"{peak:,}", most)
         counts = _refusals(curves, window) or Counter({e.detail: refusals for e in curves.events(EventKind.REFUSED)})
         reasons = {e.detail for e in curves.events(EventKind.REFUSED) if is_back_pressure(e.detail, curves.setup)}
         reasons &= set(counts)
@@ -43,15 +45,17 @@ def overflow_rejected(*, during: Stretch | None = None) -> Check:
         refusals = min(refusals, sum(counts[reason] for reason in reasons))
         # Where a queue shows its ready messages, it must have been full. Elsewhere any refusal is back-pressure.
         full = not len(ready) or curves.setup.producer != "harness" or (limit is not None and peak >= limit / 2)
+        name, expected = f"Refused by a full queue{window.during}", "expected any"
         if refusals and reasons and full:
             held = "" if limit is None else f"; at most {peak:,} were ready, with a limit of {limit:,}"
             figures = f"{say.counted(refusals, 'message')}{window.during} ({', '.join(sorted(reasons))})"
-            return passed(f"the broker refused {figures}{held}")
+            return passed(f"the broker refused {figures}{held}").showing(name, f"{refusals:,}", expected)
         what = f"no overflow was rejected{window.during}"
         if DropCause.DROP_HEAD in limits.drop_rules:
-            return failed(curves, what, "the queue drops its oldest messages", "Give it overflow='reject-publish'.")
+            verdict = failed(curves, what, "the queue drops its oldest messages", "Give it overflow='reject-publish'.")
+            return verdict.showing(name, "0", expected)
         if limit is None:
-            return failed(curves, what, "the queue has no length limit")
+            return failed(curves, what, "the queue has no length limit").showing(name, "0", expected)
         return inconclusive(f"the queue never overflowed: at most {peak:,} of {limit:,} were ready")
 
     return on_publishers("overflow_rejected", question, during, judge, Requirement.BACKLOG, feature=OVERFLOW)
@@ -70,11 +74,13 @@ def refused_with(*statuses: int, during: Stretch | None = None) -> Check:
         figures = ", ".join([f"{accepted:,} accepted", *(f"{n:,} x {reason}" for reason, n in reasons.most_common())])
         if not accepted and not reasons:
             return inconclusive(f"nothing was sent{window.during}")
-        if set(reasons) - set(allowed):
-            return failed(curves, f"the producer failed with something other than {wanted}{window.during}", figures)
+        if others := sum(count for reason, count in reasons.items() if reason not in allowed):
+            verdict = failed(curves, f"the producer failed with something other than {wanted}{window.during}", figures)
+            return verdict.showing(f"Failures other than {wanted}{window.during}", f"{others:,}", "none allowed")
+        figure = f"Refused with {wanted}{window.during}", f"{reasons.total():,}", "expected any"
         if not reasons:
-            return failed(curves, f"the producer never answered {wanted}{window.during}", figures)
-        return passed(f"the producer refused as it should{window.during}: {figures}")
+            return failed(curves, f"the producer never answered {wanted}{window.during}", figures).showing(*figure)
+        return passed(f"the producer refused as it should{window.during}: {figures}").showing(*figure)
 
     question = f"whether the producer answers {wanted}"
     return on_publishers("refused_with", question, during, judge, Requirement.LOAD, expects_refusals=during is None)
@@ -92,14 +98,18 @@ def throttled(at_least: Duration = 0, *, during: Stretch | None = None) -> Check
             "by flow control": flow_controlled(curves, window),
         }
         figures = ", ".join(f"{say.span(time)} {cause}" for cause, time in seconds.items() if time)
+        needed = f"{say.span(wanted)} needed" if wanted else "must be throttled"
+        figure = f"Time throttled{window.during}", say.span(max(seconds.values())), needed
         if figures and max(seconds.values()) >= wanted:
-            return passed(f"publishers were throttled{window.during}: {figures}")
+            return passed(f"publishers were throttled{window.during}: {figures}").showing(*figure)
         if not curves.gain(Sent, "due", window):
             return inconclusive(f"nothing was due to be published{window.during}")
         if figures:
-            return failed(curves, f"publishers were throttled for under {say.span(wanted)}{window.during}", figures)
+            what = f"publishers were throttled for under {say.span(wanted)}{window.during}"
+            return failed(curves, what, figures).showing(*figure)
         sent = curves.gain(Sent, "bytes", window) / max(window.duration, 1e-9)
-        return failed(curves, f"publishers were not throttled{window.during}", f"they sent {say.amount(sent)} bytes/s")
+        what = f"publishers were not throttled{window.during}"
+        return failed(curves, what, f"they sent {say.amount(sent)} bytes/s").showing(*figure)
 
     to_fail = Requirement.LOAD | Requirement.HEALTH
     return on_publishers("throttled", question, during, judge, Requirement.LOAD, needs_to_fail=to_fail)

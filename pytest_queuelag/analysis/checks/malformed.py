@@ -32,17 +32,20 @@ def gets_past(numbers: Sequence[int]) -> Check:
         # One that waits for a planned retry holds nothing up.
         if waiting := (curves.balance.queued or 0) - curves.ledger.deferred:
             figures = f"{say.counted(waiting, 'message')} still in the queue at the end"
-            return failed(curves, "consumers did not get past the malformed messages", figures, f"{where}.")
+            verdict = failed(curves, "consumers did not get past the malformed messages", figures, f"{where}.")
+            return verdict.showing("Left behind malformed messages", f"{waiting:,}", "none allowed")
         if others and curves.ledger.deferred > len(bad):
             return inconclusive(f"{len(others):,} others had no result, and may be waiting for a retry")
+        what, name = "good messages were lost with the malformed", "Good messages lost"
+        figure = name, f"{len(others):,} of {len(fates.owed - bad):,}", "none allowed"
         if others:
-            figures = f"{len(others):,} had no result"
-            return failed(curves, "good messages were lost with the malformed", figures, first_ids(curves, others))
+            return failed(curves, what, f"{len(others):,} had no result", first_ids(curves, others)).showing(*figure)
         if (collateral := unexpected_failures(curves, whole_run(curves.history))) is not None:
             return collateral
-        if not curves.evidence.tracks_messages and (curves.balance.dropped or 0) > len(bad):
-            return failed(curves, "good messages were lost with the malformed", f"{curves.balance.dropped:,} in all")
-        return passed(f"{len(fates.owed - bad):,} good messages went through. {where}")
+        if not curves.evidence.tracks_messages and (dropped := curves.balance.dropped or 0) > len(bad):
+            verdict = failed(curves, what, f"{dropped:,} in all")
+            return verdict.showing(name, f"at least {dropped - len(bad):,}", "none allowed")
+        return passed(f"{len(fates.owed - bad):,} good messages went through. {where}").showing(*figure)
 
     question = "whether consumers get past malformed messages"
     return Check(

@@ -28,18 +28,21 @@ def memory_bounded(*, growth: int | str | None = None) -> Check:
             f"they held up to {peak:,} of {say.counted(found.backlog, 'message')}, "
             f"and a copy went from {first / MIB:,.0f} to {most / MIB:,.0f} MiB"
         )
+        limit = allowed or max(GROWTH, first)
+        grown = "Growth of a copy's memory", f"{(most - first) / MIB:,.0f} MiB", f"{limit / MIB:,.0f} MiB allowed"
+        held = "Backlog held by consumers", f"{peak:,} of {say.amount(found.backlog)}"
         if found.prefetch == 0:
-            return failed(curves, what, f"with no prefetch limit, {figures}")
-        if most - first > (allowed or max(GROWTH, first)):
-            return failed(curves, what, figures)
+            return failed(curves, what, f"with no prefetch limit, {figures}").showing(*held, "needs a prefetch limit")
+        if most - first > limit:
+            return failed(curves, what, figures).showing(*grown)
         if found.received >= found.backlog > (found.prefetch or 0) and found.messages[-1] > found.backlog / 2:
             if curves.by_commits and not _committed_since_the_peak(found):
                 return inconclusive(f"{figures}, but may have finished them; a longer run or a witness= would tell")
-            return failed(curves, what, figures)
+            return failed(curves, what, figures).showing(*held, "most must stay in the broker")
         earlier = found.messages[found.times <= found.times[-1] * 2 / 3].max(initial=0)
         if peak - earlier > SETTLED * found.backlog and peak > (found.prefetch or 0):
             return inconclusive(f"{figures}, and were still taking more; a longer run would tell")
-        return passed(f"memory is bounded: {figures}")
+        return passed(f"memory is bounded: {figures}").showing(*grown)
 
     question, needs = "whether memory is bounded", WHOLE_LOAD | Requirement.BACKLOG | Requirement.CONSUMPTION
     return Check("memory_bounded", judge, needs=needs, question=question, covers=published_to)

@@ -102,18 +102,20 @@ def consumers_progress(*, stall: Duration | None = None, during: Stretch | None 
             and still.duration <= allowed + curves.reporting_delay
         ):
             still = longest_standstill(curves, window, ready_only=True)  # the jobs in hand may have ended long ago
+        name, budget = f"Longest standstill{window.during}", f"{say.span(allowed)} allowed"
         if still.duration > allowed and awaits_commit(curves, still):
             return inconclusive(f"{_no_commit(still)}, which may be one long batch; a witness= would tell")
         if still.duration > allowed:
             if excuse := busy_host.explains_standstill(curves, window, allowed):
                 return host_was_busy(excuse)
-            return failed(curves, f"consumers stood still{window.during}", f"{_idle(still)}, while messages waited")
-        if stalled := stalled_partition(curves, window, max(allowed, standstill_allowed(curves))):
+            verdict = failed(curves, f"consumers stood still{window.during}", f"{_idle(still)}, while messages waited")
+            return verdict.showing(name, say.span(still.duration), budget)
+        if stalled := stalled_partition(curves, window, for_one := max(allowed, standstill_allowed(curves))):
             where = f"partition {stalled.partition}"
             if stalled.proven:
-                return failed(
-                    curves, f"{where} stood still{window.during}", f"{_idle(stalled.window)}, while messages waited"
-                )
+                what, figures = f"{where} stood still{window.during}", f"{_idle(stalled.window)}, while messages waited"
+                figure = f"Standstill of {where}", say.span(stalled.window.duration), f"{say.span(for_one)} allowed"
+                return failed(curves, what, figures).showing(*figure)
             doubt = "its consumer may have been busy with others, and a longer drain= would tell"
             return inconclusive(f"on {where} {_idle(stalled.window)}; {doubt}")
         if unproven := _unproven_pause(curves, window):
@@ -128,7 +130,8 @@ def consumers_progress(*, stall: Duration | None = None, during: Stretch | None 
         if not finish:
             flaw = "it is too short to tell" if still.duration else "no message waited; a preload would give them work"
             return inconclusive(f"nothing was finished{window.during}, but {flaw}")
-        return passed(f"consumers kept going{window.during}, at {say.rate(finish)}")
+        verdict = passed(f"consumers kept going{window.during}, at {say.rate(finish)}")
+        return verdict.showing(name, say.span(still.duration), budget)
 
     return windowed("consumers_progress", question, during, judge, FINISHING | Requirement.BACKLOG)
 

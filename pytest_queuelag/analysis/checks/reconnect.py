@@ -21,12 +21,14 @@ def consumers_return(within: Duration, *, after: Stretch) -> Check:
         watched = curves.history.end - fault.end
         if not before:
             return inconclusive(f"no consumer was seen to be attached before {fault.name}")
+        figure = f"Consumers attached after {fault.name}", f"{at_the_end:,}", f"{before:,} needed"
         if at_the_end >= before and watched > 0:
-            return passed(f"{at_the_end:,} of {say.counted(before, 'consumer')} attached after {fault.name}")
+            message = f"{at_the_end:,} of {say.counted(before, 'consumer')} attached after {fault.name}"
+            return passed(message).showing(*figure)
         if watched < budget:
             return inconclusive(f"the run ended {say.span(watched)} after {fault.name}")
         figures = f"{at_the_end:,} of {before:,} were attached {say.span(watched)} later"
-        return failed(curves, f"consumers did not come back after {fault.name}", figures)
+        return failed(curves, f"consumers did not come back after {fault.name}", figures).showing(*figure)
 
     def has_consumers(curves: Curves) -> bool:
         return bool((curves.sampled("consumers") > 0).any())

@@ -114,6 +114,14 @@ def test_status(case, name, flaw):
     assert result.status == {"P": "pass", "?": "inconclusive"}[expected], result.message
 
 
+@pytest.mark.parametrize("name", checks.__all__)
+def test_a_pass_has_a_figure_and_a_budget(case, name):
+    made, run = case(name)
+    (figure,) = verdict(run, made).figures
+    assert (figure.status, bool(figure.value), bool(figure.budget)) == ("pass", True, True)
+    snapshot(f"{figure.name}: {figure.value}, {figure.budget}")
+
+
 @pytest.mark.parametrize("flaw", RELAY_FLAWS)
 @pytest.mark.parametrize("name", TABLE)
 def test_a_failed_relay_leaves_no_verdict(case, name, flaw):
