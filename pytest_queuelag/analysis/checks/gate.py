@@ -144,7 +144,7 @@ def _gated(check: Check, curves: Curves) -> Verdict:
     if flaw and flaw.code == failed_to_enqueue.__name__:
         return replace(_cannot_tell(check, curves, flaw.text, enqueue_failed(curves)), flaw=flaw.code)
     if flaw:  # a consumer's bug may be why the evidence is weak, as when it leaves the queue undrained
-        cause = cause_of(curves) or acks_before_work(curves) if flaw.kind is FlawKind.WEAK_EVIDENCE else None
+        cause = _cause_of_weak_evidence(curves) if flaw.kind is FlawKind.WEAK_EVIDENCE else None
         return replace(_cannot_tell(check, curves, flaw.text, cause), flaw=flaw.code)
     if verdict.status == "inconclusive":
         cause = cause_of(curves) or (cause_of_loss(curves) if check.counts_failures else None)
@@ -153,6 +153,11 @@ def _gated(check: Check, curves: Curves) -> Verdict:
         why = f"the run was stopped at {say.span(event.at)}, when {event.detail} had failed"
         return Verdict("inconclusive", f"{check.name} held so far, but {why}")
     return verdict
+
+
+def _cause_of_weak_evidence(curves: Curves) -> Finding | None:
+    """A loss explains why a witness has too little to show. It does not explain why a run has no witness."""
+    return cause_of(curves) or acks_before_work(curves) or (cause_of_loss(curves) if curves.evidence.witness else None)
 
 
 def _cannot_tell(check: Check, curves: Curves, reason: str, cause: Finding | None = None) -> Verdict:
