@@ -178,7 +178,7 @@ class Curves(Timeline):
         if self.by_witness and len(self.covered) > 1:
             return initial + self._passed_on
         if self._counted_takes is not None:
-            ended = self.dropped + self.set_aside + self.superseded_unread
+            ended = self.dropped - self._taken_and_lost + self.set_aside + self.superseded_unread
             return self._counted_takes + self.depth + self.deferred + ended
         return (
             np.full(len(self.times), np.nan) if self.arrived is None else initial + self.arrived * self._share_sent_on
@@ -219,7 +219,8 @@ class Curves(Timeline):
         if not timed_by_outcomes and self.drops_timed >= in_all:
             return np.floor(in_all * self._share_failed + 1e-9)
         if not self._follows_the_load:
-            return in_all * self._share_sent_on
+            lost = self._taken_and_lost
+            return lost + (in_all - float(lost.max(initial=0))) * self._share_sent_on
         gone = self.accepted - self.depth + self.follow_ups - self.deferred - self.superseded
         if timed_by_outcomes:
             gone -= self.total(Witnessed if self.by_witness else Worked, "processed", self.times) + self.set_aside
@@ -332,6 +333,15 @@ class Curves(Timeline):
             return self._answers("acknowledged") + self._answers("auto_acked") - self._published_dead_letters
         counted = self.sampled("finished")
         return None if np.isnan(counted).all() else counted
+
+    @cached_property
+    def _taken_and_lost(self) -> Series:
+        """The messages that consumers took and the witness never saw. Both `_counted_takes` and `dropped` have them."""
+        in_all = (self.balance.dropped or 0) - (self.balance.by_the_broker or 0)
+        if not self.evidence.witness or in_all <= 0 or self._counted_takes is None:
+            return np.zeros(len(self.times))
+        unwitnessed = self._counted_takes - self.total(Witnessed, "processed", self.times)
+        return np.minimum(np.maximum.accumulate(np.fmax(lowest_from_then_on(unwitnessed), 0)), in_all)
 
     @property
     def _published_dead_letters(self) -> Series:

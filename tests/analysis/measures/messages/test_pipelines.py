@@ -167,6 +167,22 @@ def test_a_filter_with_a_witness_of_its_own_passes_the_checks_on_lag():
     assert statuses(run, checks.lag_bounded(), checks.drains_within(2), LOST) == ["pass", "pass", "inconclusive"]
 
 
+@pytest.mark.parametrize(
+    ("results", "lost_after_5_s"),
+    [(lambda at: max(0, 200 * at - 1000), 1000), (lambda at: 100 * at, 500), (lambda at: 200 * min(at, 5), 0)],
+    ids=["the first half", "every other one", "the second half"],
+)
+def test_what_a_stage_with_its_own_witness_swallows_counts_once_and_from_when_it_was_taken(results, lost_after_5_s):
+    second = later("packed", witnessed(HEALTHY, lambda at: results(min(at, 10))))
+    second = edited(second, Sample, lambda s: {"finished": min(2000, round(200 * s.at))})
+    run = Recording(changed(seeing(2000), Setup, witness="all").history, second.history)
+    curves = run["packed"].curves
+    assert (curves.accepted.max(), curves.dropped.max(), curves.backlog.max()) == (2000, 1000, 0)
+    assert curves.dropped[curves.times <= 5].max() == pytest.approx(lost_after_5_s, abs=40)
+    assert statuses(run, checks.lag_below(500), checks.drains_within(2), LOST) == ["fail", "fail", "fail"]
+    assert [finding.code for finding in run.findings] == ["messages_dropped"]
+
+
 def test_what_still_waits_in_a_later_stage_is_not_called_lost():
     result = verdict(service(counted(HEALTHY), later("packed", seeing(1400), finished=1400, final_backlog=500)), LOST)
     assert (result.status, result.flaw) == ("inconclusive", "unaccounted")
