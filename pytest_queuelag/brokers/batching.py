@@ -1,4 +1,4 @@
-"""A Publisher for brokers whose clients block: batches go out on threads, which under locust are greenlets."""
+"""A Publisher for brokers whose clients block: batches go out on threads, which in locust's workers are greenlets."""
 
 import time
 import zlib

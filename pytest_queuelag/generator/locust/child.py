@@ -1,9 +1,15 @@
-"""The load generator's process: a locust runner with one ScheduledUser."""
+"""The load generator's process: a locust runner with one ScheduledUser.
 
-import locust.env  # isort: skip  (first, so that gevent patches the process before any client loads)
+That user is alone, so it has no other to yield to. locust is told not to patch the process, because a wait through
+gevent costs several times the CPU of a plain one.
+"""
 
 import os
 import traceback
+
+os.environ["LOCUST_SKIP_MONKEY_PATCH"] = "1"
+
+import locust.env
 
 from ...passwords import masked_error
 from ...runtime.processes.child import Parent
@@ -23,7 +29,7 @@ def main() -> None:
         traceback.print_exception(masked_error(exception))
         os._exit(1)
 
-    parent.listen(lambda command: getattr(Publisher.pacer, command[0])(*command[1:]))
+    parent.listen(Publisher.pacer.commands.append)
     environment = locust.env.Environment(user_classes=[Publisher])
     environment.events.user_error.add_listener(die)  # type: ignore[no-untyped-call]
     runner = environment.create_local_runner()
