@@ -1,6 +1,8 @@
-"""One load from several of locust's workers, one of which is lost or has another clock."""
+"""The processes that send a load: a single one, and several of which one is lost or has another clock."""
 
+import os
 import re
+import socket
 
 import psutil
 from pytest import approx  # noqa: PT013
@@ -40,3 +42,16 @@ def test_a_worker_whose_clock_is_an_hour_ahead_keeps_the_schedule(memory_broker,
     (joined,) = [event.detail for event in run.events if event.kind == "generator_joined"]
     offset, error = map(float, re.findall(r"([\d.]+) s", joined))
     assert offset == approx(3600, abs=error + 1e-4)
+
+
+def test_a_single_generator_is_another_process_that_gevent_has_not_patched(memory_broker, queuelag, tmp_path):
+    def noting(n):
+        (tmp_path / "seen").write_text(f"{socket.socket.__module__} {os.getpid()}")
+        return "an order"
+
+    with queuelag.start(memory_broker.queue("orders"), steady(20, "0.5s"), Workers(1), noting) as live:
+        pid = live.generator_pid
+
+    live.recording.expect(checks.nothing_lost())
+    assert (tmp_path / "seen").read_text() == f"socket {pid}"
+    assert pid != os.getpid()
