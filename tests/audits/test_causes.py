@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 
 from pytest_queuelag import Recording, checks
-from pytest_queuelag.analysis.audit.causes import cause_of
+from pytest_queuelag.analysis.audit.causes import cause_of, in_view_of
+from pytest_queuelag.analysis.audit.result import ScenarioResult
 from tests.support.wording import snapshot
 
 RECORDINGS = Path(__file__).parent / "recordings"
@@ -31,3 +32,18 @@ def test_the_cause(name):
     verdicts = run.judge(check)
     snapshot(cause := cause_of(run, verdicts))
     assert (verdicts[0].status, cause.code) == ("fail", code)
+
+
+def result_of(name):
+    run, (check, _) = Recording.load(RECORDINGS / f"{name}.jsonl.gz"), EXPECTED[name]
+    return ScenarioResult(name.partition("-")[2], "fail", "", cause_of(run, run.judge(check)), recordings=(run,))
+
+
+@pytest.mark.parametrize("later", ["acks_first-consumer_killed", "loses_its_inbox_on_sigterm-deploy"])
+def test_a_fault_is_not_blamed_for_a_loss_that_also_happens_without_one(later):
+    finding = result_of(later).finding
+    with_a_fault, skipped = "swallows_store_errors-dependency_down", "starts_at_the_end-cold_start"
+    assert in_view_of(map(result_of, (with_a_fault, skipped)), finding) is finding
+
+    snapshot(instead := in_view_of([result_of("sheds_over_rate_limit-burst")], finding))
+    assert (instead.code, "burst" in instead.remedy) == ("messages_dropped", True)

@@ -1,6 +1,6 @@
 """Chooses the cause of a scenario's failure. An audit knows what it did, which a single run's findings do not."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 from ...recording.causes import FaultKind, Remedy
@@ -12,6 +12,7 @@ from ..diagnosis.finding import Finding
 from ..diagnosis.remedies import remedy_for
 from ..measures.curves import Curves
 from ..verdict import Verdict
+from .result import ScenarioResult
 
 # A scenario builds a backlog or holds the publishers on purpose. These findings only describe that.
 ON_PURPOSE = ("transient_burst", "broker_blocked", "producer_slowdown", "resource_runway", "producer_slow")
@@ -39,6 +40,18 @@ def cause_of(recording: Recording, verdicts: Sequence[Verdict]) -> Finding | Non
     return next((_in_its_scenario(finding, recording, failed) for finding in found), None)
 
 
+def in_view_of(earlier: Iterable[ScenarioResult], finding: Finding | None) -> Finding | None:
+    """Does not blame a kill or a deploy for a loss, if an earlier scenario has lost messages without any fault."""
+    if not finding or finding.code not in ("acks_before_work", "lost_at_shutdown"):
+        return finding
+    for result in earlier:
+        if result.finding and result.finding.code == "messages_dropped" and not result.recordings[-1].faults:
+            cause = f"Messages were lost in {result.name} too, without any fault. This loss may have the same cause."
+            remedy = f"Mend the loss in {result.name} first, and then run the audit again."
+            return Finding("messages_dropped", cause, remedy, queue=finding.queue)
+    return finding
+
+
 def note_on(recording: Recording) -> Finding | None:
     """Returns what a run that passed still shows to be wrong."""
     return next((finding for finding in recording.findings if finding.code in WORTH_A_NOTE), None)
@@ -51,8 +64,8 @@ def _in_its_scenario(finding: Finding, recording: Recording, failed: Collection[
         return replace(finding, remedy="Messages can come twice. Take one that is done already for a success.")
     if finding.code in ("consumers_hung", "partition_stuck") and "gets_past" in failed:
         remedy = (
-            "This began with a malformed message. Catch every error of decoding it where it is handled: one that is "
-            "not caught can end the consuming thread or task without a word."
+            "This began with a malformed message. Catch every error of decoding it, and set the message aside. A retry "
+            "cannot succeed, and an error that is not caught can end the consuming thread or task without a word."
         )
         return replace(finding, remedy=remedy)
     if finding.code == "under_capacity" and windows_of(curves, [FaultKind.NETWORK_DELAY]):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...recording.causes import DropCause
+from ...recording.causes import DropCause, Remedy
 from ...recording.entries import Health, Sent
 from .. import wording as say
 from ..measures.curves import Curves
@@ -11,13 +11,10 @@ from ..measures.messages.flow import blockages, window_of
 from ..windows import Window, under_load
 from .drops import seen_on_the_wire
 from .finding import Finding
+from .remedies import remedy_for
 
 MIN_BYTES = 10 * 2**20  # a smaller backlog is lost in the noise of a broker's memory and of a shared disk
 CORRELATION = 0.8
-_NO_RESULT = (
-    "The consumer acknowledges or commits messages whose work it has not done. Look for an error that it catches, "
-    "messages that it polls and throws away, or a buffer that it clears while more arrive."
-)
 
 
 def broker_blocked(curves: Curves) -> Finding | None:
@@ -60,7 +57,7 @@ def messages_dropped(curves: Curves) -> Finding | None:
     ):
         remedy = "Find what removed them. A consumer that deletes or trims after reading must remove only what it read."
     if curves.evidence.witness_complete and curves.balance.by_the_broker == 0:
-        causes, remedy = "taken, and never witnessed", _NO_RESULT
+        causes, remedy = "taken, and never witnessed", remedy_for(curves.setup, Remedy.NO_RESULT)
     if skipped := passed_records(curves).skipped:
         causes = f"consumers skipped at least {skipped:,} with a seek"
         remedy = "Look for a seek to the end of a partition. If it is there to catch up, add capacity."

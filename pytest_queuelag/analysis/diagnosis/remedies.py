@@ -36,6 +36,10 @@ NEUTRAL = {
     Remedy.ACK_AFTER_WORK: (
         "Acknowledge each message only when its result is stored, and turn off automatic acknowledgement."
     ),
+    Remedy.NO_RESULT: (
+        "The consumer acknowledges or commits messages whose work it has not done. Look for an error that it catches, "
+        "messages that it polls and throws away, or a buffer that it clears while more arrive."
+    ),
     Remedy.PUT_BACK: "Set that timeout above the longest time for which a worker holds a job.",
 }
 

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterable, Sequence
 
 from ... import arguments, checks
-from ...analysis.audit.causes import cause_of, note_on
+from ...analysis.audit.causes import cause_of, in_view_of, note_on
 from ...analysis.audit.result import NOT_RUN, Audit, ScenarioResult
 from ...analysis.diagnosis.finding import Finding
 from ...analysis.verdict import Status, Verdict, worst_first
@@ -72,7 +72,7 @@ class Auditor:
                 elif "steady" in results and results["steady"].status != "pass":
                     results[name] = ScenarioResult(name, NOT_RUN, "steady must pass first")
                 else:
-                    results[name] = self._decide(name)
+                    results[name] = self._decide(name, results.values())
                 self._on_scenario(results[name])
         finally:
             trials.observer.announce("")
@@ -92,7 +92,7 @@ class Auditor:
             tuple(each for each in recordings if not any(each is other for other in judged)),
         )
 
-    def _decide(self, name: str) -> ScenarioResult:
+    def _decide(self, name: str, earlier: Iterable[ScenarioResult]) -> ScenarioResult:
         """Runs a scenario, and once more for longer if that was not enough. What steady needed, the others get too."""
         __tracebackhide__ = True
         context, began = self._context, time.monotonic()
@@ -105,7 +105,7 @@ class Auditor:
             context.duration = (
                 max(usual, min(context.duration, 8 * max(steps, default=0))) if name == "steady" else usual
             )
-        scenario = self._scenarios[name]
+        scenario, finding = self._scenarios[name], in_view_of(earlier, finding)
         description = _first_line(inspect.getdoc(scenario) or "") if inspect.isroutine(scenario) else ""
         return ScenarioResult(name, status, message, finding, time.monotonic() - began, tuple(recordings), description)
 
