@@ -69,7 +69,8 @@ def test_a_celery_worker(rabbitmq_cluster, queuelag, tmp_path):
         return Message([[number], {}, {}], headers={"task": "handle", "id": str(uuid.uuid4()), "retries": 0})
 
     orders = rabbitmq_cluster.queue("orders", type="classic")
-    run = overload(queuelag, orders, 150, 5, worker, log, task, witness=log.ids)
+    # Three times what the pool can finish, so that no wait for a core on a busy host can explain the growth.
+    run = overload(queuelag, orders, 60, 5, worker, log, task, witness=log.ids)
 
     run.expect(checks.nothing_lost(), checks.no_duplicates(), checks.drains_within("30s"), checks.time_lag_below("30s"))
     fails(run, checks.lag_bounded())
@@ -77,7 +78,7 @@ def test_a_celery_worker(rabbitmq_cluster, queuelag, tmp_path):
     assert (verdict.status, verdict.evidence) == ("fail", "deliveries")
     (finding,) = run.findings
     assert finding.code == "under_capacity"
-    assert (finding.numbers["arrival"], finding.numbers["consumers"]) == (approx(150, rel=0.02), 1)
+    assert (finding.numbers["arrival"], finding.numbers["consumers"]) == (approx(60, rel=0.02), 1)
 
 
 def test_an_aio_pika_consumer_with_an_output_queue_as_witness(rabbitmq_cluster, queuelag, tmp_path, pytestconfig):

@@ -29,7 +29,8 @@ def test_only_the_stage_that_calls_has_the_dependency(memory_broker, queuelag, a
         own.sendall(b"the test's own call\n")
         own.recv(100)
     (found,) = live.recording[first].dependencies
-    assert (found.name, found.calls_per_message, found.shared, found.unanswered) == ("the API", 1, False, 0)
+    assert (found.name, found.calls, found.shared, found.unanswered) == ("the API", MESSAGES, False, 0)
+    assert found.calls_per_message == pytest.approx(1, abs=0.06)  # one message may be done before the first reading
     assert found.seconds_per_message >= 0.01
     assert live.recording[second].dependencies == []
     assert "<td>the API</td>" in Report("a run", Run(live.recording, [])).html()

@@ -13,4 +13,4 @@ app.conf.update(task_default_queue="orders", task_acks_late=True, worker_enable_
 def handle(number):
     with open(os.environ["OWN_LOG"], "a") as log:
         print(number, time.monotonic(), file=log)
-    time.sleep(0.02)
+    time.sleep(0.1)
