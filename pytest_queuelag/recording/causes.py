@@ -176,6 +176,7 @@ class Remedy(StrEnum):
     RECYCLING = "recycling"  # a pool keeps replacing its processes
     STALLED_JOBS = "stalled_jobs"  # workers do not renew the locks of the jobs that they run
     ACK_AFTER_WORK = "ack_after_work"  # a killed consumer took messages along
+    NEVER_FETCHES = "never_fetches"  # a member was given partitions, and has not asked for their records
     NO_RESULT = "no_result"  # messages were taken, and the witness has no result for them
     PUT_BACK = "put_back"  # consumers put back the jobs that another has held for too long
 

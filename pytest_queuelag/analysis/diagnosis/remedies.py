@@ -36,6 +36,7 @@ NEUTRAL = {
     Remedy.ACK_AFTER_WORK: (
         "Acknowledge each message only when its result is stored, and turn off automatic acknowledgement."
     ),
+    Remedy.NEVER_FETCHES: "Look in the client's debug log for what follows the rebalance.",
     Remedy.NO_RESULT: (
         "The consumer acknowledges or commits messages whose work it has not done. Look for an error that it catches, "
         "messages that it polls and throws away, or a buffer that it clears while more arrive."

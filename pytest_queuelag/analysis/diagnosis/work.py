@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from ...recording.causes import Remedy
 from ...recording.entries import DependencyCalls, LoggedErrors, ProcessExit, SlotTraffic, Stacks
 from .. import wording as say
 from ..measures.curves import Curves
@@ -25,11 +26,13 @@ from ..measures.time.profile import (
     waiting_at,
     where_the_time_goes,
 )
+from ..measures.time.slots import slots_at
 from ..measures.time.stacks.stays import share_in
 from ..measures.time.standstill import LONGEST_STANDSTILL
 from ..measures.time.tasks import job_slots, time_by_task
 from ..windows import Window, under_load, whole_run
 from .finding import Finding
+from .remedies import remedy_for
 
 # The findings that a handler's standing still can explain, and those that its long work can.
 _OF_WAITING = ("consumers_hung", "ack_leak", "partition_stuck", "consumers_gone")
@@ -56,6 +59,9 @@ def with_its_place(curves: Curves, finding: Finding) -> Finding:
         if not place and finding.code == "consumers_hung" and (line := _back_in_the_client(curves, window)):
             place = f" No handler is running: the program is in {line.place_and_call}, asking for more."
             remedy = "It keeps or has forgotten them. Finish a partial batch on a timer, and acknowledge on every path."
+            if any(slot.attached and slot.yet_to_fetch for slot in slots_at(curves, window.end)):
+                place += " A member has fetched nothing since it was given its partitions."
+                remedy = remedy_for(curves.setup, Remedy.NEVER_FETCHES)
             finding = replace(finding, remedy=remedy)
     elif finding.code in _OF_WORK:
         window = (

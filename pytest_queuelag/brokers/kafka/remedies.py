@@ -32,6 +32,10 @@ REMEDIES = {
         "Look for a sleep between polls, a pause(), or the client's own backoff: librdkafka waits "
         "fetch.queue.backoff.ms whenever a fetch has filled queued.max.messages.kbytes or queued.min.messages."
     ),
+    Remedy.NEVER_FETCHES: (
+        "Look for partitions that are paused and never resumed. kafka-python 3.0 forgets its assignment if a poll "
+        "times out in a rebalance, so give its poll() a long timeout_ms."
+    ),
     Remedy.NEVER_ADVANCES: (
         "Look for a seek back after each poll, or an error on every batch. In kafkajs, call resolveOffset() for each "
         "record, or leave eachBatchAutoResolve on."
