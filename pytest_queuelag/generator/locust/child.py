@@ -1,7 +1,7 @@
 """The load generator's process: a locust runner with one ScheduledUser.
 
 That user is alone, so it has no other to yield to. locust is told not to patch the process, because a wait through
-gevent costs several times the CPU of a plain one.
+gevent takes more CPU than a plain one.
 """
 
 import os
